@@ -1,0 +1,81 @@
+# Kipper's targets. Most need root, for apt, mounts and containers.
+#
+#   make            build everything, the three servers included
+#   make demo       tell the story in the terminal; SERVER=apache or lighttpd for the others
+#   make test       lint, then run every test
+
+SERVER ?= nginx
+SERVERS := $(patsubst patches/%/recipe.sh,%,$(wildcard patches/*/recipe.sh))
+
+export PATH := $(CURDIR)/build/go/bin:$(PATH):/usr/sbin:/sbin
+export GOTOOLCHAIN := local
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+GO := build/go/bin/go
+VENV := build/venv/bin
+MAKEFLAGS += --no-print-directory
+.SILENT:
+.NOTPARALLEL:
+
+all: runtime $(SERVERS)
+
+demo: runtime $(SERVER)
+	build/bin/kipper demo --server $(SERVER)
+
+test: lint test-units test-e2e
+
+# ---- Building. Slow results are cached by their inputs, in /var/cache/kipper-build.
+
+runtime: kipper libhp build/lib/kipper/decoy-init
+	scripts/build-criu.sh
+	decoy-images/build-root.sh
+
+build-packages:
+	scripts/install-packages.sh build
+	scripts/find-go.sh
+
+kipper: build-packages
+	echo '==> building kipper' >&2
+	$(GO) build -o build/bin/kipper ./controller/cmd/kipper
+
+libhp: build-packages
+	$(MAKE) -C hp-lib
+
+$(SERVERS): libhp
+	scripts/build-server.sh $@
+
+build/lib/kipper/decoy-init: decoy-images/init/init.c
+	mkdir -p $(@D)
+	$(CC) -D_GNU_SOURCE -O2 -s -Wall -Wextra -Werror -o $@ $<
+
+# After a change to hp-lib/wire.proto.
+wire: build-packages
+	$(GO) build -o build/tools/ google.golang.org/protobuf/cmd/protoc-gen-go
+	$(GO) generate ./controller/wire
+
+# ---- Testing
+
+test-packages: build-packages $(VENV)/pytest
+
+$(VENV)/pytest: tests/requirements.txt scripts/install-packages.sh
+	scripts/install-packages.sh test
+	/usr/bin/python3 -m venv build/venv
+	$(VENV)/pip install --quiet --requirement $<
+	touch $@
+
+lint: test-packages
+	scripts/lint.sh
+
+test-units: test-packages
+	$(MAKE) -C hp-lib test
+	$(GO) test ./...
+
+test-e2e: all test-packages
+	$(GO) build -tags faults -o build/bin/kipper-faults ./controller/cmd/kipper
+	$(VENV)/pytest $(PYTEST)
+
+clean:
+	rm -rf build
+
+.PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire test-packages lint \
+	test-units test-e2e clean

@@ -1,0 +1,111 @@
+// Package admin carries the kipper command's requests to a running controller: HTTP on a Unix
+// socket that only root can open.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"kipper/controller/decoy"
+	"kipper/controller/handoff"
+)
+
+const timeout = 10 * time.Second
+
+// Status is a running controller's state.
+type Status struct {
+	PID  int    `json:"pid"`
+	Mode string `json:"mode"`
+	// Disarmed is why hand-offs are stopped, if they are.
+	Disarmed      string           `json:"disarmed,omitempty"`
+	Workers       int              `json:"workers"`
+	Pools         []decoy.Status   `json:"pools"`
+	Decoys        []handoff.Active `json:"decoys"`
+	Counts        []handoff.Count  `json:"counts"`
+	LostIncidents int64            `json:"lost_incidents"`
+}
+
+// Serve answers until the listener is closed.
+func Serve(listener net.Listener, service *handoff.Service) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /status", func(response http.ResponseWriter, _ *http.Request) {
+		status := Status{
+			PID: os.Getpid(), Mode: service.Config.Mode, Disarmed: service.Alarm.Reason(), Workers: service.Workers(),
+			Pools: []decoy.Status{}, Decoys: service.Tally.Active(), Counts: service.Tally.Counts(),
+			LostIncidents: service.Recorder.Lost(),
+		}
+		for _, target := range service.Targets {
+			if target.Pool != nil {
+				status.Pools = append(status.Pools, target.Pool.Status())
+			}
+		}
+		_ = json.NewEncoder(response).Encode(status)
+	})
+	routes.HandleFunc("DELETE /decoys/{name}", func(response http.ResponseWriter, request *http.Request) {
+		if name := request.PathValue("name"); !service.Tally.Kill(name) {
+			http.Error(response, fmt.Sprintf("no decoy in use has the name or incident %q", name), http.StatusNotFound)
+		}
+	})
+	routes.HandleFunc("DELETE /alarm", func(response http.ResponseWriter, _ *http.Request) {
+		if err := service.Alarm.Clear(); err != nil {
+			http.Error(response, err.Error(), http.StatusInternalServerError)
+		}
+	})
+	_ = (&http.Server{Handler: routes, ReadTimeout: timeout, WriteTimeout: timeout}).Serve(listener)
+}
+
+// Client is the path of a controller's socket.
+type Client string
+
+func (c Client) call(method, path string) ([]byte, error) {
+	client := http.Client{Timeout: timeout, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", string(c))
+		},
+	}}
+	request, err := http.NewRequest(method, "http://controller"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the controller: %w\nhint: is `kipper run` running, and are you root?", errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = errors.New(strings.TrimSpace(string(body)))
+	}
+	return body, err
+}
+
+// Status asks for the controller's state.
+func (c Client) Status() (status Status, err error) {
+	body, err := c.call(http.MethodGet, "/status")
+	if err == nil {
+		err = json.Unmarshal(body, &status)
+	}
+	return status, err
+}
+
+// Kill ends a decoy.
+func (c Client) Kill(name string) error {
+	_, err := c.call(http.MethodDelete, "/decoys/"+url.PathEscape(name))
+	return err
+}
+
+// Rearm lets hand-offs go on after an alarm.
+func (c Client) Rearm() error {
+	_, err := c.call(http.MethodDelete, "/alarm")
+	return err
+}

@@ -1,0 +1,16 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"kipper/controller/doctor"
+)
+
+func doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "doctor", Short: "Prove a hand-off on this host, or name the cure for what is missing", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return doctor.Examine(command.Context(), os.Stdout) },
+	}
+}

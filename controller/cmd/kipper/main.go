@@ -1,0 +1,80 @@
+// Kipper is the controller of a honey-patched web server, and the command that admins use.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"kipper/controller/config"
+	"kipper/controller/privsep"
+)
+
+func main() {
+	privsep.RunIfHelper()
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	err := rootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "kipper: error:", err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "kipper",
+		Short:         "Kipper moves attacks on fixed flaws into decoys, where they seem to work",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().String("config", config.DefaultPath, "the configuration `file`")
+	root.AddCommand(
+		runCommand(), statusCommand(), rearmCommand(), decoysCommand(), incidentsCommand(),
+		patchesCommand(), configCommand(), demoCommand(), doctorCommand(),
+	)
+	return root
+}
+
+// configured adapts a command that needs the configuration.
+func configured(run func(*cobra.Command, *config.Config, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, arguments []string) error {
+		settings, err := config.Load(command.Flag("config").Value.String())
+		if err != nil {
+			return err
+		}
+		return run(command, settings, arguments)
+	}
+}
+
+// group makes a command that only holds others, and that fails on any other word.
+func group(name, summary string, members ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use: name, Short: summary, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(members...)
+	return command
+}
+
+func withJSON(command *cobra.Command) *cobra.Command {
+	command.Flags().Bool("json", false, "print JSON, for tools")
+	return command
+}
+
+// report prints value as JSON if --json was given, and otherwise calls forPeople.
+func report(command *cobra.Command, value any, forPeople func()) error {
+	if wanted, _ := command.Flags().GetBool("json"); !wanted {
+		forPeople()
+		return nil
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

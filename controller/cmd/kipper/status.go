@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kipper/controller/admin"
+	"kipper/controller/config"
+)
+
+func controller(settings *config.Config) admin.Client { return admin.Client(settings.AdminSocket()) }
+
+func newTable() *tabwriter.Writer { return tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0) }
+
+func statusCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use: "status", Short: "Show the running controller's pools and counts", Args: cobra.NoArgs,
+		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
+			status, err := controller(settings).Status()
+			if err != nil {
+				return err
+			}
+			return report(command, status, func() { printStatus(status) })
+		}),
+	})
+}
+
+func printStatus(status admin.Status) {
+	table := newTable()
+	defer table.Flush()
+	fmt.Fprintf(table, "mode\t%s\nworkers\t%d\n", status.Mode, status.Workers)
+	if status.Disarmed != "" {
+		fmt.Fprintf(table, "DISARMED\t%s\n", status.Disarmed)
+	}
+	for _, pool := range status.Pools {
+		fmt.Fprintf(table, "%s decoys\t%d warm, %d in use\t%s\n", pool.Server, pool.Warm, pool.InUse, pool.Error)
+	}
+	for _, count := range status.Counts {
+		fmt.Fprintf(table, "%s\t%d\t%s\n", count.Outcome, count.Count, count.Reason)
+	}
+	if status.LostIncidents > 0 {
+		fmt.Fprintf(table, "NOT RECORDED\t%d\n", status.LostIncidents)
+	}
+}
+
+func rearmCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "rearm", Short: "Let hand-offs go on after the verifier has stopped them", Args: cobra.NoArgs,
+		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
+			return controller(settings).Rearm()
+		}),
+	}
+}
+
+func decoysCommand() *cobra.Command {
+	list := withJSON(&cobra.Command{
+		Use: "list", Short: "List the decoys that are in use", Args: cobra.NoArgs,
+		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
+			status, err := controller(settings).Status()
+			if err != nil {
+				return err
+			}
+			return report(command, status.Decoys, func() {
+				table := newTable()
+				defer table.Flush()
+				fmt.Fprintln(table, "DECOY\tPID\tAGE\tSOURCE\tPATCH\tINCIDENT")
+				for _, d := range status.Decoys {
+					fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\n", d.Decoy, d.PID, time.Since(d.Time).Round(time.Second), d.SourceIP, d.Patch, d.ID)
+				}
+			})
+		}),
+	})
+	kill := &cobra.Command{
+		Use: "kill DECOY|INCIDENT", Short: "End a decoy and close its connection", Args: cobra.ExactArgs(1),
+		RunE: configured(func(_ *cobra.Command, settings *config.Config, arguments []string) error {
+			return controller(settings).Kill(arguments[0])
+		}),
+	}
+	return group("decoys", "See and end decoys", list, kill)
+}

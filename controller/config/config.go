@@ -1,0 +1,141 @@
+// Package config reads the controller's one TOML file. docs/configuration.md describes each key.
+package config
+
+import (
+	"net/netip"
+	"path/filepath"
+	"time"
+
+	"kipper/controller/paths"
+)
+
+// DefaultPath is where the file is unless --config says otherwise.
+const DefaultPath = "/etc/kipper/kipper.toml"
+
+// MaxDecoys is how many uid ranges one controller has.
+const MaxDecoys = 255
+
+// Config is the whole file.
+type Config struct {
+	Mode      string    `toml:"mode"`
+	Socket    string    `toml:"socket"`
+	StateDir  string    `toml:"state_dir"`
+	Patches   Patches   `toml:"patches"`
+	Admission Admission `toml:"admission"`
+	Decoys    Decoys    `toml:"decoys"`
+	Deadlines Deadlines `toml:"deadlines"`
+	Servers   []Server  `toml:"server"`
+}
+
+// Values of Config.Mode and Admission.Browsers.
+const (
+	Decoy   = "decoy"
+	Observe = "observe"
+)
+
+// Patches switches honey-patches off.
+type Patches struct {
+	Disabled []string `toml:"disabled"`
+}
+
+// Admission says who gets a decoy.
+type Admission struct {
+	Browsers         string   `toml:"browsers"`
+	Ignore           Networks `toml:"ignore"`
+	SharedProxies    Networks `toml:"shared_proxies"`
+	AddressPerMinute int      `toml:"address_per_minute"`
+	PrefixPerMinute  int      `toml:"prefix_per_minute"`
+	AddressAtOnce    int      `toml:"address_at_once"`
+	PrefixAtOnce     int      `toml:"prefix_at_once"`
+}
+
+// Decoys sizes the pool and each container.
+type Decoys struct {
+	Warm        int      `toml:"warm"`
+	Max         int      `toml:"max"`
+	MemoryMB    int      `toml:"memory_mb"`
+	DiskMB      int      `toml:"disk_mb"`
+	Processes   int      `toml:"processes"`
+	CPUPercent  int      `toml:"cpu_percent"`
+	Lifetime    Duration `toml:"lifetime"`
+	IdleTimeout Duration `toml:"idle_timeout"`
+	BaseImage   string   `toml:"base_image"`
+}
+
+// Deadlines bound the work of one hand-off.
+type Deadlines struct {
+	Stage          Duration `toml:"stage"`
+	ContainerStart Duration `toml:"container_start"`
+}
+
+// Server is one honey-patched web server, and what its decoys hold.
+type Server struct {
+	Name        string       `toml:"name"`
+	Executable  string       `toml:"executable"`
+	PIDFile     string       `toml:"pid_file"`
+	User        string       `toml:"user"`
+	Public      []string     `toml:"public"`
+	Writable    []string     `toml:"writable"`
+	Overlay     string       `toml:"overlay"`
+	Backends    []Backend    `toml:"backend"`
+	CachedPages []CachedPage `toml:"cached_page"`
+}
+
+// Backend is what answers in a decoy where the server expects one of its back ends.
+type Backend struct {
+	Address  string `toml:"address"`
+	Protocol string `toml:"protocol"`
+	Page     string `toml:"page"`
+	Program  string `toml:"program"`
+}
+
+// CachedPage is an entry to plant in a decoy's nginx cache.
+type CachedPage struct {
+	Directory string `toml:"directory"`
+	Levels    string `toml:"levels"`
+	Key       string `toml:"key"`
+	Page      string `toml:"page"`
+}
+
+// Default returns the settings of an empty file.
+func Default() Config {
+	return Config{
+		Mode:     Decoy,
+		Socket:   "/run/kipper/workers.sock",
+		StateDir: "/var/lib/kipper",
+		Admission: Admission{
+			Browsers: Observe, AddressPerMinute: 20, PrefixPerMinute: 60, AddressAtOnce: 4, PrefixAtOnce: 8,
+		},
+		Decoys: Decoys{
+			Warm: 4, Max: 32, MemoryMB: 256, DiskMB: 64, Processes: 64, CPUPercent: 50,
+			Lifetime: Duration{10 * time.Minute}, IdleTimeout: Duration{time.Minute},
+			BaseImage: paths.DecoyRoot(),
+		},
+		Deadlines: Deadlines{Stage: Duration{5 * time.Second}, ContainerStart: Duration{30 * time.Second}},
+	}
+}
+
+// AdminSocket is where the command reaches a running controller.
+func (c *Config) AdminSocket() string { return filepath.Join(c.StateDir, "admin.sock") }
+
+// Database holds the incidents.
+func (c *Config) Database() string { return filepath.Join(c.StateDir, "incidents", "incidents.db") }
+
+// Duration is written like "90s" or "10m".
+type Duration struct{ time.Duration }
+
+// Networks is a list of addresses and prefixes.
+type Networks []Network
+
+// Network is written like "192.0.2.7" or "2001:db8::/32".
+type Network struct{ netip.Prefix }
+
+// Contain reports whether any of them holds the address.
+func (networks Networks) Contain(address netip.Addr) bool {
+	for _, network := range networks {
+		if network.Contains(address) {
+			return true
+		}
+	}
+	return false
+}

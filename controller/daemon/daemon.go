@@ -1,0 +1,165 @@
+// Package daemon builds the controller from its parts and runs it.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"kipper/controller/admin"
+	"kipper/controller/admit"
+	"kipper/controller/config"
+	"kipper/controller/container"
+	"kipper/controller/criu"
+	"kipper/controller/decoy"
+	"kipper/controller/dump"
+	"kipper/controller/handoff"
+	"kipper/controller/incident"
+	"kipper/controller/paths"
+	"kipper/controller/privsep"
+	"kipper/controller/screen"
+	"kipper/controller/secrets"
+	"kipper/controller/worker"
+)
+
+// Enough for every decoy, and for a burst of questions beside them.
+const maxCallers = config.MaxDecoys + 512
+
+// ErrStopping is why a decoy ends when the controller does.
+var ErrStopping = errors.New("the controller stopped")
+
+// Run serves until ctx ends, and leaves nothing but the state folder.
+func Run(ctx context.Context, settings *config.Config, options handoff.Options) error {
+	if os.Geteuid() != 0 {
+		return errors.New("the controller must run as root")
+	}
+	state, err := lockState(settings.StateDir)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	service := &handoff.Service{Config: settings, Options: options, Gate: admit.NewGate(settings)}
+	if service.Alarm, err = admit.LoadAlarm(settings.StateDir); err != nil {
+		return err
+	}
+	store, err := incident.Open(settings.Database())
+	if err != nil {
+		return err
+	}
+	service.Recorder = incident.NewRecorder(store)
+	defer service.Recorder.Close()
+	for _, configured := range settings.Servers {
+		server, err := worker.Resolve(configured)
+		if err != nil {
+			return err
+		}
+		service.Targets = append(service.Targets, &handoff.Target{Server: server, Secrets: &secrets.Finder{}})
+	}
+
+	if settings.Mode == config.Observe {
+		return serve(ctx, service)
+	}
+	return serveWithDecoys(ctx, service)
+}
+
+func serveWithDecoys(ctx context.Context, service *handoff.Service) (err error) {
+	settings := service.Config
+	shared := decoy.Shared{Config: settings}
+	seed, err := Seed(settings.StateDir)
+	if err != nil {
+		return err
+	}
+	if shared.Slots, err = container.ClaimBlock(settings.Decoys.Max); err != nil {
+		return err
+	}
+	defer shared.Slots.Close()
+	probing, cancel := context.WithTimeout(ctx, settings.Deadlines.ContainerStart.Duration)
+	defer cancel()
+	if shared.CRIU, err = criu.Open(probing, paths.CRIU()); err != nil {
+		return fmt.Errorf("%w\nhint: `kipper doctor` names the cure", err)
+	}
+	defer shared.CRIU.Close()
+	if shared.StandInHelper, err = privsep.Start("stand-in", shared.Slots.HelperUID()); err != nil {
+		return err
+	}
+	defer shared.StandInHelper.Close()
+	if service.Screen, err = screen.Start(shared.Slots.HelperUID()+1, service.Options.Unredacted); err != nil {
+		return err
+	}
+	defer service.Screen.Close()
+
+	for _, target := range service.Targets {
+		if target.Pool, err = decoy.NewPool(shared, decoy.Site{Server: target.Server, Seed: seed}); err != nil {
+			return err
+		}
+		defer target.Pool.Close()
+		target.Dumper = dump.New(shared.CRIU)
+		defer target.Dumper.Close()
+	}
+	return serve(ctx, service)
+}
+
+func serve(parent context.Context, service *handoff.Service) error {
+	// Anyone may connect, because the kernel says who has.
+	workers, err := listen("unixpacket", service.Config.Socket, 0o666)
+	if err != nil {
+		return err
+	}
+	defer workers.Close()
+	commands, err := listen("unix", service.Config.AdminSocket(), 0o600)
+	if err != nil {
+		return err
+	}
+	defer commands.Close()
+
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(parent))
+	defer stop(nil)
+	defer context.AfterFunc(parent, func() {
+		stop(ErrStopping)
+		workers.Close()
+	})()
+	var running sync.WaitGroup
+	for _, target := range service.Targets {
+		if target.Pool != nil {
+			running.Go(func() { target.Pool.Run(ctx) })
+		}
+	}
+	go admin.Serve(commands, service)
+	slog.Info("ready", "mode", service.Config.Mode, "socket", service.Config.Socket)
+	accept(ctx, workers, service, &running)
+	running.Wait()
+	service.Close()
+	return nil
+}
+
+func accept(ctx context.Context, listener *net.UnixListener, service *handoff.Service, running *sync.WaitGroup) {
+	places := make(chan struct{}, maxCallers)
+	for ctx.Err() == nil {
+		conn, err := listener.AcceptUnix()
+		if err != nil {
+			if ctx.Err() == nil {
+				slog.Error("cannot accept a worker", "error", err)
+				time.Sleep(time.Second)
+			}
+			continue
+		}
+		caller, known := service.Identify(conn)
+		if !known {
+			continue
+		}
+		select {
+		case places <- struct{}{}:
+			running.Go(func() {
+				service.Serve(ctx, caller)
+				<-places
+			})
+		default:
+			caller.Close()
+		}
+	}
+}

@@ -1,0 +1,75 @@
+package daemon
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+
+	"kipper/decoy-images/honey"
+)
+
+// lockState makes sure that one controller alone uses the folder.
+func lockState(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if info, _ := lock.Stat(); info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 {
+		err = fmt.Errorf("state_dir, %s, must be a folder that only root can write", dir)
+	} else if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		err = fmt.Errorf("another controller is using %s", dir)
+	}
+	if err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+// Seed returns the installation's seed for honey data, making it on first use.
+func Seed(stateDir string) (seed honey.Seed, err error) {
+	path := filepath.Join(stateDir, "seed")
+	saved, err := os.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		_, _ = rand.Read(seed[:])
+		return seed, errors.Join(os.MkdirAll(stateDir, 0o700), renameio.WriteFile(path, seed[:], 0o600))
+	case err == nil && len(saved) != len(seed):
+		return seed, fmt.Errorf("%s is damaged\nhint: remove it; all honey data then changes", path)
+	}
+	copy(seed[:], saved)
+	return seed, err
+}
+
+// listen takes over the socket of a controller that has died, but not of one that is running.
+func listen(network, path string, mode fs.FileMode) (*net.UnixListener, error) {
+	if conn, err := net.Dial(network, path); err == nil {
+		conn.Close()
+		return nil, fmt.Errorf("another controller is listening on %s", path)
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
+		os.Remove(path)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return nil, err
+	}
+	listener, err := net.ListenUnix(network, &net.UnixAddr{Name: path})
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, mode); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}

@@ -1,0 +1,152 @@
+// Package decoy puts a container, its files, its network and a waiting CRIU together, and keeps a
+// pool of such decoys warm. Each serves one connection and is then destroyed.
+package decoy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"kipper/controller/confine"
+	"kipper/controller/container"
+	"kipper/controller/linux"
+	"kipper/controller/network"
+	"kipper/controller/restore"
+	"kipper/controller/rootfs"
+	"kipper/controller/standin"
+	"kipper/controller/worker"
+)
+
+// Decoy is one fresh container that is ready for a restore.
+type Decoy struct {
+	Container *container.Container
+	Network   *network.Network
+	Restorer  *restore.Restorer
+
+	server    *worker.Server
+	libraries *libraries
+	standIns  io.Closer
+}
+
+// start takes over the caller's use of the layer.
+func (p *Pool) start(slot container.Slot, layer *libraries) (_ *Decoy, err error) {
+	decoy := &Decoy{server: p.server, libraries: layer}
+	defer func() {
+		if err != nil {
+			decoy.close()
+		}
+	}()
+	idMap, err := rootfs.IDMap(slot.FirstUID(), container.UIDsPerSlot)
+	if err != nil {
+		return nil, err
+	}
+	defer idMap.Close()
+	hostname, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), p.Config.Deadlines.ContainerStart.Duration)
+	defer cancel()
+
+	settings := p.Config.Decoys
+	decoy.Container, err = container.Start(ctx, container.Spec{
+		Slot: slot, Hostname: hostname, Seccomp: confine.Seccomp(),
+		Limits: container.Limits{
+			MemoryBytes: int64(settings.MemoryMB) << 20, DiskBytes: int64(settings.DiskMB) << 20,
+			Processes: settings.Processes, CPUPercent: settings.CPUPercent,
+		},
+		MountRoot: func() error {
+			return rootfs.Mount([]string{layer.dir, p.siteDir(), settings.BaseImage}, idMap, slot.FirstUID())
+		},
+		Programs: p.standIns.Programs(), UID: p.server.UID, GID: p.server.GID,
+		BeforePrograms: func(started *container.Container) (err error) {
+			if decoy.Network, err = network.Attach(started.Init, p.addresses); err == nil {
+				decoy.standIns, err = p.standIns.Start(ctx, p.StandInHelper, standin.Place{Container: started, Network: decoy.Network})
+			}
+			return err
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	decoy.Restorer, err = restore.Start(p.CRIU, decoy.Container)
+	return decoy, err
+}
+
+// Name is the container's name.
+func (d *Decoy) Name() string { return d.Container.Slot.Name() }
+
+func (d *Decoy) owner(uid, gid int) rootfs.Owner {
+	first := d.Container.Slot.FirstUID()
+	return rootfs.Owner{UID: first + uid, GID: first + gid}
+}
+
+// Match gives the decoy those of a worker's mapped files that it was not built with, as after an
+// upgrade. They count against its disk.
+func (d *Decoy) Match(files worker.Files) error {
+	missing := d.libraries.lacks(files)
+	if len(missing) == 0 {
+		return nil
+	}
+	if err := linux.InRoot(d.Container.Root, func() error { return copyFiles(missing, d.owner(0, 0)) }); err != nil {
+		return fmt.Errorf("copying the server's libraries into the decoy: %w", err)
+	}
+	return nil
+}
+
+// CopyIn makes a file of the decoy's with the content and offset of one of the connection's. It
+// replaces nothing. Without a path, the copy has no name.
+func (d *Decoy) CopyIn(source *os.File, path string) (copied *os.File, err error) {
+	info, err := source.Stat()
+	if err != nil || !info.Mode().IsRegular() || (path != "" && !filepath.IsAbs(path)) {
+		return nil, errors.New("a file of the connection's is not a plain file with an absolute path")
+	}
+	offset, err := source.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil, err
+	}
+	user := d.owner(d.server.UID, d.server.GID)
+	err = linux.InRoot(d.Container.Root, func() (err error) {
+		if path == "" {
+			if copied, err = os.CreateTemp("/tmp", ""); err == nil {
+				err = os.Remove(copied.Name())
+			}
+		} else if err = rootfs.MkdirAll(filepath.Dir(path), user); err == nil {
+			copied, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		}
+		return err
+	})
+	if err == nil {
+		// The decoy's disk limit bounds this.
+		_, err = io.Copy(copied, io.NewSectionReader(source, 0, info.Size()))
+		_, seekErr := copied.Seek(offset, io.SeekStart)
+		err = errors.Join(err, seekErr, copied.Chown(user.UID, user.GID))
+	}
+	if err != nil {
+		copied.Close()
+		return nil, fmt.Errorf("copying a file of the connection's into the decoy: %w", err)
+	}
+	return copied, nil
+}
+
+func (d *Decoy) close() {
+	if d.Container != nil {
+		d.Container.Kill()
+	}
+	if d.Restorer != nil {
+		d.Restorer.Close()
+	}
+	if d.standIns != nil {
+		d.standIns.Close()
+	}
+	if d.Network != nil {
+		d.Network.Close()
+	}
+	if d.Container != nil {
+		d.Container.Close()
+	}
+	d.libraries.release()
+}

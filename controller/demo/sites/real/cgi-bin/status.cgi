@@ -1,0 +1,4 @@
+#!/bin/sh
+# REAL-SECRET: production's script
+printf 'Content-Type: text/plain\n\nproduction: '
+sha256sum

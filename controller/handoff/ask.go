@@ -1,0 +1,103 @@
+package handoff
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"kipper/controller/admit"
+	"kipper/controller/fault"
+	"kipper/controller/incident"
+	"kipper/controller/linux"
+	"kipper/controller/wire"
+)
+
+// A child must outwait the stages from the verdict to the end of its dump, and its restored copy
+// those up to Go.
+const stagesWhileParked = 5
+
+func addressText(address netip.Addr) string {
+	if !address.IsValid() {
+		return ""
+	}
+	return address.String()
+}
+
+func describe(caller Caller, ask *wire.Ask) (incident.Incident, admit.Attempt) {
+	peer, local, claimed := wire.Address(ask.Peer), wire.Address(ask.Local), wire.Address(ask.Claimed)
+	// A UDP socket has no peer, nor has one that was reset.
+	if !peer.IsValid() {
+		peer = claimed
+		if ask.Obstacle == "" {
+			ask.Obstacle = "the client has gone"
+		}
+	}
+	attempt := admit.Attempt{
+		Patch: ask.Patch, Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
+		Browser: ask.Browser, Forwarded: ask.Forwarded, Obstacle: incident.Printable([]byte(ask.Obstacle)),
+	}
+	record := incident.Incident{
+		ID: incident.NewID(caller.accepted), Time: caller.accepted.UTC(),
+		Server: caller.target.Server.Name, Patch: incident.Printable([]byte(ask.Patch)),
+		SourceIP: addressText(attempt.Source), SourcePort: peer.Port(),
+		DestinationIP: addressText(local.Addr().Unmap()), DestPort: local.Port(),
+		TLS: ask.Tls, Site: incident.Printable(ask.Site), Request: incident.Printable(ask.Request),
+	}
+	if attempt.Claimed != attempt.Source {
+		record.ClaimedIP = addressText(attempt.Claimed)
+	}
+	return record, attempt
+}
+
+// answer is the admit stage. The worker waits only milliseconds for it, so it touches no disk.
+func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
+	fault.Reached("admit")
+	record, attempt := describe(caller, ask)
+	decline := func(outcome incident.Outcome, reason string) {
+		caller.conn.Close()
+		s.conclude(&record, outcome, reason)
+	}
+
+	if decision := s.Gate.Judge(attempt); decision.Outcome != incident.Decoy {
+		decline(decision.Outcome, decision.Reason)
+		return
+	}
+	if s.Alarm.Reason() != "" {
+		decline(incident.Refused, "hand-offs are disarmed")
+		return
+	}
+	pool := caller.target.Pool
+	taken := pool.Take()
+	if taken == nil {
+		decline(incident.Refused, "no decoy is warm")
+		return
+	}
+	if refusal := s.Gate.Enter(attempt.Source); refusal != "" {
+		pool.PutBack(taken)
+		decline(incident.Refused, refusal)
+		return
+	}
+	defer s.Gate.Leave(attempt.Source)
+
+	park := stagesWhileParked * s.Config.Deadlines.Stage.Duration
+	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: s.Options.Unredacted}
+	if linux.PassCredentials(caller.conn) != nil || wire.Send(caller.conn, verdict) != nil {
+		pool.PutBack(taken)
+		decline(incident.Refused, errNotReleased.Error())
+		return
+	}
+	(&handoff{Service: s, caller: caller, ask: ask, record: record, decoy: taken}).run(ctx)
+}
+
+// conclude counts and records an attempt's outcome.
+func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, reason string) {
+	record.Outcome, record.Reason = outcome, reason
+	if outcome == incident.Failed {
+		// Each failure reads differently, and its incident has the text.
+		reason = ""
+	}
+	s.Tally.count(outcome, reason)
+	if outcome != admit.Ignored {
+		s.Recorder.Record(*record)
+	}
+}

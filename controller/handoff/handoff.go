@@ -1,0 +1,166 @@
+package handoff
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"kipper/controller/decoy"
+	"kipper/controller/dump"
+	"kipper/controller/fault"
+	"kipper/controller/incident"
+	"kipper/controller/linux"
+	"kipper/controller/relay"
+	"kipper/controller/screen"
+	"kipper/controller/wire"
+)
+
+// A child ends by itself when its socket closes. One that has not after this long is killed.
+const childGrace = time.Second
+
+var (
+	errNotReleased = errors.New("the worker stopped waiting")
+	errLifetime    = errors.New("the decoy's lifetime ended")
+)
+
+// handoff is one admitted attempt. Each stage fills in its own fields.
+type handoff struct {
+	*Service
+	caller Caller
+	ask    *wire.Ask
+	record incident.Incident
+	decoy  *decoy.Decoy
+
+	client   *net.TCPConn
+	ownFiles []*os.File
+	released *wire.Released
+	child    *linux.Process
+	parked   *wire.Parked
+
+	worker     *registration
+	raw        *dump.Raw
+	furnishing sync.WaitGroup
+	furnished  error
+	decoyEnd   *net.TCPConn
+	forDecoy   []*os.File
+
+	redacted screen.Redacted
+	verified screen.Verified
+	restored *linux.Process
+}
+
+func (h *handoff) run(ctx context.Context) {
+	h.record.Outcome = incident.Pending
+	h.Recorder.Record(h.record)
+	err := h.move(ctx)
+
+	pool := h.caller.target.Pool
+	if errors.Is(err, errNotReleased) {
+		// The worker kept the connection, and has given the fixed answer.
+		h.conclude(&h.record, incident.Refused, errNotReleased.Error())
+		h.tidy()
+		pool.PutBack(h.decoy)
+		return
+	}
+	defer pool.Destroy(h.decoy)
+	h.record.Decoy = h.decoy.Name()
+	if err != nil {
+		h.fail(err)
+		h.tidy()
+		return
+	}
+
+	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
+	h.conclude(&h.record, incident.Decoy, "")
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
+	tidying.Go(h.tidy)
+	h.relay(ctx)
+}
+
+// move runs the stages in order, each under its own deadline.
+func (h *handoff) move(ctx context.Context) error {
+	began := time.Now()
+	h.record.Stages = []incident.Stage{{Name: "admit", MS: incident.Milliseconds(began.Sub(h.caller.accepted))}}
+	for _, stage := range []struct {
+		name string
+		run  func(context.Context) error
+	}{
+		{"park", h.awaitChild},
+		{"dump", h.dump},
+		{"redact", h.redact},
+		{"verify", h.verify},
+		{"restore", h.restore},
+		{"confine", h.confine},
+	} {
+		stageCtx, cancel := context.WithTimeout(ctx, h.Config.Deadlines.Stage.Duration)
+		fault.Reached(stage.name)
+		err := stage.run(stageCtx)
+		cancel()
+		h.record.Stages = append(h.record.Stages, incident.Stage{Name: stage.name, MS: incident.Milliseconds(time.Since(began))})
+		if began = time.Now(); err != nil {
+			return fmt.Errorf("%s: %w", stage.name, err)
+		}
+	}
+	return nil
+}
+
+func (h *handoff) fail(err error) {
+	if errors.Is(err, screen.ErrLeak) {
+		h.Alarm.Raise(fmt.Sprintf("incident %s: %v", h.record.ID, err))
+	}
+	slog.Error("a hand-off failed", "incident", h.record.ID, "error", err)
+	h.conclude(&h.record, incident.Failed, err.Error())
+	h.furnishing.Wait()
+	for _, conn := range []*net.TCPConn{h.client, h.decoyEnd} {
+		if conn != nil {
+			conn.Close()
+		}
+	}
+}
+
+// tidy frees all that the relay does not need, and gets ready for the worker's next hand-off.
+func (h *handoff) tidy() {
+	h.caller.conn.Close()
+	linux.CloseAll(h.ownFiles...)
+	linux.CloseAll(h.forDecoy...)
+	if h.raw != nil {
+		h.raw.Close()
+	}
+	if h.restored != nil {
+		h.decoy.Restorer.Close()
+		h.restored.Close()
+	}
+	if h.child != nil {
+		if !h.child.Wait(time.Now().Add(childGrace)) {
+			h.child.Kill()
+		}
+		h.child.Close()
+	}
+	if h.worker != nil {
+		if err := h.prepareFor(h.caller, h.worker); err != nil {
+			slog.Warn("cannot prepare for a worker", "pid", h.caller.worker.PID, "error", err)
+		}
+		h.worker.release()
+	}
+	h.caller.target.Pool.Refill()
+}
+
+func (h *handoff) relay(ctx context.Context) {
+	fault.Reached("relay")
+	ctx, cancel := context.WithTimeoutCause(ctx, h.Config.Decoys.Lifetime.Duration, errLifetime)
+	defer cancel()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer h.Tally.begin(Active{h.record, h.restored.PID, end})()
+
+	summary := relay.Run(ctx, h.client, h.decoyEnd, h.Config.Decoys.IdleTimeout.Duration)
+	h.record.Ended, h.record.End = time.Now().UTC(), summary.End
+	h.record.BytesFromClient, h.record.BytesToClient = summary.FromClient, summary.ToClient
+	h.Recorder.Record(h.record)
+}

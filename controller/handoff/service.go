@@ -1,0 +1,145 @@
+// Package handoff is the one place that puts the stages in order.
+package handoff
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"kipper/controller/admit"
+	"kipper/controller/config"
+	"kipper/controller/decoy"
+	"kipper/controller/dump"
+	"kipper/controller/incident"
+	"kipper/controller/linux"
+	"kipper/controller/screen"
+	"kipper/controller/secrets"
+	"kipper/controller/wire"
+	"kipper/controller/worker"
+)
+
+// Target is one server and what serves it.
+type Target struct {
+	Server  *worker.Server
+	Pool    *decoy.Pool
+	Dumper  *dump.Dumper
+	Secrets *secrets.Finder
+}
+
+// Options are for the demo, and are not in the configuration file.
+type Options struct {
+	// KeepImages, if set, is a folder that gets a copy of each incident's verified images.
+	KeepImages string
+	// Unredacted restores whole dumps.
+	Unredacted bool
+}
+
+// Service answers workers.
+type Service struct {
+	Config   *config.Config
+	Options  Options
+	Targets  []*Target
+	Gate     *admit.Gate
+	Alarm    *admit.Alarm
+	Screen   *screen.Screen
+	Recorder *incident.Recorder
+	Tally    Tally
+
+	registry    registry
+	strangerLog sync.Mutex
+	lastLogged  time.Time
+}
+
+// Caller is a connection from an identified worker.
+type Caller struct {
+	conn     *net.UnixConn
+	worker   *worker.Worker
+	target   *Target
+	accepted time.Time
+}
+
+// Identify closes any connection that is not a worker's, before reading from it.
+func (s *Service) Identify(conn *net.UnixConn) (Caller, bool) {
+	accepted := time.Now()
+	servers := make([]*worker.Server, len(s.Targets))
+	for i, target := range s.Targets {
+		servers[i] = target.Server
+	}
+	caller, err := worker.Identify(conn, servers)
+	if err != nil {
+		conn.Close()
+		s.Tally.count("stranger", "")
+		s.logStranger(err)
+		return Caller{}, false
+	}
+	for _, target := range s.Targets {
+		if target.Server == caller.Server {
+			return Caller{conn, caller, target, accepted}, true
+		}
+	}
+	panic("the worker's server is not a target")
+}
+
+// Any local user can connect, and must not be able to fill the log.
+func (s *Service) logStranger(err error) {
+	s.strangerLog.Lock()
+	defer s.strangerLog.Unlock()
+	if time.Since(s.lastLogged) > time.Second {
+		s.lastLogged = time.Now()
+		slog.Warn("refused a caller", "reason", err)
+	}
+}
+
+// Close ends the connection.
+func (c Caller) Close() {
+	c.conn.Close()
+	c.worker.Close()
+}
+
+// Serve handles one connection to its end, which for a hand-off is the decoy's.
+func (s *Service) Serve(ctx context.Context, caller Caller) {
+	defer caller.Close()
+	_ = caller.conn.SetDeadline(time.Now().Add(s.Config.Deadlines.Stage.Duration))
+	request, datagram, err := wire.Receive(caller.conn, wire.MaxOpeningBytes)
+	linux.CloseAll(datagram.Files...)
+	switch {
+	case err != nil:
+	case request.GetHello() != nil:
+		err = s.welcome(ctx, caller, request.GetHello())
+	case request.GetAsk() != nil:
+		s.answer(ctx, caller, request.GetAsk())
+	default:
+		err = errors.New("the first message is neither Hello nor Ask")
+	}
+	if err != nil && caller.worker.Alive() {
+		slog.Warn("cannot serve a worker", "pid", caller.worker.PID, "error", err)
+	}
+}
+
+// welcome does ahead of time what the worker's first hand-off would have to.
+func (s *Service) welcome(ctx context.Context, caller Caller, hello *wire.Hello) error {
+	if s.Config.Mode != config.Decoy {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
+	defer cancel()
+	entry, err := s.register(ctx, caller, hello)
+	if err != nil {
+		return err
+	}
+	defer entry.release()
+	return s.prepareFor(caller, entry)
+}
+
+func (s *Service) prepareFor(caller Caller, entry *registration) error {
+	caller.target.Dumper.Prepare(caller.worker)
+	err := caller.target.Pool.Expect(entry.files, caller.worker.Started)
+	entry.prepared.Store(true)
+	return err
+}
+
+// Close drops the workers' baselines. No Serve may be running.
+func (s *Service) Close() { s.registry.close() }

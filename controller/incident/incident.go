@@ -1,0 +1,76 @@
+// Package incident records each attempt on a honey-patch.
+package incident
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"strconv"
+	"time"
+)
+
+// Outcome is what became of an attempt.
+type Outcome string
+
+// The outcomes. In all but Decoy and Failed, the client got the ordinary fixed answer.
+const (
+	// Decoy means that the connection went on in a decoy.
+	Decoy Outcome = "decoy"
+	// Observed means that policy keeps such connections in production.
+	Observed Outcome = "observed"
+	// Refused means that it could not be moved just then.
+	Refused Outcome = "refused"
+	// Failed means that the hand-off broke off, and the connection was closed.
+	Failed Outcome = "failed"
+	// Pending is never listed. It becomes Failed if the controller dies first.
+	Pending Outcome = "pending"
+)
+
+// Incident is one attempt. docs/incidents.md describes its fields.
+type Incident struct {
+	ID            string    `json:"id"`
+	Time          time.Time `json:"time"`
+	Server        string    `json:"server"`
+	Patch         string    `json:"patch"`
+	SourceIP      string    `json:"source_ip"`
+	SourcePort    uint16    `json:"source_port"`
+	ClaimedIP     string    `json:"claimed_ip,omitempty"`
+	DestinationIP string    `json:"destination_ip"`
+	DestPort      uint16    `json:"destination_port"`
+	TLS           bool      `json:"tls"`
+	Site          string    `json:"site"`
+	Request       string    `json:"request"`
+	Outcome       Outcome   `json:"outcome"`
+	Reason        string    `json:"reason,omitempty"`
+
+	Decoy     string  `json:"decoy,omitempty"`
+	Stages    []Stage `json:"stages,omitempty"`
+	HandoffMS float64 `json:"handoff_ms,omitempty"`
+
+	Ended           time.Time `json:"ended,omitzero"`
+	End             string    `json:"end,omitempty"`
+	BytesFromClient int64     `json:"bytes_from_client,omitempty"`
+	BytesToClient   int64     `json:"bytes_to_client,omitempty"`
+}
+
+// Stage is how long one stage of a hand-off took.
+type Stage struct {
+	Name string  `json:"name"`
+	MS   float64 `json:"ms"`
+}
+
+// Milliseconds converts a duration for an incident.
+func Milliseconds(duration time.Duration) float64 { return float64(duration.Microseconds()) / 1000 }
+
+// NewID makes an identifier that starts with the time.
+func NewID(now time.Time) string {
+	var random [5]byte
+	_, _ = rand.Read(random[:])
+	return now.UTC().Format("20060102-150405-") + hex.EncodeToString(random[:])
+}
+
+// Printable writes an attacker's bytes as ASCII with Go's escapes, which loses nothing and is
+// inert in a terminal or a log.
+func Printable(raw []byte) string {
+	quoted := strconv.QuoteToASCII(string(raw))
+	return quoted[1 : len(quoted)-1]
+}

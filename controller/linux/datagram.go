@@ -1,0 +1,97 @@
+package linux
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const maxFilesPerDatagram = 128
+
+// Datagram is one message on a Unix socket, with what the kernel attached to it.
+type Datagram struct {
+	Data  []byte
+	Files []*os.File
+	// Sender is the process that sent it, if PassCredentials was called in time.
+	Sender int
+}
+
+// Send writes one datagram.
+func Send(conn *net.UnixConn, data []byte, files ...*os.File) error {
+	var rights []byte
+	if len(files) > 0 {
+		descriptors := make([]int, len(files))
+		for i, file := range files {
+			descriptors[i] = int(file.Fd())
+		}
+		rights = unix.UnixRights(descriptors...)
+	}
+	_, _, err := conn.WriteMsgUnix(data, rights, nil)
+	runtime.KeepAlive(files)
+	return err
+}
+
+// Receive reads one datagram of at most limit bytes. The caller closes its files.
+func Receive(conn *net.UnixConn, limit int) (Datagram, error) {
+	data := make([]byte, limit)
+	control := make([]byte, unix.CmsgSpace(4*maxFilesPerDatagram)+unix.CmsgSpace(unix.SizeofUcred))
+	size, controlSize, flags, _, err := conn.ReadMsgUnix(data, control)
+	if err != nil {
+		return Datagram{}, err
+	}
+	datagram := Datagram{Data: data[:size]}
+	messages, err := unix.ParseSocketControlMessage(control[:controlSize])
+	for _, message := range messages {
+		if credentials, err := unix.ParseUnixCredentials(&message); err == nil {
+			datagram.Sender = int(credentials.Pid)
+		}
+		descriptors, _ := unix.ParseUnixRights(&message)
+		for _, descriptor := range descriptors {
+			datagram.Files = append(datagram.Files, os.NewFile(uintptr(descriptor), "received"))
+		}
+	}
+	if flags&(unix.MSG_TRUNC|unix.MSG_CTRUNC) != 0 {
+		err = errors.New("the message is over the size limit")
+	} else if size == 0 {
+		err = io.EOF
+	}
+	if err != nil {
+		CloseAll(datagram.Files...)
+		return Datagram{}, err
+	}
+	return datagram, nil
+}
+
+// Control runs work on a connection's descriptor.
+func Control(conn syscall.Conn, work func(descriptor int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var workErr error
+	if err := raw.Control(func(descriptor uintptr) { workErr = work(int(descriptor)) }); err != nil {
+		return err
+	}
+	return workErr
+}
+
+// PassCredentials has the kernel name the sender of each later datagram.
+func PassCredentials(conn syscall.Conn) error {
+	return Control(conn, func(descriptor int) error {
+		return unix.SetsockoptInt(descriptor, unix.SOL_SOCKET, unix.SO_PASSCRED, 1)
+	})
+}
+
+// Peer is the process that connected.
+func Peer(conn *net.UnixConn) (peer *unix.Ucred, err error) {
+	err = Control(conn, func(descriptor int) error {
+		peer, err = unix.GetsockoptUcred(descriptor, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		return err
+	})
+	return peer, err
+}

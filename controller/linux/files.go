@@ -1,0 +1,88 @@
+package linux
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Tmpfs makes a tmpfs that is mounted nowhere. Only the returned directory leads to it, so it
+// goes when that is closed, however its holder ends.
+func Tmpfs(name string, maxBytes int64, mode os.FileMode) (*os.File, error) {
+	context, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("making a tmpfs: %w", err)
+	}
+	defer unix.Close(context)
+	// Kernels before 6.4 lack this option.
+	_ = unix.FsconfigSetFlag(context, "noswap")
+	if err := errors.Join(
+		unix.FsconfigSetString(context, "size", strconv.FormatInt(maxBytes, 10)),
+		unix.FsconfigSetString(context, "mode", strconv.FormatUint(uint64(mode), 8)),
+		unix.FsconfigCreate(context),
+	); err != nil {
+		return nil, fmt.Errorf("making a tmpfs: %w", err)
+	}
+	mount, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("making a tmpfs: %w", err)
+	}
+	// The mount lives as long as this first descriptor, which serves as a path only.
+	return os.NewFile(uintptr(mount), name), nil
+}
+
+// PathOf names an open file for calls that take only paths.
+func PathOf(file *os.File) string {
+	return "/proc/self/fd/" + strconv.Itoa(int(file.Fd()))
+}
+
+// Memfd makes an empty file in memory.
+func Memfd(name string) (*os.File, error) {
+	descriptor, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, fmt.Errorf("making a file in memory: %w", err)
+	}
+	return os.NewFile(uintptr(descriptor), name), nil
+}
+
+// SocketPair returns our end of a pair of Unix sockets, and the end for another process.
+func SocketPair(kind int) (*net.UnixConn, *os.File, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("making a socket pair: %w", err)
+	}
+	theirs := os.NewFile(uintptr(pair[1]), "socket")
+	ours, err := Conn[*net.UnixConn](os.NewFile(uintptr(pair[0]), "socket"))
+	if err != nil {
+		theirs.Close()
+		return nil, nil, err
+	}
+	return ours, theirs, nil
+}
+
+// Conn turns a socket into a connection of the wanted type. It closes the file.
+func Conn[T net.Conn](file *os.File) (T, error) {
+	defer file.Close()
+	var none T
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return none, err
+	}
+	typed, ok := conn.(T)
+	if !ok {
+		conn.Close()
+		return none, fmt.Errorf("the socket is a %T, not a %T", conn, none)
+	}
+	return typed, nil
+}
+
+// CloseAll closes each file. Nil ones are skipped.
+func CloseAll(files ...*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}

@@ -1,0 +1,93 @@
+// Package relay carries bytes between a client's real socket and its decoy. It parses none.
+package relay
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/linux"
+)
+
+// linger lets a client read the last answer. Closing a socket with unread input resets it.
+const linger = 2 * time.Second
+
+// Summary is what happened on a connection.
+type Summary struct {
+	FromClient, ToClient int64
+	End                  string
+}
+
+type relay struct {
+	idle  time.Duration
+	timer *time.Timer
+}
+
+// pump copies until its source ends, then passes the end on. It reports whether writes worked.
+func (r *relay) pump(to, from *net.TCPConn, count *atomic.Int64) bool {
+	buffer := make([]byte, 32<<10)
+	for {
+		size, err := from.Read(buffer)
+		if size > 0 {
+			if _, err := to.Write(buffer[:size]); err != nil {
+				return false
+			}
+			count.Add(int64(size))
+			r.timer.Reset(r.idle)
+		}
+		if err != nil {
+			return to.CloseWrite() == nil
+		}
+	}
+}
+
+// Run relays until the decoy closes, nothing moves for idle, or ctx ends. It closes both sockets.
+func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration) Summary {
+	// The server may have corked the socket before it let go.
+	_ = linux.Control(client, func(descriptor int) error {
+		return unix.SetsockoptInt(descriptor, unix.SOL_TCP, unix.TCP_CORK, 0)
+	})
+	r := &relay{idle, time.NewTimer(idle)}
+	defer r.timer.Stop()
+
+	var fromClient, toClient atomic.Int64
+	var clientEnded atomic.Bool
+	inputDone, outputDone := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(inputDone)
+		if !r.pump(decoy, client, &fromClient) {
+			_, _ = io.Copy(io.Discard, client)
+		}
+		clientEnded.Store(true)
+	}()
+	go func() {
+		defer close(outputDone)
+		r.pump(client, decoy, &toClient)
+	}()
+
+	var end string
+	select {
+	case <-outputDone:
+		if end = "the decoy closed the connection"; clientEnded.Load() {
+			end = "the client closed the connection"
+		}
+		select {
+		case <-inputDone:
+		case <-time.After(linger):
+		case <-ctx.Done():
+		}
+	case <-r.timer.C:
+		end = "the connection was idle for too long"
+	case <-ctx.Done():
+		end = context.Cause(ctx).Error()
+	}
+	client.Close()
+	decoy.Close()
+	<-inputDone
+	<-outputDone
+	return Summary{fromClient.Load(), toClient.Load(), end}
+}

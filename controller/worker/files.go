@@ -1,0 +1,88 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxMappedFiles = 1024
+	maxMappedBytes = 1 << 30
+)
+
+// File is a program or library that a worker has mapped. A decoy needs the same bytes at the same
+// path, even after an upgrade has replaced the file on the host.
+type File struct {
+	Path string
+	// Version differs between any two contents that have had this path.
+	Version string
+	// DumpName is CRIU's name for a file that it is told to leave alone.
+	DumpName string
+	Content  *os.File
+}
+
+// Files are all that one worker has mapped. Close them.
+type Files []File
+
+// Close closes each.
+func (files Files) Close() {
+	for _, file := range files {
+		file.Content.Close()
+	}
+}
+
+// MappedFiles opens the code and locale data that the worker has mapped privately. Anything else
+// could be a client's data, and is left out.
+func (w *Worker) MappedFiles() (files Files, err error) {
+	maps, err := os.ReadFile(w.Path("maps"))
+	if err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	var total uint64
+	for line := range strings.Lines(string(maps)) {
+		fields := strings.Fields(line)
+		slash := strings.IndexByte(line, '/')
+		if slash < 0 || len(fields) < 6 || fields[1][3] != 'p' || seen[fields[3]+fields[4]] {
+			continue
+		}
+		seen[fields[3]+fields[4]] = true
+		path := strings.TrimSuffix(strings.TrimSuffix(line[slash:], "\n"), " (deleted)")
+		content, err := os.Open(w.Path("map_files/" + strings.TrimLeft(fields[0], "0")))
+		if err != nil {
+			// A busy worker has unmapped it since.
+			continue
+		}
+		var info unix.Statx_t
+		err = unix.Statx(int(content.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &info)
+		if err != nil || !isCode(content, path) {
+			content.Close()
+			continue
+		}
+		files = append(files, File{
+			Path:     path,
+			Version:  fmt.Sprint(info.Dev_major, info.Dev_minor, info.Ino, info.Size, info.Mtime.Sec, info.Mtime.Nsec),
+			DumpName: fmt.Sprintf("file[%x:%x]", info.Mnt_id, info.Ino),
+			Content:  content,
+		})
+		if total += info.Size; len(files) > maxMappedFiles || total > maxMappedBytes {
+			files.Close()
+			return nil, errors.New("the worker maps over 1,024 files or 1 GiB of them")
+		}
+	}
+	if !w.Alive() {
+		files.Close()
+		return nil, errors.New("the worker has ended")
+	}
+	return files, nil
+}
+
+func isCode(content *os.File, path string) bool {
+	var magic [4]byte
+	_, err := content.ReadAt(magic[:], 0)
+	return err == nil && (string(magic[:]) == "\x7fELF" || strings.HasPrefix(path, "/usr/lib/locale/"))
+}

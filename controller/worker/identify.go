@@ -1,0 +1,162 @@
+// Package worker decides, from what the kernel says, whether a caller is a worker of a configured
+// server. Its uid proves nothing, since any script that the server runs has it too.
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"kipper/controller/config"
+	"kipper/controller/linux"
+)
+
+// Server is a configured server, with its user looked up.
+type Server struct {
+	config.Server
+	UID, GID int
+}
+
+// Resolve looks up what identifies the server's processes.
+func Resolve(server config.Server) (*Server, error) {
+	account, err := user.Lookup(server.User)
+	if err != nil {
+		return nil, fmt.Errorf("the user of %s: %w", server.Name, err)
+	}
+	uid, uidErr := strconv.Atoi(account.Uid)
+	gid, gidErr := strconv.Atoi(account.Gid)
+	if uidErr != nil || gidErr != nil || uid < 1 || uid > 65534 || gid < 1 || gid > 65534 {
+		return nil, fmt.Errorf("the user of %s, %q, must have a uid and a gid from 1 to 65534", server.Name, server.User)
+	}
+	if resolved, err := filepath.EvalSymlinks(server.Executable); err == nil {
+		server.Executable = resolved
+	}
+	return &Server{server, uid, gid}, nil
+}
+
+// Worker is a process that has been identified. Close it.
+type Worker struct {
+	*linux.Process
+	Server  *Server
+	Started time.Time
+}
+
+// Identify accepts the master that a server's pid file names, and its direct forks.
+func Identify(conn *net.UnixConn, servers []*Server) (*Worker, error) {
+	process, err := linux.OpenPeer(conn)
+	if err != nil {
+		return nil, err
+	}
+	program := executable(process)
+	for _, server := range servers {
+		if server.Executable != program {
+			continue
+		}
+		worker := &Worker{Process: process, Server: server}
+		if err := worker.check(); err != nil {
+			process.Close()
+			return nil, fmt.Errorf("process %d runs %s, but %w", process.PID, program, err)
+		}
+		return worker, nil
+	}
+	process.Close()
+	return nil, fmt.Errorf("process %d runs %q, which is no configured server", process.PID, program)
+}
+
+// executable still gives the path after an upgrade has replaced the file.
+func executable(process *linux.Process) string {
+	path, _ := os.Readlink(process.Path("exe"))
+	return strings.TrimSuffix(path, " (deleted)")
+}
+
+func (w *Worker) check() error {
+	lineage, err := w.Lineage()
+	if err != nil {
+		return err
+	}
+	w.Started = lineage.Started
+	master, err := w.Server.Master()
+	if err != nil {
+		return err
+	}
+	defer master.Close()
+	if w.PID != master.PID && (lineage.Parent != master.PID || !lineage.ForkedOnly) {
+		return fmt.Errorf("is not a worker of the master that %s names", w.Server.PIDFile)
+	}
+	return w.Server.checkUser(w.Process)
+}
+
+func (s *Server) checkUser(process *linux.Process) error {
+	status, err := process.Status()
+	if err != nil {
+		return err
+	}
+	if status.Number("Uid") != s.UID || status.Number("Gid") != s.GID {
+		return fmt.Errorf("does not run as %s and that user's group", s.User)
+	}
+	if !process.Alive() {
+		return errors.New("has ended")
+	}
+	return nil
+}
+
+// Master opens the process that the pid file names.
+func (s *Server) Master() (*linux.Process, error) {
+	file, err := os.OpenFile(s.PIDFile, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, fmt.Errorf("its pid file cannot be read: %w", err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file that only root can write", s.PIDFile)
+	}
+	text, _ := io.ReadAll(io.LimitReader(file, 32))
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return nil, fmt.Errorf("%s holds no process id", s.PIDFile)
+	}
+	master, err := linux.OpenProcess(pid)
+	if err != nil {
+		return nil, fmt.Errorf("%s is stale: %w", s.PIDFile, err)
+	}
+
+	// Any user could start the program until it gets the number in a stale file. Root's processes
+	// are spared the test of age, which a step of the clock would fail.
+	status, statusErr := master.Status()
+	lineage, lineageErr := master.Lineage()
+	younger := lineage.Started.After(info.ModTime().Add(2 * time.Second))
+	if statusErr != nil || lineageErr != nil || executable(master) != s.Executable || (younger && status.Number("Uid") != 0) {
+		master.Close()
+		return nil, fmt.Errorf("%s is stale", s.PIDFile)
+	}
+	return master, nil
+}
+
+// Child opens a process that this worker has forked, and that has run no other program.
+func (w *Worker) Child(pid int) (*linux.Process, error) {
+	child, err := linux.OpenProcess(pid)
+	if err != nil {
+		return nil, err
+	}
+	lineage, err := child.Lineage()
+	if err == nil && (lineage.Parent != w.PID || !lineage.ForkedOnly || !w.Alive()) {
+		err = errors.New("is not a fork of the worker that asked")
+	}
+	if err == nil {
+		err = w.Server.checkUser(child)
+	}
+	if err != nil {
+		child.Close()
+		return nil, fmt.Errorf("process %d %w", pid, err)
+	}
+	return child, nil
+}

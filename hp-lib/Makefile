@@ -1,0 +1,45 @@
+# libhp and its unit tests. Everything is written under $(BUILD).
+BUILD ?= ../build
+OBJ := $(BUILD)/obj/hp-lib
+LIB := $(BUILD)/lib
+
+CPPFLAGS += -D_GNU_SOURCE -Iinclude -Isrc -isystem $(OBJ)
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+# -fno-builtin-malloc: the compiler must not fold libhp's own malloc and memset into calloc.
+CFLAGS += -std=gnu11 -Wall -Wextra -Wconversion -Wno-unused-parameter -Werror -fno-builtin-malloc
+LDLIBS := -lprotobuf-c -lssl -lcrypto
+
+SOURCES := $(wildcard src/*.c) $(OBJ)/wire.pb-c.c
+HEADERS := $(wildcard include/*.h src/*.h)
+
+$(LIB)/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
+	mkdir -p $(LIB)
+	$(CC) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt \
+	    -shared -Wl,-soname,libhp.so.1,-z,now,-z,relro,-z,defs -o $@ $(SOURCES) $(LDLIBS)
+	ln -sf libhp.so.1 $(LIB)/libhp.so
+
+$(OBJ)/wire.pb-c.c: wire.proto
+	mkdir -p $(OBJ)
+	protoc-c --c_out=$(OBJ) $<
+
+# The address sanitizer replaces malloc itself, so unit tests call heap.c without malloc.c.
+# Tests of whole hand-offs need libhp's malloc, and run under the other sanitizer alone.
+UNIT_TESTS := $(patsubst tests/%.c,$(OBJ)/%,$(wildcard tests/*_test.c))
+SANITIZE := -fno-sanitize-recover=all -U_FORTIFY_SOURCE
+
+$(OBJ)/%_test: tests/%_test.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
+	$(CC) $(CPPFLAGS) $(CFLAGS) -O1 $(SANITIZE) -fsanitize=address,undefined -o $@ $< \
+	    $(filter-out src/malloc.c,$(SOURCES)) $(LDLIBS) -lcmocka
+
+$(OBJ)/worker_test: tests/worker_test.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -fsanitize=undefined -o $@ $< $(SOURCES) $(LDLIBS) -lcmocka
+
+test: $(UNIT_TESTS)
+	set -e; for test in $^; do $$test; done
+
+lint: $(OBJ)/wire.pb-c.c
+	clang-format --dry-run --Werror include/*.h src/*.[ch] tests/*.[ch] ../decoy-images/init/*.c
+	printf '%s\n' src/*.c tests/*.c ../decoy-images/init/*.c | \
+	    xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(CPPFLAGS) -std=gnu11
+
+.PHONY: test lint

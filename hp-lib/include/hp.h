@@ -1,0 +1,210 @@
+/*
+ * libhp: moves one connection of a web server into a decoy. This header is the manual.
+ *
+ * A honey-patch is a security fix plus one call:
+ *
+ *     if (exploit_detected) {
+ *         hp_fork("CVE-2018-19052", request);
+ *         hp_skip(return 403);
+ *     }
+ *
+ * Everything else here is for the adapter, which is written once per server. Its calls, in order:
+ *
+ *     hp_init             first thing in main, before any key is loaded
+ *     hp_before_workers   in the master, once each configuration is loaded
+ *     hp_seal             in each worker, before it accepts a connection
+ *     hp_session_init     for each accepted connection
+ *     hp_run              around all work done for that connection
+ *
+ * A decoy's memory is the sealed baseline, the blocks that the connection both owns and can
+ * reach, and the stack below hp_run. All else is zero, so an adapter's oversight tends to crash
+ * a decoy rather than leak into it. To know owners, libhp wraps glibc's malloc family: link it
+ * into the executable, ahead of libc.
+ *
+ * The environment at hp_init can set HP_SOCKET (default /run/kipper/workers.sock) and
+ * HP_TIMEOUT_MS (1 to 10000, default 10). No setting can make production act as a decoy.
+ *
+ * Start-up calls are not thread-safe; all others are. The library never prints. It ends only
+ * processes that it forked, and aborts on a double free as glibc does. x86-64 Linux only.
+ */
+#ifndef HP_H
+#define HP_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* ---- Honey-patches ---- */
+
+enum hp_result {
+    HP_REJECT,   /* Nothing happened. Reject the request as the fix does. */
+    HP_DETACHED, /* A decoy has the connection. Reject as well; the client will not see it. */
+    HP_DECOY,    /* This is the decoy. Carry on as the unfixed code did. */
+};
+
+/*
+ * Asks the controller to move the current connection into a decoy. `patch` names the flaw and
+ * `request` goes to the adapter. Waits at most HP_TIMEOUT_MS for the answer and as long again
+ * for the fork; after a timeout it does not ask for one second.
+ *
+ * HP_DECOY needs both a word that the controller writes into the restored image and its message
+ * that the decoy is confined. Inside a decoy the call returns at once: HP_DECOY, or HP_REJECT if
+ * the admin has switched that patch off.
+ */
+enum hp_result hp_fork(const char *patch, void *request);
+
+/* Follows hp_fork, and runs the fix's rejection unless that call returned HP_DECOY. */
+#define hp_skip(statement)                                                                         \
+    do {                                                                                           \
+        if (!hp_granted()) {                                                                       \
+            statement;                                                                             \
+        }                                                                                          \
+    } while (0)
+
+/* Whether the latest hp_fork returned HP_DECOY. Never true in production. */
+int hp_granted(void);
+
+/* Whether this is a decoy with `patch` switched on. For flaws that were fixed in several places. */
+int hp_flaw_open(const char *patch);
+
+int hp_in_decoy(void);
+
+/* ---- Start-up ---- */
+
+enum hp_status {
+    HP_OK,
+    HP_ERROR_USAGE,   /* called out of order, or with a bad argument */
+    HP_ERROR_SETTING, /* HP_SOCKET or HP_TIMEOUT_MS is not valid */
+    HP_ERROR_LIMIT,   /* a limit stated here was passed */
+    HP_ERROR_SYSTEM,  /* a system call failed, or /proc is not mounted */
+};
+
+/* A sentence for the server's log. After any error the server works on as an ordinarily fixed one. */
+const char *hp_status_text(enum hp_status status);
+
+struct hp_plan;
+
+struct hp_adapter {
+    size_t size; /* sizeof(struct hp_adapter) */
+
+    /* Bytes of stack between hp_run and the deepest hp_fork, at most 256 KiB. */
+    size_t stack_depth;
+
+    /* Nonzero if the worker reaps children that it does not know. If zero, a thread does it. */
+    int reaps_children;
+
+    /* Production, before anything is asked: describe the connection with hp_plan_*. */
+    void (*prepare)(void *request, struct hp_plan *plan);
+
+    /*
+     * Production, after the fork: take the socket out of the poller, and see that input which
+     * was already read is not acted on. libhp then puts a dead socket under its number.
+     */
+    void (*release)(void *request);
+
+    /*
+     * Decoy, before hp_fork returns: globals are as they were at hp_seal, and descriptors of that
+     * time lead to /dev/null. Rebuild the event loop around this connection. Returns 0 or -1.
+     */
+    int (*resume)(void *request, void *saved);
+
+    /* Decoy, in place of returning from hp_run: serve the connection to its end. */
+    void (*serve)(void);
+};
+
+/* `adapter` must stay valid for the life of the process. */
+enum hp_status hp_init(const struct hp_adapter *adapter);
+
+/*
+ * Copies the shared mappings that are new since the last call, while no worker has written to
+ * them (at most 256), and makes OpenSSL build now what it would build on first use. A decoy gets
+ * these copies; any other shared mapping is absent from it.
+ */
+enum hp_status hp_before_workers(void);
+
+/*
+ * Takes the baseline (at most 256 MiB, within 10 s) in a short-lived fork. There it first
+ * destroys every private key and ticket key that OpenSSL holds. Call it before threads start, or
+ * while they are idle. A process can be sealed once: later its globals hold clients' data.
+ */
+enum hp_status hp_seal(void);
+
+/*
+ * Declares key material that OpenSSL does not hold, such as a ticket key read from a file: from
+ * 16 to 4096 unguessable bytes that no client ever sees. Call it before hp_seal. Every copy is
+ * replaced in the baseline, and an image that still holds a piece of it is never restored.
+ */
+enum hp_status hp_secret(const void *value, size_t size);
+
+/* ---- Connections ---- */
+
+/* One client connection. The adapter stores it, and leaves the fields to libhp. */
+struct hp_session {
+    uint64_t owner;
+    uint32_t marks;
+};
+
+void hp_session_init(struct hp_session *session);
+
+/* Tell libhp each request header's name. Those that browsers send mark the connection for good. */
+void hp_session_header(struct hp_session *session, const char *name, size_t length);
+
+/* Says that a request's client address came from a header. Such a connection is never moved. */
+void hp_session_forwarded(struct hp_session *session);
+
+/*
+ * Calls work(argument) with `session` owning what it allocates, on a wiped stack. hp_fork works
+ * only in here. A null session owns nothing. Calls can nest.
+ */
+void hp_run(struct hp_session *session, void (*work)(void *), void *argument);
+
+/*
+ * Changes only who owns new blocks, until hp_leave is given the result. Enter a null session
+ * around the making of anything that several clients will share.
+ */
+uint64_t hp_enter(const struct hp_session *session);
+void hp_leave(uint64_t previous);
+
+/* Gives a new malloc block the owner of another, as when a pool grows; with null, no owner. */
+void hp_inherit(void *block, const void *from);
+
+/* Wipes the unused stack again. Call it after a TLS handshake, which leaves its nonce there. */
+void hp_scrub(void);
+
+/* ---- Plans, for hp_adapter.prepare ---- */
+
+/*
+ * Required: the client's TCP socket, its OpenSSL `SSL *` or null, and the address that the
+ * server takes the client to have.
+ */
+void hp_plan_client(struct hp_plan *plan, int socket, void *tls, const struct sockaddr *address);
+
+/* The site's name and the request line, for the incident. Cut at 255 and 2048 bytes. */
+void hp_plan_describe(struct hp_plan *plan, const char *site, size_t site_length,
+                      const char *request, size_t request_length);
+
+/* Keeps bytes outside the session's blocks, and what they point to. At most 16 ranges. */
+void hp_plan_keep(struct hp_plan *plan, const void *start, size_t size);
+
+/*
+ * Copies a regular file that holds only this client's data into the decoy, under the same
+ * descriptor. With a `path`, the copy gets that name too. At most 64 files.
+ */
+void hp_plan_file(struct hp_plan *plan, int descriptor, const char *path);
+
+/* Passes a pointer into the session's memory on to hp_adapter.resume. */
+void hp_plan_save(struct hp_plan *plan, void *saved);
+
+/* The connection cannot move. `reason` is a string constant, and goes into the incident. */
+void hp_plan_refuse(struct hp_plan *plan, const char *reason);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,87 @@
+#include "descriptors.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static int *remembered;
+static size_t remembered_count;
+
+bool descriptor_describe(int number, struct descriptor *description)
+{
+    *description = (struct descriptor){number, fcntl(number, F_GETFL), fcntl(number, F_GETFD)};
+    return description->status_flags >= 0;
+}
+
+bool descriptors_remember(void)
+{
+    DIR *listing = opendir("/proc/self/fd");
+    if (!listing)
+        return false;
+    struct dirent *entry;
+    while ((entry = readdir(listing))) {
+        int number = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] == '.' || number == dirfd(listing))
+            continue;
+        int *grown = realloc(remembered, (remembered_count + 1) * sizeof number);
+        if (!grown)
+            break;
+        remembered = grown;
+        remembered[remembered_count++] = number;
+    }
+    closedir(listing);
+    return entry == NULL;
+}
+
+/* Moves a descriptor to `floor` or above, out of the way of the numbers about to be filled. */
+static int lift(int descriptor, int floor)
+{
+    int lifted = fcntl(descriptor, F_DUPFD, floor);
+    close(descriptor);
+    return lifted;
+}
+
+bool descriptors_restore(int *received, const struct descriptor *wanted, size_t count)
+{
+    int floor = 0;
+    for (size_t i = 0; i < count; i++)
+        floor = wanted[i].number >= floor ? wanted[i].number + 1 : floor;
+    for (size_t i = 0; i < remembered_count; i++)
+        floor = remembered[i] >= floor ? remembered[i] + 1 : floor;
+    for (size_t i = 0; i < count; i++)
+        received[i] = lift(received[i], floor);
+
+    int null = lift(open("/dev/null", O_RDWR), floor);
+    for (size_t i = 0; i < remembered_count; i++)
+        if (dup3(null, remembered[i], remembered[i] > STDERR_FILENO ? O_CLOEXEC : 0) < 0)
+            return false;
+    for (size_t i = 0; i < count; i++) {
+        int number = wanted[i].number;
+        if (dup2(received[i], number) < 0 || fcntl(number, F_SETFL, wanted[i].status_flags) < 0 ||
+            fcntl(number, F_SETFD, wanted[i].descriptor_flags) < 0)
+            return false;
+    }
+    return close_range((unsigned)floor, ~0U, 0) == 0;
+}
+
+void descriptors_close_all_but(int first, int second)
+{
+    unsigned low = (unsigned)(first < second ? first : second);
+    unsigned high = (unsigned)(first < second ? second : first);
+    if (low > 0)
+        close_range(0, low - 1, 0);
+    if (high > low + 1)
+        close_range(low + 1, high - 1, 0);
+    close_range(high + 1, ~0U, 0);
+}
+
+int descriptor_dead_socket(void)
+{
+    int dead = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    /* This reports ENOTCONN, and takes effect all the same. */
+    if (dead >= 0)
+        shutdown(dead, SHUT_RDWR);
+    return dead;
+}

@@ -1,0 +1,26 @@
+/* Keeps descriptor numbers meaningful across a hand-off. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A descriptor of the connection's, as the server knows it. */
+struct descriptor {
+    int number, status_flags, descriptor_flags;
+};
+
+bool descriptor_describe(int number, struct descriptor *description);
+
+/* At the seal: notes the numbers that the baseline believes to be open. */
+bool descriptors_remember(void);
+
+/*
+ * In a decoy: puts each of `received` under its `wanted` number, and /dev/null under the
+ * remembered ones. Were those left free, log lines would land in whatever is opened next.
+ */
+bool descriptors_restore(int *received, const struct descriptor *wanted, size_t count);
+
+void descriptors_close_all_but(int first, int second);
+
+/* A TCP socket that reads as closed and refuses writes, or -1. */
+int descriptor_dead_socket(void);

@@ -1,0 +1,73 @@
+/*
+ * Who owns each live malloc block. The table lies apart from the heap, so an overrun cannot
+ * change an owner. glibc's blocks start at least 32 bytes apart, which gives each a slot of its
+ * own: threads need no lock.
+ */
+#pragma once
+
+#include "range.h"
+
+enum {
+    OWNER_NONE,    /* not a live block */
+    OWNER_NOBODY,  /* made after the seal, for no session */
+    OWNER_STARTUP, /* part of the baseline */
+    OWNER_RETIRED, /* part of the baseline, and freed since */
+    OWNER_FIRST_SESSION,
+};
+
+#define SLOT_SHIFT 5
+#define LEAF_SHIFT 26
+#define SLOTS_PER_LEAF ((size_t)1 << (LEAF_SHIFT - SLOT_SHIFT))
+#define SLOTS_PER_PAGE (PAGE_BYTES / sizeof(uint64_t))
+#define LEAF_COUNT ((size_t)1 << (47 - LEAF_SHIFT))
+
+/* Covers 64 MiB of addresses. A slot holds the owner, then bit 4 of the block's address. */
+struct owner_leaf {
+    uint64_t slots[SLOTS_PER_LEAF];
+    bool page_used[SLOTS_PER_LEAF / SLOTS_PER_PAGE];
+    uintptr_t base;
+    struct owner_leaf *next;
+};
+
+extern struct owner_leaf **owner_leaves;
+
+struct owner_leaf *owners_add_leaf(uintptr_t address);
+
+static inline struct owner_leaf *owners_leaf(uintptr_t address)
+{
+    struct owner_leaf **leaves = __atomic_load_n(&owner_leaves, __ATOMIC_ACQUIRE);
+    if (!leaves)
+        return NULL;
+    return __atomic_load_n(&leaves[(address >> LEAF_SHIFT) % LEAF_COUNT], __ATOMIC_ACQUIRE);
+}
+
+static inline size_t owners_index(uintptr_t address)
+{
+    return (address >> SLOT_SHIFT) % SLOTS_PER_LEAF;
+}
+
+static inline uint64_t owners_get(const void *block)
+{
+    struct owner_leaf *leaf = owners_leaf((uintptr_t)block);
+    return leaf ? leaf->slots[owners_index((uintptr_t)block)] >> 1 : OWNER_NONE;
+}
+
+/* Fails only when the table cannot grow. */
+static inline bool owners_set(const void *block, uint64_t owner)
+{
+    uintptr_t address = (uintptr_t)block;
+    struct owner_leaf *leaf = owners_leaf(address);
+    if (!leaf && !(leaf = owners_add_leaf(address)))
+        return false;
+    size_t index = owners_index(address);
+    leaf->slots[index] = owner << 1 | (address >> 4 & 1);
+    if (!__atomic_load_n(&leaf->page_used[index / SLOTS_PER_PAGE], __ATOMIC_RELAXED))
+        __atomic_store_n(&leaf->page_used[index / SLOTS_PER_PAGE], true, __ATOMIC_RELAXED);
+    return true;
+}
+
+/* Calls `visit` for each block of `owner`, ascending, until it returns false. */
+bool owners_each(uint64_t owner, bool (*visit)(void *block, void *context), void *context);
+
+/* Unmaps the table. For forks, which must not carry it into an image. */
+void owners_discard(void);

@@ -1,0 +1,68 @@
+#include "process.h"
+
+#include "hp.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A parked child ends by itself well before this. */
+#define LONGEST_CHILD_MS (11 * 60 * 1000)
+
+long long monotonic_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+bool wait_readable(int descriptor, int timeout_ms)
+{
+    struct pollfd watched = {.fd = descriptor, .events = POLLIN};
+    long long deadline = monotonic_ms() + timeout_ms;
+    int ready;
+    while ((ready = poll(&watched, 1, timeout_ms)) < 0 && errno == EINTR) {
+        timeout_ms = (int)(deadline - monotonic_ms());
+        if (timeout_ms < 0)
+            timeout_ms = 0;
+    }
+    return ready > 0;
+}
+
+pid_t process_fork(int exit_signal, int *pidfd)
+{
+    return (pid_t)syscall(SYS_clone, CLONE_PIDFD | exit_signal, NULL, pidfd, NULL, 0);
+}
+
+int process_reap(int pidfd, int timeout_ms)
+{
+    if (!wait_readable(pidfd, timeout_ms))
+        syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+    siginfo_t end = {0};
+    while (waitid(P_PIDFD, (id_t)pidfd, &end, WEXITED | __WALL) < 0 && errno == EINTR)
+        continue;
+    close(pidfd);
+    return end.si_code == CLD_EXITED ? end.si_status : -1;
+}
+
+static void *reap_in_thread(void *pidfd)
+{
+    process_reap((int)(intptr_t)pidfd, LONGEST_CHILD_MS);
+    return NULL;
+}
+
+void process_reap_later(int pidfd)
+{
+    pthread_t thread;
+    uint64_t previous = hp_enter(NULL);
+    if (pthread_create(&thread, NULL, reap_in_thread, (void *)(intptr_t)pidfd) == 0)
+        pthread_detach(thread);
+    else
+        process_reap(pidfd, 0);
+    hp_leave(previous);
+}

@@ -1,0 +1,19 @@
+/* Forks that run none of the server's or glibc's fork handlers, and so take no lock. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Returns as fork does. With an `exit_signal` of 0, the server's own waits never see the child. */
+pid_t process_fork(int exit_signal, int *pidfd);
+
+/* Reaps the child, killing it after `timeout_ms`. Closes `pidfd`. Returns its exit code, or -1. */
+int process_reap(int pidfd, int timeout_ms);
+
+/* Does the same in a thread of its own. */
+void process_reap_later(int pidfd);
+
+/* Whether `descriptor` became readable or closed in time. Signals do not stretch the wait. */
+bool wait_readable(int descriptor, int timeout_ms);
+
+long long monotonic_ms(void);

@@ -1,0 +1,45 @@
+#include "secrets.h"
+
+#include "range.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#define MAX_SECRETS 65536
+
+static struct store {
+    ProtobufCBinaryData values[MAX_SECRETS];
+    size_t used;
+    uint8_t bytes[16 << 20];
+} *store;
+
+struct secrets secrets;
+
+enum hp_status secrets_add(const void *value, size_t size)
+{
+    if (!value || size < SECRET_MIN_BYTES || size > SECRET_MAX_BYTES)
+        return HP_ERROR_USAGE;
+    if (!store && !(store = map_scratch(sizeof *store)))
+        return HP_ERROR_SYSTEM;
+    secrets.values = store->values;
+    for (size_t i = 0; i < secrets.count; i++)
+        if (secrets.values[i].len == size && memcmp(secrets.values[i].data, value, size) == 0)
+            return HP_OK;
+    if (secrets.count == MAX_SECRETS || size > sizeof store->bytes - store->used)
+        return HP_ERROR_LIMIT;
+
+    uint8_t *copy = memcpy(store->bytes + store->used, value, size);
+    store->used += size;
+    secrets.values[secrets.count++] = (ProtobufCBinaryData){size, copy};
+    return HP_OK;
+}
+
+void secrets_discard(void)
+{
+    if (store) {
+        explicit_bzero(store->bytes, store->used);
+        munmap(store, sizeof *store);
+    }
+    store = NULL;
+    secrets = (struct secrets){0};
+}

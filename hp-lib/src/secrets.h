@@ -1,0 +1,22 @@
+/* The key material that the controller is told to search for. */
+#pragma once
+
+#include "hp.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+#define SECRET_MIN_BYTES 16
+#define SECRET_MAX_BYTES 4096
+
+struct secrets {
+    ProtobufCBinaryData *values;
+    size_t count;
+};
+
+/* Lies outside the heap, so that the baseline can be taken without it. */
+extern struct secrets secrets;
+
+enum hp_status secrets_add(const void *value, size_t size);
+
+/* Erases and unmaps the list. */
+void secrets_discard(void);

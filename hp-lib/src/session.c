@@ -1,0 +1,99 @@
+#include "session.h"
+
+#include "owners.h"
+#include "state.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+THREAD_LOCAL struct scope scope;
+
+void hp_session_init(struct hp_session *session)
+{
+    static uint64_t next_owner = OWNER_FIRST_SESSION;
+    *session = (struct hp_session){__atomic_fetch_add(&next_owner, 1, __ATOMIC_RELAXED), 0};
+}
+
+#define IS(literal) (length == sizeof(literal) - 1 && strncasecmp(name, literal, length) == 0)
+
+void hp_session_header(struct hp_session *session, const char *name, size_t length)
+{
+    static const char fetch[] = "sec-fetch-";
+    if (IS("cookie") || IS("authorization") || IS("origin") || IS("referer") ||
+        (length >= sizeof fetch && (name[0] | 0x20) == 's' &&
+         strncasecmp(name, fetch, sizeof fetch - 1) == 0))
+        session->marks |= MARK_BROWSER;
+}
+
+void hp_session_forwarded(struct hp_session *session)
+{
+    session->marks |= MARK_FORWARDED;
+}
+
+uint64_t hp_enter(const struct hp_session *session)
+{
+    uint64_t previous = heap_session;
+    heap_session = session ? session->owner : 0;
+    return previous;
+}
+
+void hp_leave(uint64_t previous)
+{
+    heap_session = previous;
+}
+
+void hp_inherit(void *block, const void *from)
+{
+    heap_inherit(block, from);
+}
+
+/* A signal or the lazy binder would spill them, and another client's bytes, onto the stack. */
+__attribute__((noinline)) static void wipe_vector_registers(void)
+{
+    if (__builtin_cpu_supports("avx"))
+        __asm__ volatile("vzeroall");
+    else
+        __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n\t"
+                         "pxor %xmm\\n, %xmm\\n\n\t"
+                         ".endr");
+    if (__builtin_cpu_supports("avx512vl"))
+        __asm__ volatile(".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n\t"
+                         "vpxord %xmm\\n, %xmm\\n, %xmm\\n\n\t"
+                         ".endr");
+}
+
+void hp_scrub(void)
+{
+    if (!scope.session)
+        return;
+    wipe_vector_registers();
+    wipe_stack_from(scope.stack_top - state.adapter->stack_depth);
+}
+
+void hp_run(struct hp_session *session, void (*work)(void *), void *argument)
+{
+    if (state.decoy || !state.sealed) {
+        work(argument);
+        return;
+    }
+    struct scope outer = scope;
+    uint64_t outer_owner = heap_session;
+    heap_session = session ? session->owner : 0;
+    scope = (struct scope){session, stack_pointer()};
+    if (session) {
+        wipe_vector_registers();
+        wipe_stack_from(scope.stack_top - state.adapter->stack_depth);
+    }
+
+    work(argument);
+
+    /* In a decoy this frame and those above it are zero: they served other clients. */
+    if (state.decoy) {
+        state.adapter->serve();
+        _exit(0);
+    }
+    scope = outer;
+    heap_session = outer_owner;
+    /* The outer session's next frames will lie where this one's just were. */
+    hp_scrub();
+}

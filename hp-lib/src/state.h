@@ -1,0 +1,24 @@
+/* What the library knows about this process. */
+#pragma once
+
+#include "hp.h"
+#include "wire.pb-c.h"
+
+#include <stdbool.h>
+#include <sys/un.h>
+
+struct state {
+    const struct hp_adapter *adapter;
+    struct sockaddr_un controller;
+    int timeout_ms;
+    char **environment; /* a copy from hp_init; servers overwrite their own */
+
+    bool sealed;
+    Hp__Hello baseline;
+    uintptr_t thread_pointer;
+
+    /* Null in production. Only resume.c sets it. */
+    Hp__Go *decoy;
+};
+
+extern struct state state;

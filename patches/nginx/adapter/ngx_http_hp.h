@@ -1,0 +1,37 @@
+
+/* The hooks that nginx's HTTP code calls, and what honey-patches may use. */
+
+
+#ifndef _NGX_HTTP_HP_H_INCLUDED_
+#define _NGX_HTTP_HP_H_INCLUDED_
+
+
+/* the client's own connection, not an HTTP/2 stream's stand-in */
+ngx_connection_t *ngx_http_hp_connection(ngx_http_request_t *r);
+
+ngx_uint_t ngx_http_hp_reenter(ngx_event_t *ev, ngx_event_handler_pt handler);
+void ngx_http_hp_note_headers(ngx_http_request_t *r);
+void ngx_http_hp_note_forwarded(ngx_http_request_t *r);
+void ngx_http_hp_note_v2_input(ngx_connection_t *c, u_char *buffer, size_t size,
+    u_char *end);
+
+/*
+ * For flaws whose fix rejects nothing: calls hp_fork() once per request.
+ * Returns 1 if the connection has left; the request is then finalized.
+ */
+ngx_uint_t ngx_http_hp_divert(const char *patch, ngx_http_request_t *r);
+
+/* the flaws' triggers, each defined in its own folder */
+ngx_uint_t ngx_http_hp_range_overflows(ngx_http_request_t *r);
+ngx_uint_t ngx_http_hp_dav_leaves_root(ngx_http_request_t *r, u_char *p,
+    u_char *last, ngx_str_t *duri);
+
+ngx_int_t ngx_http_hp_warm_up(ngx_cycle_t *cycle);
+int ngx_http_hp_resume(void *request, void *saved);
+void ngx_http_hp_serve(void);
+
+
+extern const struct hp_adapter  ngx_http_hp_adapter;
+
+
+#endif /* _NGX_HTTP_HP_H_INCLUDED_ */

@@ -1,0 +1,115 @@
+package redaction
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+const (
+	keyPieceBytes = 8
+	canaryOffset  = 0x28
+)
+
+// Secrets are what a baseline may still hold, in blocks that the server keeps for other reasons.
+type Secrets struct {
+	// Keys are random bytes. Any piece of one, in either byte order, is overwritten.
+	Keys [][]byte
+	// Texts are replaced whole, in order.
+	Texts []Substitution
+}
+
+// Substitution replaces a text with another of the same length.
+type Substitution struct{ Old, New []byte }
+
+// Cleaned says what CleanBaseline did.
+type Cleaned struct {
+	// Canary must go into each Job that uses the baseline.
+	Canary Replacement
+	// Replaced counts the copies of each of Secrets.Texts.
+	Replaced []int
+}
+
+// CleanBaseline rewrites a baseline's pages in place, once for all hand-offs of its worker.
+func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets Secrets) (Cleaned, error) {
+	baseline, err := newMemory(bounds, pages)
+	if err != nil {
+		return Cleaned{}, fmt.Errorf("the baseline: %w", err)
+	}
+	canary := baseline.from(threadPointer + canaryOffset)
+	if len(canary) < 16 {
+		return Cleaned{}, errors.New("the baseline lacks the thread's control block")
+	}
+	// The low byte stays zero, which stops string functions from copying a canary.
+	cleaned := Cleaned{Canary: Replacement{binary.LittleEndian.Uint64(canary), randomWord() &^ 0xff}}
+	cleaned.Canary.apply(pages)
+
+	// glibc took the canary's seven bytes from the kernel's random bytes on the first stack.
+	seed := binary.LittleEndian.AppendUint64(nil, cleaned.Canary.Old)[1:]
+	if cleaned.Canary.Old != 0 {
+		replaceAll(pages, Substitution{seed, binary.LittleEndian.AppendUint64(nil, cleaned.Canary.New)[1:]})
+	}
+
+	overwriteKeys(pages, secrets.Keys)
+	for _, text := range secrets.Texts {
+		if len(text.Old) == 0 || len(text.Old) != len(text.New) {
+			return Cleaned{}, errors.New("a substitution is empty or changes the length")
+		}
+		cleaned.Replaced = append(cleaned.Replaced, replaceAll(pages, text))
+	}
+	return cleaned, nil
+}
+
+func randomWord() uint64 {
+	var word [8]byte
+	_, _ = rand.Read(word[:])
+	return binary.LittleEndian.Uint64(word[:])
+}
+
+func replaceAll(data []byte, text Substitution) (count int) {
+	for {
+		at := bytes.Index(data, text.Old)
+		if at < 0 {
+			return count
+		}
+		copy(data[at:], text.New)
+		data, count = data[at+len(text.Old):], count+1
+	}
+}
+
+// overwriteKeys finds pieces at every offset. OpenSSL's numbers lie in memory in reverse.
+func overwriteKeys(data []byte, keys [][]byte) {
+	pieces := map[uint64]bool{}
+	var maybe [1 << 16]bool
+	for _, key := range keys {
+		for at := 0; at+keyPieceBytes <= len(key); at++ {
+			// A run such as zero padding would match bytes that are no secret.
+			if len(slices.Compact(slices.Sorted(slices.Values(key[at:at+keyPieceBytes])))) < 5 {
+				continue
+			}
+			for _, piece := range []uint64{binary.LittleEndian.Uint64(key[at:]), binary.BigEndian.Uint64(key[at:])} {
+				pieces[piece], maybe[fold(piece)] = true, true
+			}
+		}
+	}
+	isPiece := func(at int) bool {
+		if at+keyPieceBytes > len(data) {
+			return false
+		}
+		word := binary.LittleEndian.Uint64(data[at:])
+		return word != 0 && maybe[fold(word)] && pieces[word]
+	}
+	for at := 0; len(pieces) > 0 && at < len(data); at++ {
+		if start := at; isPiece(at) {
+			for isPiece(at + 1) {
+				at++
+			}
+			_, _ = rand.Read(data[start : at+keyPieceBytes])
+		}
+	}
+}
+
+func fold(word uint64) uint16 { return uint16(word * 0x9e3779b97f4a7c15 >> 48) }

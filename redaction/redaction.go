@@ -1,0 +1,122 @@
+// Package redaction builds the images that a decoy is restored from. It copies nothing from the
+// dump unless a rule here names it: memory is the baseline plus the keep-list, and credentials,
+// limits and paths come from the policy. It knows nothing of allocators or web servers.
+package redaction
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/pstree"
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/seccomp"
+	"google.golang.org/protobuf/proto"
+
+	"kipper/redaction/image"
+)
+
+// DecoyWord tells libhp that it has been restored. See hp-lib/src/park.c.
+const DecoyWord = 0x796f6365642d7068
+
+// MaxKeptBytes bounds a connection's own memory.
+const MaxKeptBytes = 128 << 20
+
+// Job is all that decides one decoy's images.
+type Job struct {
+	// Baseline and Keep are starts and ends of ranges, as the worker gave them.
+	Baseline, Keep []uint64
+	WordAddress    uint64
+	// Canary, unless it is zero, is production's stack canary and the value that replaces it.
+	Canary Replacement
+	Policy Policy
+	// Unredacted takes every page from the dump, to measure what redaction costs.
+	Unredacted bool
+}
+
+// Replacement swaps one machine word for another.
+type Replacement struct{ Old, New uint64 }
+
+// Policy is what the restored process may be.
+type Policy struct {
+	UID, GID uint32
+	// Files maps each file that may be mapped, under the name that the dump gives it, to its path.
+	Files map[string]string
+	// Limits are soft and hard resource limits, by resource number.
+	Limits [][2]uint64
+	// Seccomp is a classic BPF program.
+	Seccomp []byte
+}
+
+// Output creates one file of the new images.
+type Output func(name string) (io.WriteCloser, error)
+
+// Result tells the restorer what it needs to know.
+type Result struct {
+	// ChannelInode names the socket to replace with the controller's.
+	ChannelInode uint32
+	KeptBytes    uint64
+}
+
+// Rebuild writes new images. raw holds every file of the dump, and baseline the baseline's pages.
+func Rebuild(job Job, raw map[string][]byte, baseline []byte, output Output) (Result, error) {
+	dump, err := readDump(raw)
+	if err != nil {
+		return Result{}, err
+	}
+	files, channelInode, err := rebuildFiles(dump, job.Policy)
+	if err != nil {
+		return Result{}, err
+	}
+	core, err := rebuildCore(dump.core, job.Policy)
+	if err != nil {
+		return Result{}, err
+	}
+	plan, err := planPages(job, dump, baseline)
+	if err != nil {
+		return Result{}, err
+	}
+
+	pages, err := output("pages-1.img")
+	if err != nil {
+		return Result{}, err
+	}
+	pagemap, err := plan.write(pages)
+	if err = errors.Join(err, pages.Close()); err != nil {
+		return Result{}, err
+	}
+
+	pid := dump.pid
+	tree := &pstree.PstreeEntry{Pid: &pid, Ppid: new(uint32), Pgid: &pid, Sid: &pid, Threads: []uint32{pid}}
+	filter := &seccomp.SeccompEntry{SeccompFilters: []*seccomp.SeccompFilter{{Filter: job.Policy.Seccomp}}}
+	names := dump.names()
+	for kind, messages := range map[string][]proto.Message{
+		"INVENTORY": {rebuildInventory(dump.inventory)},
+		"PSTREE":    {tree},
+		"CORE":      {core},
+		"IDS":       {dump.ids},
+		"MM":        {dump.mm},
+		"PAGEMAP":   pagemap,
+		"FILES":     files,
+		"FDINFO":    {dump.descriptor},
+		"FS":        {dump.fs},
+		"SECCOMP":   {filter},
+	} {
+		if err := writeImage(output, names[kind], kind, messages); err != nil {
+			return Result{}, fmt.Errorf("writing %s: %w", names[kind], err)
+		}
+	}
+	return Result{ChannelInode: channelInode, KeptBytes: plan.keptBytes()}, nil
+}
+
+func writeImage(output Output, name, kind string, messages []proto.Message) error {
+	data, err := image.Encode(kind, messages...)
+	if err != nil {
+		return err
+	}
+	file, err := output(name)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}

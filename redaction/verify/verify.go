@@ -1,0 +1,88 @@
+// Package verify searches finished images for key material. It is the check on the redactor, so
+// it shares no code with it and parses nothing: to it an image is only bytes.
+//
+// Images hold the attacker's own bytes too. To be of no use for testing guesses, it matches only
+// pieces of at least PieceBytes that look random.
+package verify
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+)
+
+// PieceBytes is the shortest match.
+const PieceBytes = 16
+
+const (
+	wordBytes        = 8
+	minDistinctBytes = 10
+	filterBits       = 18
+)
+
+// Scanner finds pieces of a set of secrets, in either byte order.
+type Scanner struct {
+	// Any PieceBytes of data include an aligned word, so only those are looked up.
+	filter [1 << filterBits / 64]uint64
+	places map[uint64][]place
+}
+
+type place struct {
+	secret int
+	bytes  []byte
+	offset int
+}
+
+func slot(word uint64) uint64 { return word * 0xd6e8feb86659fd93 >> (64 - filterBits) }
+
+// NewScanner indexes the secrets.
+func NewScanner(secrets [][]byte) *Scanner {
+	scanner := &Scanner{places: map[uint64][]place{}}
+	for index, secret := range secrets {
+		reversed := slices.Clone(secret)
+		slices.Reverse(reversed)
+		for _, form := range [][]byte{secret, reversed} {
+			for offset := 0; offset+wordBytes <= len(form); offset++ {
+				word := binary.LittleEndian.Uint64(form[offset:])
+				scanner.filter[slot(word)/64] |= 1 << (slot(word) % 64)
+				scanner.places[word] = append(scanner.places[word], place{index, form, offset})
+			}
+		}
+	}
+	return scanner
+}
+
+// Hit says where a secret was found, and which. It never holds the secret's content.
+type Hit struct{ Secret, Offset int }
+
+// Scan returns the first hit in data.
+func (s *Scanner) Scan(data []byte) (Hit, bool) {
+	for rest := data; len(rest) >= wordBytes; rest = rest[wordBytes:] {
+		word := binary.LittleEndian.Uint64(rest)
+		if bit := slot(word); word == 0 || s.filter[bit/64]&(1<<(bit%64)) == 0 {
+			continue
+		}
+		at := len(data) - len(rest)
+		for _, candidate := range s.places[word] {
+			if candidate.matchesAround(data, at) {
+				return Hit{candidate.secret, at}, true
+			}
+		}
+	}
+	return Hit{}, false
+}
+
+// matchesAround tries each piece that includes the word at data[at:].
+func (p place) matchesAround(data []byte, at int) bool {
+	for before := range min(PieceBytes-wordBytes, p.offset, at) + 1 {
+		piece, found := p.bytes[p.offset-before:], data[at-before:]
+		if len(piece) >= PieceBytes && bytes.HasPrefix(found, piece[:PieceBytes]) && looksRandom(piece[:PieceBytes]) {
+			return true
+		}
+	}
+	return false
+}
+
+func looksRandom(piece []byte) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(piece)))) >= minDistinctBytes
+}

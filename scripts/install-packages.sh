@@ -10,7 +10,7 @@ build=(
     libprotobuf-c-dev protobuf-c-compiler libssl-dev
     protobuf-compiler libprotobuf-dev libnl-3-dev libnet1-dev libcap-dev uuid-dev # CRIU
     libpcre2-dev zlib1g-dev libcrypt-dev libnghttp2-dev
-    libapr1-dev libaprutil1-dev meson ninja-build
+    libapr1-dev libaprutil1-dev autoconf automake libtool libxxhash-dev
 )
 test=(
     apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev openssl procps

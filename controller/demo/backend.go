@@ -29,6 +29,7 @@ func (b backend) ServeHTTP(response http.ResponseWriter, request *http.Request) 
 	if request.URL.Path == "/cached/page" {
 		// nginx stores this header in its cache file, and hides it from clients.
 		response.Header().Set("X-Pad", b.site.Secret)
+		response.Header().Set("Accept-Ranges", "bytes")
 		page, _ := os.ReadFile(b.site.Path("www/index.html"))
 		_, _ = response.Write(page)
 		return

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"kipper/controller/confine"
+	"kipper/controller/fault"
 	"kipper/controller/linux"
 	"kipper/controller/wire"
 )
@@ -117,6 +118,7 @@ func (h *handoff) confine(ctx context.Context) error {
 	if err := errors.Join(confine.Check(h.restored, h.decoy.Container, h.caller.target.Server), ctx.Err()); err != nil {
 		return err
 	}
+	fault.Reached("go")
 	message := &wire.Go{DisabledPatches: h.Config.Patches.Disabled, Confined: true}
 	return wire.Send(h.decoy.Restorer.Channel, message, h.forDecoy...)
 }

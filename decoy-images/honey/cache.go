@@ -17,7 +17,7 @@ type nginxCacheHeader struct {
 	Version, ValidUntil, UpdatingSeconds, ErrorSeconds, LastModified, Date int64
 	KeyCRC                                                                 uint32
 	ValidMilliseconds, HeaderStart, BodyStart                              uint16
-	_                                                                      [286]byte // ETag and Vary
+	_                                                                      [278]byte // ETag and Vary
 }
 
 // Scanners read 600 to 623 bytes back from the body and expect the KEY line among them. This much
@@ -30,7 +30,7 @@ func (h Host) NginxCacheEntry(directory, levels, key string, body []byte) File {
 	date := h.Now.Add(-time.Duration(60+random.IntN(1800)) * time.Second)
 	keyLine := "\nKEY: " + key + "\n"
 	headers := fmt.Sprintf("HTTP/1.1 200 OK\r\nDate: %s\r\nContent-Type: text/html\r\nContent-Length: %d\r\n"+
-		"Connection: close\r\nServer: gunicorn\r\nX-Accel-Charset: utf-8\r\nX-Pad: ", date.UTC().Format(http.TimeFormat), len(body))
+		"Connection: close\r\nServer: gunicorn\r\nAccept-Ranges: bytes\r\nX-Pad: ", date.UTC().Format(http.TimeFormat), len(body))
 	// nginx hides this header and Server from clients, as it would a real back end's.
 	headers += random.text(lower+digits, max(8, cacheHeadersBytes-len(keyLine)-len(headers)-4)) + "\r\n\r\n"
 

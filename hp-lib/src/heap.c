@@ -121,6 +121,7 @@ void heap_free(void *block)
 
 void heap_inherit(void *block, const void *from)
 {
-    if (heap_phase == HEAP_SERVING && block)
+    /* Only a live block that is not part of the baseline can change hands. */
+    if (heap_phase == HEAP_SERVING && owners_get(block) == heir_of(block))
         owners_set(block, heir_of(from));
 }

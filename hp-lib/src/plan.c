@@ -1,5 +1,7 @@
 #include "plan.h"
 
+#include <errno.h>
+#include <linux/tls.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -17,6 +19,14 @@ void hp_plan_refuse(struct hp_plan *plan, const char *reason)
         plan->obstacle = reason;
 }
 
+/* OpenSSL may attach the kernel's TLS layer and never give it keys. It then passes bytes through. */
+static bool lacks_kernel_keys(int socket, int direction)
+{
+    struct tls_crypto_info cipher;
+    socklen_t size = sizeof cipher;
+    return getsockopt(socket, SOL_TLS, direction, &cipher, &size) != 0 && errno == EBUSY;
+}
+
 void hp_plan_client(struct hp_plan *plan, int socket, void *tls, const struct sockaddr *address)
 {
     plan->tls = tls;
@@ -27,7 +37,7 @@ void hp_plan_client(struct hp_plan *plan, int socket, void *tls, const struct so
     if (!descriptor_describe(socket, &plan->descriptors[0]) ||
         getsockopt(socket, IPPROTO_TCP, TCP_ULP, upper_layer, &size) != 0)
         hp_plan_refuse(plan, "the connection is not TCP");
-    else if (size > 0)
+    else if (size > 0 && !(lacks_kernel_keys(socket, TLS_TX) && lacks_kernel_keys(socket, TLS_RX)))
         hp_plan_refuse(plan, "kernel TLS holds the connection's state");
 }
 

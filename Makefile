@@ -39,7 +39,7 @@ kipper: build-packages
 	$(GO) build -o build/bin/kipper ./controller/cmd/kipper
 
 libhp: build-packages
-	$(MAKE) -C hp-lib
+	$(MAKE) -s -C hp-lib
 
 $(SERVERS): libhp
 	scripts/build-server.sh $@
@@ -74,8 +74,14 @@ test-e2e: all test-packages
 	$(GO) build -tags faults -o build/bin/kipper-faults ./controller/cmd/kipper
 	$(VENV)/pytest $(PYTEST)
 
+# The README's two commands in a newly made Debian root, with that release's servers and libraries.
+test-debian12: SUITE = bookworm
+test-debian13: SUITE = trixie
+test-debian12 test-debian13: build-packages
+	scripts/in-fresh-debian.sh $(SUITE) sh -c 'sudo make demo && sudo make test'
+
 clean:
 	rm -rf build
 
 .PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire test-packages lint \
-	test-units test-e2e clean
+	test-units test-e2e test-debian12 test-debian13 clean

@@ -18,7 +18,9 @@ const (
 type Secrets struct {
 	// Keys are random bytes. Any piece of one, in either byte order, is overwritten.
 	Keys [][]byte
-	// Texts are replaced whole, in order.
+	// Erased are zeroed wherever they stand whole.
+	Erased [][]byte
+	// Texts are then replaced whole, in order.
 	Texts []Substitution
 }
 
@@ -54,10 +56,10 @@ func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets 
 	}
 
 	overwriteKeys(pages, secrets.Keys)
+	for _, text := range secrets.Erased {
+		replaceAll(pages, Substitution{text, make([]byte, len(text))})
+	}
 	for _, text := range secrets.Texts {
-		if len(text.Old) == 0 || len(text.Old) != len(text.New) {
-			return Cleaned{}, errors.New("a substitution is empty or changes the length")
-		}
 		cleaned.Replaced = append(cleaned.Replaced, replaceAll(pages, text))
 	}
 	return cleaned, nil
@@ -70,14 +72,17 @@ func randomWord() uint64 {
 }
 
 func replaceAll(data []byte, text Substitution) (count int) {
-	for {
+	for len(text.Old) > 0 {
 		at := bytes.Index(data, text.Old)
 		if at < 0 {
-			return count
+			break
 		}
-		copy(data[at:], text.New)
-		data, count = data[at+len(text.Old):], count+1
+		found := data[at : at+len(text.Old)]
+		clear(found)
+		copy(found, text.New)
+		data, count = data[at+len(found):], count+1
 	}
+	return count
 }
 
 // overwriteKeys finds pieces at every offset. OpenSSL's numbers lie in memory in reverse.

@@ -34,6 +34,7 @@ type pagePlan struct {
 	baseline *memory
 	dumped   *memory
 	keep     Ranges
+	kept     [][]byte // the content of each range
 }
 
 func planPages(job Job, d *dump, baseline []byte) (*pagePlan, error) {
@@ -69,11 +70,26 @@ func planPages(job Job, d *dump, baseline []byte) (*pagePlan, error) {
 	return plan, nil
 }
 
-func (p *pagePlan) keptBytes() (total uint64) {
+// collect copies the kept ranges out of the dump. A page that it lacks was never written.
+func (p *pagePlan) collect() {
 	for _, kept := range p.keep {
-		total += kept.Size()
+		content := make([]byte, kept.Size())
+		for at := kept.Start; at < kept.End; at = at&^(PageSize-1) + PageSize {
+			page := p.dumped.from(at)
+			copy(content[at-kept.Start:], page[:min(uint64(len(page)), PageSize-at%PageSize)])
+		}
+		for _, text := range p.job.Texts {
+			replaceAll(content, text)
+		}
+		p.kept = append(p.kept, content)
 	}
-	return total
+}
+
+// wipe leaves no piece of the dump in this process.
+func (p *pagePlan) wipe() {
+	for _, content := range p.kept {
+		clear(content)
+	}
 }
 
 // next returns the first page at or after address that one of the ranges touches.
@@ -88,16 +104,9 @@ func (ranges Ranges) next(address uint64) uint64 {
 func (p *pagePlan) compose(page []byte, address uint64, base *memory) {
 	clear(page)
 	copy(page, base.from(address))
-	dumped := p.dumped.from(address)
-	for _, kept := range p.keep[p.keep.firstEndingAfter(address):] {
-		if kept.Start >= address+PageSize {
-			break
-		}
-		from, to := max(kept.Start, address)-address, min(kept.End-address, PageSize)
-		// A page that the dump lacks was never written.
-		if clear(page[from:to]); dumped != nil {
-			copy(page[from:to], dumped[from:to])
-		}
+	for i := p.keep.firstEndingAfter(address); i < len(p.keep) && p.keep[i].Start < address+PageSize; i++ {
+		from := max(p.keep[i].Start, address)
+		copy(page[from-address:], p.kept[i][from-p.keep[i].Start:])
 	}
 	p.job.Canary.apply(page)
 	if offset := p.job.WordAddress - address; offset < PageSize {
@@ -118,6 +127,8 @@ func (r Replacement) apply(data []byte) {
 func (p *pagePlan) write(pages io.Writer) ([]proto.Message, error) {
 	entries := []proto.Message{&pagemap.PagemapHead{PagesId: new(uint32(1))}}
 	page := make([]byte, PageSize)
+	p.collect()
+	defer p.wipe()
 	for _, mapping := range p.mappings {
 		base := p.baseline
 		// The vDSO is the kernel's code, which CRIU reads to find its symbols.

@@ -28,6 +28,8 @@ type Job struct {
 	WordAddress    uint64
 	// Canary, unless it is zero, is production's stack canary and the value that replaces it.
 	Canary Replacement
+	// Texts are replaced in the kept ranges, into which a server may have copied a credential.
+	Texts  []Substitution
 	Policy Policy
 	// Unredacted takes every page from the dump, to measure what redaction costs.
 	Unredacted bool
@@ -54,7 +56,6 @@ type Output func(name string) (io.WriteCloser, error)
 type Result struct {
 	// ChannelInode names the socket to replace with the controller's.
 	ChannelInode uint32
-	KeptBytes    uint64
 }
 
 // Rebuild writes new images. raw holds every file of the dump, and baseline the baseline's pages.
@@ -105,7 +106,7 @@ func Rebuild(job Job, raw map[string][]byte, baseline []byte, output Output) (Re
 			return Result{}, fmt.Errorf("writing %s: %w", names[kind], err)
 		}
 	}
-	return Result{ChannelInode: channelInode, KeptBytes: plan.keptBytes()}, nil
+	return Result{ChannelInode: channelInode}, nil
 }
 
 func writeImage(output Output, name, kind string, messages []proto.Message) error {

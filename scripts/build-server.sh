@@ -28,13 +28,13 @@ apply_honey_patches() {
 
 build_stock() {
     cp -a "$debian/source/." .
-    compile "$1" stock
+    CCACHE_BASEDIR=$PWD compile "$1" stock
 }
 
 build_honey() {
     cp -a "$debian/source/." .
     apply_honey_patches
-    compile "$1" honey
+    CCACHE_BASEDIR=$PWD compile "$1" honey
 }
 
 mapfile -t inputs < <(find "$folder" -mindepth 2 -type f ! -name '*.toml' | LC_ALL=C sort)

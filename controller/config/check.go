@@ -72,6 +72,10 @@ func (c *Config) check() error {
 		within("deadlines.stage", c.Deadlines.Stage.Duration, 10*time.Millisecond, 2*time.Minute),
 		within("deadlines.container_start", c.Deadlines.ContainerStart.Duration, time.Second, 10*time.Minute),
 	}
+	problems = append(problems, absolute("secrets.files", c.Secrets.Files...))
+	for _, value := range c.Secrets.Values {
+		problems = append(problems, within("the length of a value in secrets.values", len(value), 4, 4096))
+	}
 	for _, id := range c.Patches.Disabled {
 		if _, known := patches.Find(id); !known {
 			problems = append(problems, fmt.Errorf("patches.disabled names %q, which `kipper patches list` does not", id))
@@ -97,6 +101,8 @@ func (s Server) check() error {
 		oneOf("name", s.Name, patches.Servers...),
 		absolute("executable", s.Executable),
 		absolute("pid_file", s.PIDFile),
+		absolute("config_file", s.ConfigFile),
+		within("reexec_interval", s.ReexecInterval.Duration, time.Second, 30*24*time.Hour),
 		absolute("public", s.Public...),
 		absolute("writable", s.Writable...),
 		absoluteIfSet("overlay", s.Overlay),

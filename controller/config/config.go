@@ -4,6 +4,7 @@ package config
 import (
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"kipper/controller/paths"
@@ -24,6 +25,7 @@ type Config struct {
 	Admission Admission `toml:"admission"`
 	Decoys    Decoys    `toml:"decoys"`
 	Deadlines Deadlines `toml:"deadlines"`
+	Secrets   Secrets   `toml:"secrets"`
 	Servers   []Server  `toml:"server"`
 }
 
@@ -68,17 +70,31 @@ type Deadlines struct {
 	ContainerStart Duration `toml:"container_start"`
 }
 
+// Secrets are credentials to replace beyond those that Kipper finds by itself.
+type Secrets struct {
+	Values   []string  `toml:"values"`
+	Files    []string  `toml:"files"`
+	Patterns []Pattern `toml:"patterns"`
+}
+
+// Pattern is a regular expression. Its first group, if it has one, is the credential.
+type Pattern struct{ *regexp.Regexp }
+
 // Server is one honey-patched web server, and what its decoys hold.
 type Server struct {
-	Name        string       `toml:"name"`
-	Executable  string       `toml:"executable"`
-	PIDFile     string       `toml:"pid_file"`
-	User        string       `toml:"user"`
-	Public      []string     `toml:"public"`
-	Writable    []string     `toml:"writable"`
-	Overlay     string       `toml:"overlay"`
-	Backends    []Backend    `toml:"backend"`
-	CachedPages []CachedPage `toml:"cached_page"`
+	Name           string       `toml:"name"`
+	Executable     string       `toml:"executable"`
+	PIDFile        string       `toml:"pid_file"`
+	User           string       `toml:"user"`
+	ConfigFile     string       `toml:"config_file"`
+	AcceptModules  []string     `toml:"accept_modules"`
+	ReexecCommand  string       `toml:"reexec_command"`
+	ReexecInterval Duration     `toml:"reexec_interval"`
+	Public         []string     `toml:"public"`
+	Writable       []string     `toml:"writable"`
+	Overlay        string       `toml:"overlay"`
+	Backends       []Backend    `toml:"backend"`
+	CachedPages    []CachedPage `toml:"cached_page"`
 }
 
 // Backend is what answers in a decoy where the server expects one of its back ends.

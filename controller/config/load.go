@@ -2,17 +2,21 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/netip"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"kipper/controller/serverconf"
 )
 
 const maxFileBytes = 1 << 20
@@ -55,9 +59,10 @@ func (c *Config) Override(text []byte) error {
 		return explain(err)
 	}
 	for i := range c.Servers {
-		if c.Servers[i].User == "" {
-			c.Servers[i].User = "www-data"
-		}
+		server := &c.Servers[i]
+		server.User = cmp.Or(server.User, "www-data")
+		server.ConfigFile = cmp.Or(server.ConfigFile, serverconf.DefaultFile[server.Name])
+		server.ReexecInterval = cmp.Or(server.ReexecInterval, Duration{time.Hour})
 	}
 	return c.check()
 }
@@ -88,6 +93,14 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 
 // MarshalText writes a duration.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText reads a pattern.
+func (p *Pattern) UnmarshalText(text []byte) (err error) {
+	if p.Regexp, err = regexp.Compile(string(text)); err != nil {
+		return errors.New("a pattern is not a regular expression in Go's syntax")
+	}
+	return nil
+}
 
 // UnmarshalText reads an address or a prefix.
 func (n *Network) UnmarshalText(text []byte) error {

@@ -22,9 +22,11 @@ import (
 	"kipper/controller/incident"
 	"kipper/controller/paths"
 	"kipper/controller/privsep"
+	"kipper/controller/reexec"
 	"kipper/controller/screen"
 	"kipper/controller/secrets"
 	"kipper/controller/worker"
+	"kipper/decoy-images/honey"
 )
 
 // Enough for every decoy, and for a burst of questions beside them.
@@ -53,27 +55,29 @@ func Run(ctx context.Context, settings *config.Config, options handoff.Options) 
 	}
 	service.Recorder = incident.NewRecorder(store)
 	defer service.Recorder.Close()
+	seed, err := Seed(settings.StateDir)
+	if err != nil {
+		return err
+	}
 	for _, configured := range settings.Servers {
 		server, err := worker.Resolve(configured)
 		if err != nil {
 			return err
 		}
-		service.Targets = append(service.Targets, &handoff.Target{Server: server, Secrets: &secrets.Finder{}})
+		service.Targets = append(service.Targets, &handoff.Target{
+			Server: server, Secrets: secrets.NewFinder(configured, settings.Secrets, seed), Reexec: reexec.New(configured),
+		})
 	}
 
 	if settings.Mode == config.Observe {
 		return serve(ctx, service)
 	}
-	return serveWithDecoys(ctx, service)
+	return serveWithDecoys(ctx, service, seed)
 }
 
-func serveWithDecoys(ctx context.Context, service *handoff.Service) (err error) {
+func serveWithDecoys(ctx context.Context, service *handoff.Service, seed honey.Seed) (err error) {
 	settings := service.Config
 	shared := decoy.Shared{Config: settings}
-	seed, err := Seed(settings.StateDir)
-	if err != nil {
-		return err
-	}
 	if shared.Slots, err = container.ClaimBlock(settings.Decoys.Max); err != nil {
 		return err
 	}
@@ -94,7 +98,11 @@ func serveWithDecoys(ctx context.Context, service *handoff.Service) (err error) 
 	defer service.Screen.Close()
 
 	for _, target := range service.Targets {
-		if target.Pool, err = decoy.NewPool(shared, decoy.Site{Server: target.Server, Seed: seed}); err != nil {
+		site := decoy.Site{Server: target.Server, Seed: seed}
+		if site.Credentials, err = target.Secrets.Scan(nil); err != nil {
+			return err
+		}
+		if target.Pool, err = decoy.NewPool(shared, site); err != nil {
 			return err
 		}
 		defer target.Pool.Close()
@@ -127,6 +135,7 @@ func serve(parent context.Context, service *handoff.Service) error {
 	for _, target := range service.Targets {
 		if target.Pool != nil {
 			running.Go(func() { target.Pool.Run(ctx) })
+			running.Go(func() { target.Reexec.Run(ctx) })
 		}
 	}
 	go admin.Serve(commands, service)

@@ -14,6 +14,7 @@ import (
 
 	"kipper/controller/paths"
 	"kipper/controller/rootfs"
+	"kipper/controller/secrets"
 	"kipper/controller/worker"
 	"kipper/decoy-images/honey"
 )
@@ -32,8 +33,8 @@ var privateKey = regexp.MustCompile(`^PRIVATE KEY-----\s+(Proc-Type:|[A-Za-z0-9+
 type Site struct {
 	Server *worker.Server
 	Seed   honey.Seed
-	// Secrets are real values. Content that holds one is refused.
-	Secrets [][]byte
+	// Content that holds one of the Credentials is refused.
+	Credentials []secrets.Credential
 }
 
 // tree is a folder of the host's, opened before the builder loses sight of it.
@@ -189,9 +190,9 @@ func (b *siteBuilder) copyEntry(tree tree, name string, kind fs.FileMode) error 
 	if b.bytes += int64(len(content)); len(content) > maxFileBytes || b.bytes > maxContentBytes {
 		return errors.New("the file is over 256 MiB, or the content over 4 GiB")
 	}
-	if (tree.public && holdsPrivateKey(content)) || b.holdsSecret(content) {
-		return errors.New("this file holds a secret, and every byte of a decoy can be read\n" +
-			"hint: name a folder that has only public content")
+	if secret := b.secretIn(content, tree.public); secret != "" {
+		return fmt.Errorf("this file holds %s, and every byte of a decoy can be read\n"+
+			"hint: name a folder that has only public content", secret)
 	}
 	// Root owns the copy, so the server's user needs to be able to read it.
 	mode := info.Mode() | 0o044
@@ -208,13 +209,18 @@ func holdsPrivateKey(content []byte) bool {
 	}
 }
 
-func (s Site) holdsSecret(content []byte) bool {
-	for _, secret := range s.Secrets {
-		if bytes.Contains(content, secret) {
-			return true
+// secretIn says which secret the content holds, if any.
+func (s Site) secretIn(content []byte, public bool) string {
+	if public && holdsPrivateKey(content) {
+		return "a private key"
+	}
+	for _, credential := range s.Credentials {
+		// A shorter one is likely to be an ordinary word too.
+		if len(credential.Real) >= 8 && bytes.Contains(content, []byte(credential.Real)) {
+			return "the credential of " + credential.Place
 		}
 	}
-	return false
+	return ""
 }
 
 // makeWritable gives the server's user the folders that it writes in, with all that is in them.

@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 )
 
@@ -47,6 +48,7 @@ func (s *Site) writeKey() error {
 	private, err := x509.MarshalPKCS8PrivateKey(key)
 	labelled := append([]byte("REAL-SECRET\n"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
 	return errors.Join(certificateErr, err,
-		s.writeFile("conf/key.pem", labelled, 0o600),
+		// lighttpd reads it again as its own user, when it restarts.
+		s.writeFile("conf/key.pem", labelled, 0o640), os.Chown(s.KeyPath(), 0, s.server.GID),
 		s.writeFile("conf/cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o644))
 }

@@ -56,6 +56,9 @@ type Site struct {
 // Has reports whether a variant is wanted.
 func (s *Site) Has(variant string) bool { return slices.Contains(s.Variants, variant) }
 
+// CoveredModules are loaded in every mode, so that the tests do cover them.
+func (s *Site) CoveredModules() []string { return worker.CoveredModules[s.Server] }
+
 // Listen returns each address with the port.
 func (s *Site) Listen(port uint16) (endpoints []netip.AddrPort) {
 	for _, address := range s.Addresses {

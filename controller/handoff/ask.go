@@ -3,6 +3,7 @@ package handoff
 import (
 	"context"
 	"net/netip"
+	"strings"
 	"time"
 
 	"kipper/controller/admit"
@@ -66,6 +67,10 @@ func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 		decline(incident.Refused, "hand-offs are disarmed")
 		return
 	}
+	if modules := s.unacceptedModules(caller, ask.Worker); len(modules) > 0 {
+		decline(incident.Refused, "accept_modules does not list "+strings.Join(modules, ", "))
+		return
+	}
 	pool := caller.target.Pool
 	taken := pool.Take()
 	if taken == nil {
@@ -80,7 +85,8 @@ func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 	defer s.Gate.Leave(attempt.Source)
 
 	park := stagesWhileParked * s.Config.Deadlines.Stage.Duration
-	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: s.Options.Unredacted}
+	wholeDump := s.Options.Unredacted || s.Options.Inspect != nil
+	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: wholeDump}
 	if linux.PassCredentials(caller.conn) != nil || wire.Send(caller.conn, verdict) != nil {
 		pool.PutBack(taken)
 		decline(incident.Refused, errNotReleased.Error())

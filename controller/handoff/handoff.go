@@ -76,7 +76,9 @@ func (h *handoff) run(ctx context.Context) {
 	}
 
 	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
+	h.record.Honeytokens = h.worker.baseline.Honeytokens
 	h.conclude(&h.record, incident.Decoy, "")
+	h.caller.target.Reexec.Request()
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
 	tidying.Go(h.tidy)

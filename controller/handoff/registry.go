@@ -22,6 +22,8 @@ type registration struct {
 	process  *linux.Process
 	users    atomic.Int32
 	prepared atomic.Bool
+	// unaccepted is valid once prepared is set.
+	unaccepted []string
 
 	once     sync.Once
 	files    worker.Files
@@ -115,6 +117,18 @@ func (s *Service) Workers() (count int) {
 	return count
 }
 
+// unacceptedModules spares the worker a look at its mappings, if it has been registered.
+func (s *Service) unacceptedModules(caller Caller, hello *wire.Hello) []string {
+	s.registry.mutex.Lock()
+	entry := s.registry.byPID[caller.worker.PID]
+	known := entry != nil && entry.address == hello.GetAddress() && entry.prepared.Load()
+	s.registry.mutex.Unlock()
+	if known {
+		return entry.unaccepted
+	}
+	return caller.worker.UnacceptedModules()
+}
+
 // register returns the worker's files and cleaned baseline. Release the result.
 func (s *Service) register(ctx context.Context, caller Caller, hello *wire.Hello) (*registration, error) {
 	if hello == nil {
@@ -134,6 +148,7 @@ func (s *Service) load(ctx context.Context, caller Caller, hello *wire.Hello, en
 	if entry.files, err = caller.worker.MappedFiles(); err != nil {
 		return err
 	}
+	entry.unaccepted = caller.worker.UnacceptedModules()
 	raw, err := caller.worker.ReadBaseline(hello)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -15,10 +16,12 @@ import (
 	"kipper/controller/dump"
 	"kipper/controller/incident"
 	"kipper/controller/linux"
+	"kipper/controller/reexec"
 	"kipper/controller/screen"
 	"kipper/controller/secrets"
 	"kipper/controller/wire"
 	"kipper/controller/worker"
+	"kipper/redaction"
 )
 
 // Target is one server and what serves it.
@@ -27,14 +30,24 @@ type Target struct {
 	Pool    *decoy.Pool
 	Dumper  *dump.Dumper
 	Secrets *secrets.Finder
+	Reexec  *reexec.Scheduler
 }
 
-// Options are for the demo, and are not in the configuration file.
+// Options are for the demo and the audit, and are not in the configuration file.
 type Options struct {
 	// KeepImages, if set, is a folder that gets a copy of each incident's verified images.
 	KeepImages string
 	// Unredacted restores whole dumps.
 	Unredacted bool
+	// Inspect, if set, is shown each hand-off just before its restore.
+	Inspect func(Inspection)
+}
+
+// Inspection is all that an audit looks at. It is valid until Inspect returns.
+type Inspection struct {
+	// Raw is the whole dump, Images what will be restored, and Root the decoy's file system.
+	Raw, Images, Root *os.File
+	Secrets           redaction.Secrets
 }
 
 // Service answers workers.

@@ -101,6 +101,9 @@ func (h *handoff) redact(ctx context.Context) (err error) {
 }
 
 func (h *handoff) verify(ctx context.Context) (err error) {
+	if h.Options.Inspect != nil {
+		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.worker.baseline.Secrets()})
+	}
 	if h.verified, err = h.Screen.Verify(ctx, h.redacted); err != nil || h.Options.KeepImages == "" {
 		return err
 	}

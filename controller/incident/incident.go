@@ -46,6 +46,9 @@ type Incident struct {
 	Stages    []Stage `json:"stages,omitempty"`
 	HandoffMS float64 `json:"handoff_ms,omitempty"`
 
+	// Honeytokens are the false credentials that the decoy's memory held.
+	Honeytokens []string `json:"honeytokens,omitempty"`
+
 	Ended           time.Time `json:"ended,omitzero"`
 	End             string    `json:"end,omitempty"`
 	BytesFromClient int64     `json:"bytes_from_client,omitempty"`

@@ -52,11 +52,16 @@ func (s *Screen) Close() {
 
 // Baseline is a worker's baseline, cleaned and then made read-only.
 type Baseline struct {
-	pages  *os.File
-	ranges []uint64
-	keys   [][]byte
-	canary redaction.Replacement
+	pages   *os.File
+	ranges  []uint64
+	secrets redaction.Secrets
+	canary  redaction.Replacement
+	// Honeytokens are the false credentials that it now holds.
+	Honeytokens []string
 }
+
+// Secrets are what was removed from it.
+func (b *Baseline) Secrets() redaction.Secrets { return b.secrets }
 
 // Close frees it.
 func (b *Baseline) Close() { b.pages.Close() }
@@ -72,7 +77,13 @@ func (s *Screen) Clean(ctx context.Context, raw *worker.Baseline, secrets redact
 		raw.Pages.Close()
 		return nil, fmt.Errorf("cleaning the baseline: %w", err)
 	}
-	return &Baseline{raw.Pages, manifest.Ranges, secrets.Keys, cleaned.Canary}, nil
+	baseline := &Baseline{pages: raw.Pages, ranges: manifest.Ranges, secrets: secrets, canary: cleaned.Canary}
+	for i, text := range secrets.Texts {
+		if i < len(cleaned.Replaced) && cleaned.Replaced[i] > 0 {
+			baseline.Honeytokens = append(baseline.Honeytokens, string(text.New))
+		}
+	}
+	return baseline, nil
 }
 
 // Redacted is images that the redactor can no longer change.
@@ -87,6 +98,9 @@ type Redacted struct {
 func (s *Screen) Redact(
 	ctx context.Context, raw dump.Raw, baseline *Baseline, parked *wire.Parked, policy redaction.Policy, dir *os.File,
 ) (Redacted, error) {
+	if fault.Wanted("unknown-image") {
+		_ = os.WriteFile(filepath.Join(linux.PathOf(raw.Dir()), "pipes-data.img"), nil, 0o600)
+	}
 	if _, err := giveTo(s.redactor.UID, raw.Dir()); err != nil {
 		return Redacted{}, err
 	}
@@ -95,20 +109,20 @@ func (s *Screen) Redact(
 	}
 	job := redaction.Job{
 		Baseline: baseline.ranges, Keep: parked.Keep, WordAddress: parked.WordAddress,
-		Canary: baseline.canary, Policy: policy, Unredacted: s.unredacted,
+		Canary: baseline.canary, Texts: baseline.secrets.Texts, Policy: policy, Unredacted: s.unredacted,
 	}
 	if s.unredacted {
-		job.Canary = redaction.Replacement{}
+		job.Canary, job.Texts = redaction.Replacement{}, nil
 	}
 	result, err := redactMethod.Call(ctx, s.redactor, job, raw.Dir(), baseline.pages, dir)
 	if err != nil {
 		return Redacted{}, err
 	}
 	if fault.Wanted("leak-key") {
-		leakKey(dir, baseline.keys[0])
+		leakKey(dir, baseline.secrets.Keys[0])
 	}
 	sizes, err := giveTo(0, dir)
-	return Redacted{dir, sizes, baseline.keys, result}, err
+	return Redacted{dir, sizes, baseline.secrets.Keys, result}, err
 }
 
 // leakKey does what a broken redactor might.

@@ -1,32 +1,138 @@
-// Package secrets works out what must be removed from a worker's baseline.
+// Package secrets finds a server's credentials without their being listed, and picks the honey
+// credential that stands in for each. Keys are found by libhp, in the worker.
 package secrets
 
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"regexp"
 	"slices"
+	"strings"
+	"sync"
 
+	"kipper/controller/config"
+	"kipper/controller/serverconf"
 	"kipper/controller/wire"
+	"kipper/decoy-images/honey"
 	"kipper/redaction"
 )
 
-// harmless variables say nothing that a decoy's own files do not.
-var harmless = regexp.MustCompile(`^(PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|APACHE_(RUN|LOCK|LOG|PID)_[A-Z]+)=`)
+const (
+	maxCredentials     = 4096
+	maxCredentialBytes = 4096
+)
 
-// Finder finds one server's secrets.
-type Finder struct{}
+// harmlessVariable says nothing that a decoy's own files do not.
+var harmlessVariable = regexp.MustCompile(`^(PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|APACHE_(RUN|LOCK|LOG|PID)_[A-Z]+)=`)
 
-// For returns the secrets of the worker that has this manifest.
+// Credential is a real value, where it was found, and what a decoy has in its place.
+type Credential struct {
+	Real, Honey, Place string
+}
+
+// Finder finds one server's credentials. It forgets none, because workers that were started from
+// an earlier configuration can still be running.
+type Finder struct {
+	server config.Server
+	listed config.Secrets
+	seed   honey.Seed
+
+	mutex sync.Mutex
+	found []Credential
+	known map[string]bool
+}
+
+// NewFinder makes a Finder.
+func NewFinder(server config.Server, listed config.Secrets, seed honey.Seed) *Finder {
+	return &Finder{server: server, listed: listed, seed: seed, known: map[string]bool{}}
+}
+
+func (f *Finder) add(place string, values ...string) {
+	for _, value := range values {
+		if len(value) >= minBytes && len(value) <= maxCredentialBytes && !f.known[value] {
+			f.known[value] = true
+			f.found = append(f.found, Credential{value, f.seed.Imitate(value), place})
+		}
+	}
+}
+
+func (f *Finder) addMatches(place, text string) {
+	for _, pattern := range f.listed.Patterns {
+		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+			f.add(place, match[min(1, len(match)-1)])
+		}
+	}
+}
+
+func (f *Finder) addAssignment(place, text string) {
+	name, value, _ := strings.Cut(text, "=")
+	f.add(place, named(name, value)...)
+	f.addMatches(place, text)
+}
+
+// addFile takes each line of a file as a credential, or its value if it is like NAME=value.
+func (f *Finder) addFile(path string) error {
+	text, err := serverconf.ReadFile(path)
+	for number, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+		line = strings.TrimSpace(line)
+		if match := assignment.FindStringSubmatch(line); match != nil {
+			line = strings.Trim(match[1], `"'`)
+		}
+		if !strings.HasPrefix(line, "#") {
+			f.add(fmt.Sprintf("%s:%d", path, number+1), line)
+		}
+	}
+	return err
+}
+
+var assignment = regexp.MustCompile(`^(?:export\s+)?[A-Za-z_]\w*\s*=\s*([^=\s].*)$`)
+
+// Scan reads the server's configuration and the admin's list, and returns all that is known,
+// longest first: one credential can be part of another. Environment is NAME=value texts.
+func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	statements, err := serverconf.Read(f.server.Name, f.server.ConfigFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w\nhint: set config_file in [[server]]", err)
+	}
+	for _, statement := range statements {
+		f.add(statement.Place(), inStatement(statement)...)
+		f.addMatches(statement.Place(), strings.Join(statement.Words, " "))
+	}
+	for i, value := range f.listed.Values {
+		f.add(fmt.Sprintf("secrets.values[%d]", i), value)
+	}
+	for _, path := range f.listed.Files {
+		err = errors.Join(err, f.addFile(path))
+	}
+	for _, variable := range environment {
+		name, _, _ := bytes.Cut(variable, []byte("="))
+		f.addAssignment(fmt.Sprintf("the environment variable %s", name), string(variable))
+	}
+	if len(f.found) > maxCredentials {
+		err = errors.Join(err, errors.New("there are over 4,096 credentials"))
+	}
+	return slices.SortedStableFunc(slices.Values(f.found), func(a, b Credential) int {
+		return cmp.Compare(len(b.Real), len(a.Real))
+	}), err
+}
+
+// For returns what to remove from the baseline that has this manifest.
 func (f *Finder) For(manifest *wire.Manifest) (redaction.Secrets, error) {
 	found := redaction.Secrets{Keys: manifest.Keys}
 	for _, variable := range manifest.Environment {
-		if !harmless.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
-			whole := append(slices.Clone(variable), 0)
-			found.Texts = append(found.Texts, redaction.Substitution{Old: whole, New: make([]byte, len(whole))})
+		if !harmlessVariable.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
+			found.Erased = append(found.Erased, append(slices.Clone(variable), 0))
 		}
 	}
-	// One text can be the end of another.
-	slices.SortStableFunc(found.Texts, func(a, b redaction.Substitution) int { return cmp.Compare(len(b.Old), len(a.Old)) })
-	return found, nil
+	slices.SortStableFunc(found.Erased, func(a, b []byte) int { return cmp.Compare(len(b), len(a)) })
+	credentials, err := f.Scan(manifest.Environment)
+	for _, credential := range credentials {
+		found.Texts = append(found.Texts, redaction.Substitution{Old: []byte(credential.Real), New: []byte(credential.Honey)})
+	}
+	return found, err
 }

@@ -1,17 +1,17 @@
 # shellcheck shell=bash disable=SC2034
 PACKAGE=apache2
-ADAPTER_DIR=server/hp
+ADAPTER_DIR=server
 
 # Debian's layout, flags and choice of static modules. Shared modules whose libraries the host
 # lacks are left out; Debian's own builds of those load as they are.
 compile() {
-    export CPATH=$HP_INCLUDE:$PWD/$ADAPTER_DIR LIBRARY_PATH=$HP_LIBRARY
+    export CPATH=$HP_INCLUDE:$PWD/server LIBRARY_PATH=$HP_LIBRARY
     autoconf
     autoheader
     AWK=awk ./configure --enable-layout=Debian --enable-so --with-program-name=apache2 \
         --with-apr=/usr/bin/apr-1-config --with-apr-util=/usr/bin/apu-1-config \
         --with-pcre=/usr/bin/pcre2-config --enable-pie --enable-mpms-shared=all \
-        --enable-suexec=shared --with-suexec-bin=/usr/lib/apache2/suexec --enable-log-config=static \
+        --with-suexec-bin=/usr/lib/apache2/suexec --enable-log-config=static \
         --enable-mods-shared="all cgi ident imagemap bucketeer case_filter case_filter_in" \
         --enable-mods-static="unixd logio watchdog version" \
         --disable-lua --disable-md --disable-brotli --disable-xml2enc --disable-proxy-html \

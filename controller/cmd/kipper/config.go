@@ -21,6 +21,9 @@ func configCommand() *cobra.Command {
 	show := &cobra.Command{
 		Use: "show", Short: "Print the settings in effect, defaults included", Args: cobra.NoArgs,
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
+			for i := range settings.Secrets.Values {
+				settings.Secrets.Values[i] = "(not shown)"
+			}
 			return toml.NewEncoder(os.Stdout).Encode(settings)
 		}),
 	}

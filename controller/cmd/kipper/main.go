@@ -37,7 +37,7 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().String("config", config.DefaultPath, "the configuration `file`")
 	root.AddCommand(
 		runCommand(), statusCommand(), rearmCommand(), decoysCommand(), incidentsCommand(),
-		patchesCommand(), configCommand(), demoCommand(), doctorCommand(),
+		patchesCommand(), configCommand(), demoCommand(), doctorCommand(), auditCommand(), honeytokensCommand(),
 	)
 	return root
 }

@@ -1,0 +1,6 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func auditCommand() *cobra.Command       { return &cobra.Command{Use: "audit"} }
+func honeytokensCommand() *cobra.Command { return &cobra.Command{Use: "honeytokens"} }

@@ -1,0 +1,165 @@
+#include "arena.h"
+#include "heap.h"
+#include "owners.h"
+#include "unit.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { ALICE = OWNER_FIRST_SESSION, BOB };
+
+static int serving(void **unused)
+{
+    heap_phase = HEAP_SERVING;
+    heap_session = 0;
+    return 0;
+}
+
+static bool all_zero(const char *bytes, size_t size)
+{
+    return bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+TEST(a_reused_block_is_zero_to_its_last_byte)
+{
+    for (size_t size = 1; size < 400000; size = size * 3 + 1) {
+        char *first = heap_allocate(0, size);
+        memset(first, 'x', heap_block_size(first));
+        heap_free(first);
+        char *second = heap_allocate(0, size);
+        assert_true(heap_block_size(second) >= size);
+        assert_true(all_zero(second, heap_block_size(second)));
+        heap_free(second);
+    }
+}
+
+TEST(a_block_keeps_its_owner_and_content_when_it_grows)
+{
+    heap_session = ALICE;
+    char *block = memcpy(heap_allocate(0, 6), "alice", 6);
+    heap_session = BOB;
+    char *grown = heap_resize(block, 5000);
+    assert_int_equal(owners_get(grown), ALICE);
+    assert_int_equal(owners_get(block), OWNER_NONE);
+    assert_string_equal(grown, "alice");
+    assert_true(all_zero(grown + 6, 4994));
+    assert_null(heap_resize(grown, SIZE_MAX));
+    assert_int_equal(owners_get(grown), ALICE);
+}
+
+TEST(only_live_blocks_outside_the_baseline_change_hands)
+{
+    heap_phase = HEAP_STARTUP;
+    void *startup = heap_allocate(0, 64);
+    heap_phase = HEAP_SERVING;
+    heap_session = ALICE;
+    char *pool = heap_allocate(0, 256), *part = heap_allocate(64, 10);
+    assert_int_equal((uintptr_t)part % 64, 0);
+
+    heap_inherit(part, startup);
+    assert_int_equal(owners_get(part), OWNER_NOBODY);
+    heap_inherit(part, pool);
+    assert_int_equal(owners_get(part), ALICE);
+    heap_inherit(startup, pool);
+    assert_int_equal(owners_get(startup), OWNER_STARTUP);
+    heap_inherit(pool + 128, pool);
+    assert_int_equal(owners_get(pool + 128), OWNER_NONE);
+}
+
+TEST(startup_blocks_are_erased_before_the_seal_and_never_reused_after)
+{
+    heap_phase = HEAP_STARTUP;
+    char *early = memset(heap_allocate(0, 200), 'k', 200), *late = heap_allocate(0, 200);
+    heap_free(early);
+    assert_true(all_zero(early + 16, 184));
+
+    heap_phase = HEAP_SERVING;
+    heap_free(late);
+    for (int i = 0; i < 100; i++)
+        assert_ptr_not_equal(heap_allocate(0, 200), late);
+}
+
+static void assert_double_free_aborts(enum heap_phase allocated, enum heap_phase freed)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        close(STDERR_FILENO);
+        (void)signal(SIGABRT, SIG_DFL);
+        heap_phase = allocated;
+        void *block = heap_allocate(0, 40);
+        heap_phase = freed;
+        heap_free(block);
+        heap_free(block);
+        _exit(0);
+    }
+    int status;
+    waitpid(child, &status, 0);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
+}
+
+TEST(a_double_free_aborts_in_every_phase_of_production)
+{
+    assert_double_free_aborts(HEAP_STARTUP, HEAP_STARTUP);
+    assert_double_free_aborts(HEAP_STARTUP, HEAP_SERVING);
+    assert_double_free_aborts(HEAP_SERVING, HEAP_SERVING);
+}
+
+static void *churn(void *owner)
+{
+    void *blocks[64] = {0};
+    heap_session = (uintptr_t)owner;
+    for (size_t turn = 0; turn < 50000; turn++) {
+        void **block = &blocks[turn * 7 % 64];
+        if (*block && owners_get(*block) != heap_session)
+            return NULL;
+        heap_free(*block);
+        *block = heap_allocate(0, 1 + turn % 300);
+    }
+    return owner;
+}
+
+TEST(threads_never_see_each_others_owners)
+{
+    pthread_t threads[8];
+    for (uintptr_t i = 0; i < 8; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, churn, (void *)(100 + i)), 0);
+    for (uintptr_t i = 0; i < 8; i++) {
+        void *result;
+        pthread_join(threads[i], &result);
+        assert_ptr_equal(result, 100 + i);
+    }
+}
+
+TEST(a_fork_moves_blocks_into_the_arena)
+{
+    char *old = memcpy(heap_allocate(0, 4), "old", 4);
+    heap_phase = HEAP_FORKED;
+    char *moved = heap_resize(old, 3000);
+    assert_true(arena_holds(moved));
+    assert_string_equal(moved, "old");
+    heap_free(moved);
+
+    char *aligned = heap_allocate(1024, 3000);
+    assert_int_equal((uintptr_t)aligned % 1024, 0);
+    assert_true(heap_block_size(aligned) >= 3000 && all_zero(aligned, heap_block_size(aligned)));
+    assert_null(heap_allocate(0, 8 << 20));
+    assert_true(arena_grow());
+    assert_non_null(heap_allocate(0, 8 << 20));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(a_reused_block_is_zero_to_its_last_byte, serving),
+        cmocka_unit_test_setup(a_block_keeps_its_owner_and_content_when_it_grows, serving),
+        cmocka_unit_test_setup(only_live_blocks_outside_the_baseline_change_hands, serving),
+        cmocka_unit_test_setup(startup_blocks_are_erased_before_the_seal_and_never_reused_after, serving),
+        cmocka_unit_test_setup(a_double_free_aborts_in_every_phase_of_production, serving),
+        cmocka_unit_test_setup(threads_never_see_each_others_owners, serving),
+        cmocka_unit_test_setup(a_fork_moves_blocks_into_the_arena, serving),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

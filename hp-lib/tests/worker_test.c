@@ -1,0 +1,173 @@
+/* A sealed worker against a scripted controller, which has no CRIU and so can make no decoy. */
+#include "channel.h"
+#include "hp.h"
+#include "process.h"
+#include "state.h"
+#include "unit.h"
+
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char folder[] = "/tmp/hp-test-XXXXXX";
+static int listener, client, server;
+static struct hp_session session;
+static enum hp_result result;
+static int releases, rejections;
+
+static void prepare(void *request, struct hp_plan *plan)
+{
+    hp_plan_client(plan, server, NULL, NULL);
+}
+
+static void release(void *request)
+{
+    releases++;
+}
+
+static int resume(void *request, void *saved)
+{
+    _exit(66);
+}
+
+static void serve(void) {}
+
+static const struct hp_adapter adapter = {sizeof adapter, 4096, 1, prepare, release, resume, serve};
+
+static void honey_patch(void *unused)
+{
+    result = hp_fork("CVE-0000-0000", NULL);
+    if (result == HP_DECOY)
+        _exit(66);
+    hp_skip(rejections++);
+}
+
+static int start_worker(void **unused)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "%s/socket", mkdtemp(folder));
+    setenv("HP_SOCKET", path, 1);
+    setenv("HP_TIMEOUT_MS", "300", 1);
+    return hp_init(&adapter) != HP_OK || hp_before_workers() != HP_OK || hp_seal() != HP_OK;
+}
+
+static int stop_worker(void **unused)
+{
+    return rmdir(folder);
+}
+
+static int connect_client(void **unused)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    int door = socket(AF_INET, SOCK_STREAM, 0);
+    client = socket(AF_INET, SOCK_STREAM, 0);
+    listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+    hp_session_init(&session);
+    releases = rejections = 0;
+    return bind(door, (void *)&address, size) || listen(door, 1) ||
+           getsockname(door, (void *)&address, &size) || connect(client, (void *)&address, size) ||
+           (server = accept(door, NULL, NULL)) < 0 || close(door) ||
+           bind(listener, (void *)&state.controller, sizeof state.controller);
+}
+
+static int disconnect(void **unused)
+{
+    return close(client) || close(server) || close(listener) || unlink(state.controller.sun_path);
+}
+
+static void *next_message(int channel, int *descriptor)
+{
+    if (!wait_readable(channel, 5000))
+        return NULL;
+    /* Released brings one descriptor, and Parked none. The first byte says which this is. */
+    uint8_t tag = 0;
+    recv(channel, &tag, 1, MSG_PEEK);
+    return channel_receive(channel, &hp__request__descriptor, descriptor,
+                           tag >> 3 == HP__REQUEST__KIND_RELEASED);
+}
+
+/* Admits, and then says Go to the original child as if it were a restored one. */
+static void *lying_controller(void *taken_socket)
+{
+    static const uint8_t admitted[] = {0x08, 1, 0x10, 100}, go[] = {0x10, 1};
+    int channel = accept(listener, NULL, NULL);
+    Hp__Request *ask = next_message(channel, NULL);
+    send(channel, admitted, sizeof admitted, 0);
+    next_message(channel, taken_socket);
+    next_message(channel, taken_socket);
+    send(channel, go, sizeof go, MSG_NOSIGNAL);
+    close(channel);
+    return ask;
+}
+
+TEST(without_a_controller_the_fix_runs)
+{
+    hp_run(&session, honey_patch, NULL);
+    assert_int_equal(result, HP_REJECT);
+    assert_true(rejections == 1 && releases == 0 && !hp_in_decoy());
+    assert_int_equal(hp_seal(), HP_ERROR_USAGE);
+}
+
+TEST(the_parent_lets_go_silently_and_no_message_makes_a_decoy)
+{
+    pthread_t controller;
+    int taken_socket = -1, status;
+    Hp__Request *request;
+    listen(listener, 4);
+    pthread_create(&controller, NULL, lying_controller, &taken_socket);
+    hp_session_header(&session, "Sec-Fetch-Site", 14);
+    hp_run(&session, honey_patch, NULL);
+    pthread_join(controller, (void **)&request);
+
+    assert_int_equal(result, HP_DETACHED);
+    assert_true(rejections == 1 && releases == 1);
+    assert_string_equal(request->ask->patch, "CVE-0000-0000");
+    assert_true(request->ask->browser && !request->ask->forwarded);
+    assert_true(wait(&status) > 0 && WIFEXITED(status));
+    assert_int_equal(WEXITSTATUS(status), 0);
+
+    char byte;
+    assert_int_equal(send(server, "400", 3, MSG_NOSIGNAL), -1);
+    shutdown(server, SHUT_RDWR);
+    assert_false(wait_readable(client, 50));
+    assert_int_equal(write(taken_socket, "!", 1), 1);
+    assert_int_equal(read(client, &byte, 1), 1);
+    close(taken_socket);
+}
+
+TEST(outside_a_scope_it_reports_and_does_not_wait)
+{
+    listen(listener, 4);
+    honey_patch(NULL);
+    assert_int_equal(result, HP_REJECT);
+    Hp__Request *request = next_message(accept(listener, NULL, NULL), NULL);
+    assert_non_null(strstr(request->ask->obstacle, "outside"));
+}
+
+TEST(after_a_timeout_it_stops_asking)
+{
+    listen(listener, 4);
+    hp_run(&session, honey_patch, NULL);
+    assert_int_equal(result, HP_REJECT);
+    close(accept(listener, NULL, NULL));
+    hp_run(&session, honey_patch, NULL);
+    assert_int_equal(rejections, 2);
+    assert_false(wait_readable(listener, 0));
+}
+
+int main(void)
+{
+#define WITH_CLIENT(test) cmocka_unit_test_setup_teardown(test, connect_client, disconnect)
+    const struct CMUnitTest tests[] = {
+        WITH_CLIENT(without_a_controller_the_fix_runs),
+        WITH_CLIENT(the_parent_lets_go_silently_and_no_message_makes_a_decoy),
+        WITH_CLIENT(outside_a_scope_it_reports_and_does_not_wait),
+        WITH_CLIENT(after_a_timeout_it_stops_asking),
+    };
+    return cmocka_run_group_tests(tests, start_worker, stop_worker);
+}

@@ -1,0 +1,231 @@
+/* Start-up, and telling libhp which client a thread is working for. */
+
+#include "ap_hp.h"
+
+#include "apr_allocator.h"
+#include "http_config.h"
+#include "http_connection.h"
+#include "http_log.h"
+#include "http_main.h"
+#include "http_protocol.h"
+#include "mpm_common.h"
+#include "util_filter.h"
+
+#define CLIENT_KEY "ap_hp_client"
+
+/* With this limit APR frees each node at once, stale bytes and all. */
+#define KEEP_NO_FREE_NODES 1
+
+static enum hp_status init_status;
+static ap_filter_rec_t *client_filter;
+
+static void report(enum hp_status status)
+{
+    if (status != HP_OK) {
+        ap_log_error(APLOG_MARK, APLOG_ERR, 0, ap_server_conf,
+                     "honey-patches are off: %s", hp_status_text(status));
+    }
+}
+
+void ap_hp_init(void)
+{
+    init_status = hp_init(&ap_hp_adapter);
+    /* A restart must not leave the old configuration on a free list. */
+    apr_allocator_max_free_set(apr_pool_allocator_get(ap_pglobal),
+                               KEEP_NO_FREE_NODES);
+}
+
+void ap_hp_before_workers(void)
+{
+    report(init_status != HP_OK ? init_status : hp_before_workers());
+}
+
+static void seal(apr_pool_t *pchild, server_rec *s)
+{
+    report(hp_seal());
+}
+
+AP_DECLARE(apr_pool_t *) ap_hp_transaction_pool(void)
+{
+    struct hp_session session;
+    apr_allocator_t *allocator;
+    apr_pool_t *pool = NULL;
+    uint64_t previous;
+
+    hp_session_init(&session);
+    previous = hp_enter(&session);
+    if (apr_allocator_create(&allocator) == APR_SUCCESS) {
+        apr_allocator_max_free_set(allocator, KEEP_NO_FREE_NODES);
+        if (apr_pool_create_ex(&pool, ap_server_conf->process->pconf, NULL,
+                               allocator) == APR_SUCCESS) {
+            ap_hp_client_t *client = apr_pcalloc(pool, sizeof(*client));
+
+            client->session = session;
+            apr_allocator_owner_set(allocator, pool);
+            apr_pool_tag(pool, "transaction");
+            apr_pool_userdata_setn(client, CLIENT_KEY, NULL, pool);
+        }
+        else {
+            apr_allocator_destroy(allocator);
+        }
+    }
+    hp_leave(previous);
+    return pool;
+}
+
+static ap_hp_client_t *client_of_pool(apr_pool_t *pool)
+{
+    void *client = NULL;
+
+    apr_pool_userdata_get(&client, CLIENT_KEY, pool);
+    return client;
+}
+
+AP_DECLARE(ap_hp_client_t *) ap_hp_client(conn_rec *c)
+{
+    ap_hp_client_t *client = client_of_pool(c->pool);
+
+    return client && (!client->c || client->c == c) ? client : NULL;
+}
+
+AP_DECLARE(void) ap_hp_note_tls(conn_rec *c, void **ssl)
+{
+    ap_hp_client_t *client = ap_hp_client(c);
+
+    if (client) {
+        client->tls = ssl;
+    }
+}
+
+/* A thread works for a client from here, or from resume_connection, until it
+ * suspends the connection or takes up another.
+ */
+static conn_rec *create_connection(apr_pool_t *ptrans, server_rec *s,
+                                   apr_socket_t *csd, long id, void *sbh,
+                                   apr_bucket_alloc_t *buckets)
+{
+    ap_hp_client_t *client = client_of_pool(ptrans);
+
+    if (client && !client->c) {
+        hp_enter(&client->session);
+        /* The MPM has already made this, in a node of its own. */
+        hp_inherit((char *)buckets - APR_MEMNODE_T_SIZE,
+                   apr_pool_allocator_get(ptrans));
+    }
+    return NULL;
+}
+
+static void resume_connection(conn_rec *c, request_rec *r)
+{
+    ap_hp_client_t *client = ap_hp_client(c);
+
+    hp_enter(client ? &client->session : NULL);
+}
+
+static void suspend_connection(conn_rec *c, request_rec *r)
+{
+    hp_enter(NULL);
+}
+
+typedef struct {
+    conn_rec *c;
+    int result;
+} processing_t;
+
+static void run_other_hooks(void *data)
+{
+    processing_t *processing = data;
+    int result = ap_run_process_connection(processing->c);
+
+    /* A decoy does not have the caller's frame. */
+    if (!hp_in_decoy()) {
+        processing->result = result;
+    }
+}
+
+static int process_connection(conn_rec *c)
+{
+    ap_hp_client_t *client = ap_hp_client(c);
+    processing_t processing = { c, DECLINED };
+
+    if (!client || client->processing) {
+        return DECLINED;
+    }
+    client->c = c;
+    client->processing = 1;
+    hp_run(&client->session, run_other_hooks, &processing);
+    client->processing = 0;
+    return processing.result;
+}
+
+static int note_headers(request_rec *r)
+{
+    ap_hp_client_t *client = ap_hp_client(r->connection);
+    const apr_array_header_t *headers = apr_table_elts(r->headers_in);
+    int i;
+
+    for (i = 0; client && i < headers->nelts; i++) {
+        const char *name = APR_ARRAY_IDX(headers, i, apr_table_entry_t).key;
+
+        hp_session_header(&client->session, name, strlen(name));
+    }
+    return DECLINED;
+}
+
+static int note_forwarded(request_rec *r)
+{
+    ap_hp_client_t *client = ap_hp_client(r->connection);
+
+    if (client && r->useragent_addr != r->connection->client_addr) {
+        hp_session_forwarded(&client->session);
+    }
+    return DECLINED;
+}
+
+/* Connections to back ends are pooled, so a client must not own what is
+ * allocated for them. It owns only what its response filters allocate.
+ */
+static int proxy_as_nobody(request_rec *r)
+{
+    ap_hp_client_t *client = r->proxyreq ? ap_hp_client(r->connection) : NULL;
+    uint64_t previous;
+    int result;
+
+    if (!client || client->proxying) {
+        return DECLINED;
+    }
+    ap_add_output_filter_handle(client_filter, client, r, r->connection);
+    client->proxying = 1;
+    previous = hp_enter(NULL);
+    result = ap_run_handler(r);
+    hp_leave(previous);
+    client->proxying = 0;
+    return result == DECLINED ? HTTP_INTERNAL_SERVER_ERROR : result;
+}
+
+static apr_status_t filter_as_client(ap_filter_t *f, apr_bucket_brigade *bb)
+{
+    ap_hp_client_t *client = f->ctx;
+    uint64_t previous = hp_enter(&client->session);
+    apr_status_t rv = ap_pass_brigade(f->next, bb);
+
+    hp_leave(previous);
+    return rv;
+}
+
+void ap_hp_register_hooks(apr_pool_t *p)
+{
+    const int first = APR_HOOK_REALLY_FIRST - 1;
+    const int last = APR_HOOK_REALLY_LAST + 1;
+
+    ap_hook_child_init(seal, NULL, NULL, last);
+    ap_hook_create_connection(create_connection, NULL, NULL, first);
+    ap_hook_resume_connection(resume_connection, NULL, NULL, first);
+    ap_hook_suspend_connection(suspend_connection, NULL, NULL, last);
+    ap_hook_process_connection(process_connection, NULL, NULL, first);
+    ap_hook_post_read_request(note_headers, NULL, NULL, first);
+    ap_hook_post_read_request(note_forwarded, NULL, NULL, last);
+    ap_hook_handler(proxy_as_nobody, NULL, NULL, first);
+    client_filter = ap_register_output_filter("HP_CLIENT", filter_as_client,
+                                              NULL, AP_FTYPE_RESOURCE - 1);
+}

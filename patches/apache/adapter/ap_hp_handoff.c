@@ -1,0 +1,98 @@
+/* Both sides of a hand-off: letting go of a connection, and serving it on. */
+
+#include "ap_hp.h"
+
+#include "apr_portable.h"
+#include "http_connection.h"
+#include "http_core.h"
+#include "http_ssl.h"
+#include "util_filter.h"
+
+/* The decoy's one connection */
+static conn_rec *moved;
+
+/* Not ap_flush_conn(), which also ends TLS. */
+static apr_status_t flush(conn_rec *c)
+{
+    apr_bucket_brigade *bb = apr_brigade_create(c->pool, c->bucket_alloc);
+    apr_status_t rv;
+
+    APR_BRIGADE_INSERT_TAIL(bb, apr_bucket_flush_create(c->bucket_alloc));
+    rv = ap_pass_brigade(c->output_filters, bb);
+    apr_brigade_destroy(bb);
+    return rv;
+}
+
+static void prepare(void *request, struct hp_plan *plan)
+{
+    request_rec *r = request;
+    conn_rec *c = r->connection->master ? r->connection->master : r->connection;
+    ap_hp_client_t *client = NULL;
+    const char *site = r->hostname ? r->hostname : "";
+    apr_os_sock_t socket = -1;
+
+    if (r->connection->master) {
+        hp_plan_refuse(plan, "Apache's HTTP/2 streams run apart from their connection");
+    }
+    else if (!(client = ap_hp_client(c))) {
+        hp_plan_refuse(plan, "the MPM is not a honey-patched one");
+    }
+    else if (r->main || r->prev || client->proxying) {
+        hp_plan_refuse(plan, "the request is a subrequest or an internal redirect");
+    }
+    else if (ap_ssl_conn_is_ssl(c) && !client->tls) {
+        hp_plan_refuse(plan, "the TLS module is not a honey-patched one");
+    }
+    /* Earlier pipelined answers may still wait here, with their open files. */
+    else if (c->keepalives > 0 && flush(c) != APR_SUCCESS) {
+        hp_plan_refuse(plan, "earlier answers could not be sent");
+    }
+
+    apr_os_sock_get(&socket, ap_get_conn_socket(c));
+    hp_plan_client(plan, socket, client && client->tls ? *client->tls : NULL,
+                   (struct sockaddr *)&r->useragent_addr->sa);
+    hp_plan_describe(plan, site, strlen(site), r->the_request,
+                     strlen(r->the_request));
+}
+
+/* No MPM has the socket in its poller while a request runs. */
+static void release(void *request)
+{
+    conn_rec *c = ((request_rec *)request)->connection;
+
+    c->aborted = 1;
+    c->keepalive = AP_CONN_CLOSE;
+}
+
+static int resume(void *request, void *saved)
+{
+    moved = ((request_rec *)request)->connection;
+    moved->current_thread = ap_thread_current();
+    /* This picks the blocking keep-alive loop, which needs no listener. */
+    moved->clogging_input_filters = 1;
+    return 0;
+}
+
+static void serve(void)
+{
+    conn_rec *c = moved;
+
+    /* Under event, only the triggering request has been answered so far. */
+    if (flush(c) == APR_SUCCESS && c->keepalive == AP_CONN_KEEPALIVE
+        && !c->aborted) {
+        apr_socket_timeout_set(ap_get_conn_socket(c),
+                               c->base_server->keep_alive_timeout);
+        ap_run_process_connection(c);
+    }
+    ap_lingering_close(c);
+}
+
+const struct hp_adapter ap_hp_adapter = {
+    sizeof(struct hp_adapter),
+    8192,       /* stack depth */
+    0,          /* reaps children */
+    prepare,
+    release,
+    resume,
+    serve
+};

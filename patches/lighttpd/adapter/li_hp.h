@@ -1,0 +1,37 @@
+/*
+ * li_hp - the hooks that connect lighttpd to libhp
+ */
+#ifndef LI_HP_H
+#define LI_HP_H
+#include "first.h"
+
+#include "base_decls.h"
+
+#include <hp.h>
+
+/* the last member of struct connection, so that the module ABI holds */
+typedef struct li_hp_client {
+    struct hp_session session;
+    void *ssl;          /* set by mod_openssl */
+    int running;        /* inside li_hp_reenter() */
+} li_hp_client;
+
+/* returns 1, and sets *pid_fd, if this process comes from li_hp_restart() */
+int li_hp_init (volatile int *pid_fd);
+int li_hp_restarted (void);
+void li_hp_before_workers (server *srv);
+void li_hp_seal (server *srv);
+
+/* runs the program again, keeping the sockets; returns only if it cannot */
+void li_hp_restart (server *srv, int pid_fd);
+
+connection * li_hp_new_connection (server *srv, connection *(*make)(server *));
+
+/* returns 1 if it has run handler for con; handler must then return */
+int li_hp_reenter (connection *con, void (*handler)(connection *));
+
+void li_hp_note_headers (const request_st *r);
+
+extern const struct hp_adapter li_hp_adapter;
+
+#endif

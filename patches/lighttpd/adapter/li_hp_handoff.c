@@ -1,0 +1,168 @@
+/*
+ * li_hp_handoff - letting go of a connection, and serving it on in a decoy
+ */
+#include "first.h"
+
+#include "li_hp.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base.h"
+#include "chunk.h"
+#include "connections.h"
+#include "fdevent.h"
+#include "h2.h"
+#include "http_kv.h"
+#include "log.h"
+#include "plugins.h"
+
+#if LIGHTTPD_VERSION_ID < 0x10446 /* 1.4.70 */
+#define H2_OF(con)          ((con)->h2)
+#define CLIENT_ADDRESS(r)   (&(r)->con->dst_addr)
+#else
+#define H2_OF(con)          ((h2con *)(con)->hx)
+#define CLIENT_ADDRESS(r)   ((r)->dst_addr)
+#endif
+
+typedef void (*request_visitor)(request_st *r, void *context);
+
+static void li_hp_each_request (connection * const con, request_visitor visit, void *context) {
+    const h2con * const h2c = H2_OF(con);
+    visit(&con->request, context);
+    for (uint32_t i = 0; h2c && i < h2c->rused; ++i)
+        visit(h2c->r[i], context);
+}
+
+#define FOR_EACH_FILE_CHUNK(c, r) \
+    for (int q = 0; q < 2; ++q) \
+        for (chunk *c = (q ? (r)->write_queue : (r)->reqbody_queue).first; c; c = c->next) \
+            if (c->type == FILE_CHUNK)
+
+
+static void li_hp_plan_request (request_st * const r, void * const plan) {
+    li_hp_note_headers(r);
+    if (r->handler_module)
+        hp_plan_refuse(plan, "an exchange with a back end is under way");
+
+    /* request bodies, and files that this client is being sent */
+    FOR_EACH_FILE_CHUNK(c, r) {
+        if (-1 == c->file.fd)
+            c->file.fd = open(c->mem->ptr, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        hp_plan_file(plan, c->file.fd, c->file.is_temp ? c->mem->ptr : NULL);
+    }
+}
+
+static void li_hp_prepare (void * const request, struct hp_plan * const plan) {
+    request_st * const r = request;
+    connection * const con = r->con;
+
+    buffer * const line = r->tmp_buf;
+    buffer_clear(line);
+    http_method_append(line, r->http_method);
+    buffer_append_char(line, ' ');
+    buffer_append_string_buffer(line, &r->target_orig);
+    buffer_append_char(line, ' ');
+    http_version_append(line, r->http_version);
+    hp_plan_describe(plan, BUF_PTR_LEN(&r->uri.authority), BUF_PTR_LEN(line));
+    hp_plan_client(plan, con->fd, con->hp.ssl, (struct sockaddr *)CLIENT_ADDRESS(r));
+
+    if (con->is_ssl_sock && NULL == con->hp.ssl)
+        hp_plan_refuse(plan, "the TLS module is not the honey-patched mod_openssl");
+    if (r->error_handler_saved_status)
+        hp_plan_refuse(plan, "the request is an error handler's");
+    li_hp_each_request(con, li_hp_plan_request, plan);
+
+    hp_plan_keep(plan, &log_monotonic_secs, sizeof(log_monotonic_secs));
+    hp_plan_keep(plan, &log_epoch_secs, sizeof(log_epoch_secs));
+}
+
+
+static void li_hp_stop_request (request_st * const r, void * const current) {
+    r->keep_alive = 0;
+    if (r != current) r->state = CON_STATE_ERROR;
+}
+
+static void li_hp_release (void * const request) {
+    connection * const con = ((request_st *)request)->con;
+    fdevent_fdnode_event_del(con->srv->ev, con->fdn);
+    li_hp_each_request(con, li_hp_stop_request, request);
+    if (H2_OF(con))
+        H2_OF(con)->sent_goaway = H2_E_CONNECT_ERROR; /*(stops the parser)*/
+}
+
+
+static connection *moved;
+
+/* The stat cache and file mappings stayed behind. */
+static void li_hp_own_files (request_st * const r, void * const unused) {
+    UNUSED(unused);
+    FOR_EACH_FILE_CHUNK(c, r) {
+        if (c->file.refchg)
+            c->file.fd = fcntl(c->file.fd, F_DUPFD_CLOEXEC, 3);
+        c->file.refchg = NULL;
+        c->file.ref = NULL;
+        c->file.view = NULL;
+    }
+}
+
+static int li_hp_resume (void * const request, void * const saved) {
+    UNUSED(saved);
+    connection * const con = moved = ((request_st *)request)->con;
+    server * const srv = con->srv;
+
+    srv->ev = fdevent_init(srv->srvconf.event_handler, &srv->max_fds, &srv->cur_fds, srv->errh);
+    if (NULL == srv->ev) return -1;
+    con->fdn = fdevent_register(srv->ev, con->fd, con->fdn->handler, con);
+    con->next = con->prev = con->jqnext = NULL;
+    srv->conns = con;
+    srv->pid = getpid();
+    joblist_append(con);
+
+    chunkqueue_internal_pipes(1);
+    li_hp_each_request(con, li_hp_own_files, NULL);
+    return 0;
+}
+
+/* Not the server's own periodic work, which would read keys and logs again
+ * and find production's back-end processes gone. */
+static void li_hp_tick (server * const srv) {
+    const unix_time64_t elapsed = time(NULL) - log_epoch_secs;
+    if (elapsed > 0) {
+        log_epoch_secs += elapsed;
+        log_monotonic_secs += elapsed;
+        connection_periodic_maint(srv, log_monotonic_secs);
+    }
+    int status;
+    for (pid_t pid; (pid = fdevent_waitpid(-1, &status, 1)) > 0; )
+        plugins_call_handle_waitpid(srv, pid, status);
+}
+
+static void li_hp_serve (void) {
+    connection * const con = moved;
+    connection * const no_job = (connection *)(uintptr_t)&log_con_jqueue;
+    while (con->fd >= 0) {
+        if (con->jqnext) {
+            con->jqnext = NULL;
+            log_con_jqueue = no_job;
+            connection_state_machine(con);
+        }
+        if (con->fd >= 0) {
+            fdevent_poll(con->srv->ev, con->jqnext ? 0 : 1000);
+            li_hp_tick(con->srv);
+        }
+    }
+}
+
+
+const struct hp_adapter li_hp_adapter = {
+    .size = sizeof(struct hp_adapter),
+    .stack_depth = 4096,
+    .reaps_children = 1,
+    .prepare = li_hp_prepare,
+    .release = li_hp_release,
+    .resume = li_hp_resume,
+    .serve = li_hp_serve
+};

@@ -1,0 +1,205 @@
+"""A running `kipper demo --serve`, and the ways that tests look into it."""
+
+import contextlib
+import http.client
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import host
+from harness.client import Connection, Http2Connection, tls_context
+from harness.host import wait_for
+
+TOP = Path(__file__).resolve().parents[2]
+KIPPER = TOP / "build/bin/kipper"
+KIPPER_WITH_FAULTS = TOP / "build/bin/kipper-faults"
+
+# Each server in each way that admins run it, as SERVER[+VARIANT...].
+MODES = [
+    "nginx",
+    "nginx+private-mounts",
+    "apache",
+    "apache+cgi+private-mounts",
+    "apache+worker",
+    "apache+prefork",
+    "lighttpd",
+    "lighttpd+workers+private-mounts",
+]
+SERVERS = ["nginx", "apache", "lighttpd"]
+HEADLINE = {"nginx": "CVE-2017-7529", "apache": "CVE-2021-41773", "lighttpd": "CVE-2018-19052"}
+RELOAD = {"nginx": signal.SIGHUP, "apache": signal.SIGUSR1, "lighttpd": signal.SIGUSR1}
+
+
+def kipper(*arguments, check=True):
+    done = subprocess.run([KIPPER, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def patches(server):
+    listed = json.loads(kipper("patches", "list", "--json").stdout)
+    return {patch["id"]: patch for patch in listed if patch["server"] == server}
+
+
+class Site:
+    def __init__(self, mode, *flags, faults=False, timeout_ms=2000, prefix=()):
+        """A long timeout keeps a busy test machine from turning hand-offs into refusals."""
+        self.server, *self.variants = mode.split("+")
+        self.patches = patches(self.server)
+        self.exploit = self.patches[HEADLINE[self.server]]["probes"][0]
+        self.scratch = tempfile.TemporaryDirectory()
+        self.fault_file = Path(self.scratch.name, "fault")
+        self.program = KIPPER_WITH_FAULTS if faults else KIPPER
+        self.environment = {**os.environ, "KIPPER_FAULT_FILE": str(self.fault_file)}
+        if timeout_ms:
+            self.environment["HP_TIMEOUT_MS"] = str(timeout_ms)
+        self.prefix, self.own_controller = prefix, None
+        command = [*prefix, self.program, "demo", "--serve", "--server", self.server, *flags]
+        command += [f"--variant={variant}" for variant in self.variants]
+        self.demo = subprocess.Popen(command, stdout=subprocess.PIPE, env=self.environment)
+        line = select.select([self.demo.stdout], [], [], 330)[0] and self.demo.stdout.readline()
+        if not line:
+            self.close()
+            raise AssertionError("the demo did not start; its error is above")
+        self.summary = json.loads(line)
+        self.dir = Path(self.summary["site"])
+        self.config = Path(self.summary["config"])
+        self.server_pid = self.summary["server_pid"]
+        self.controller_pid = self.summary["controller_pid"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        if failure:
+            self.print_logs()
+        self.close()
+
+    def print_logs(self):
+        for name in ("error.log", "controller.log"):
+            with contextlib.suppress(FileNotFoundError):
+                print(f"--- {name}\n{(self.dir / 'logs' / name).read_text()[-3000:]}")
+
+    def close(self):
+        for process in (self.own_controller, self.demo):
+            if process:
+                process.terminate()
+                process.wait(60)
+        self.demo.stdout.close()
+        self.scratch.cleanup()
+
+    def connect(self, tls=None, address="127.0.0.1", http2=False, **keywords):
+        """`tls` is a version, or a context."""
+        if http2 or isinstance(tls, int):
+            tls = tls_context(*[tls] if tls else [], protocol="h2" if http2 else "http/1.1")
+        port = self.summary["https_port" if tls else "http_port"]
+        return (Http2Connection if http2 else Connection)(address, port, tls, **keywords)
+
+    def get(self, path, **keywords):
+        with self.connect(**keywords) as connection:
+            return connection.request(f"GET {path}")
+
+    def status(self):
+        """Asks the controller directly, which is much quicker than running the command."""
+        with contextlib.closing(http.client.HTTPConnection("controller")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(20)
+            connection.sock.connect(str(self.dir / "state/admin.sock"))
+            connection.request("GET", "/status")
+            return json.load(connection.getresponse())
+
+    def count(self, outcome):
+        return sum(each["count"] for each in self.status()["counts"] if each["outcome"] == outcome)
+
+    def await_warm(self, count=1):
+        wait_for(lambda: self.status()["pools"][0]["warm"] >= count, "a warm decoy")
+
+    def await_idle(self):
+        wait_for(lambda: self.status()["pools"][0]["in_use"] == 0, "the decoys to end")
+
+    def command(self, *arguments, **keywords):
+        return kipper("--config", self.config, *arguments, **keywords)
+
+    def incidents(self, *filters):
+        return json.loads(self.command("incidents", "list", "--json", *filters).stdout)
+
+    def incidents_of(self, connection):
+        newest = self.incidents("--last=20", "--source", connection.address)
+        return [each for each in newest if each["source_port"] == connection.port]
+
+    def incident(self, connection):
+        return wait_for(lambda: self.incidents_of(connection), "the incident")[-1]
+
+    def decoy(self, connection):
+        """The decoy that is serving an open connection."""
+
+        def find():
+            active = self.status()["decoys"]
+            return [each for each in active if each["source_port"] == connection.port]
+
+        return wait_for(find, "the connection's decoy", timeout=5)[0]
+
+    def enter_decoy(self, connection):
+        """Sends the server's main exploit, and checks that a decoy answered it."""
+        self.await_warm()
+        answer = connection.probe(self.exploit)
+        assert answer.matches(self.exploit["unfixed"]), f"{answer} {self.status()['counts']}"
+        return answer
+
+    def workers(self):
+        return host.children(self.server_pid) or [self.server_pid]
+
+    def reload(self):
+        def generation():
+            return {Path(f"/proc/{pid}/auxv").read_bytes() + b"%d" % pid for pid in self.workers()}
+
+        def replaced():
+            with contextlib.suppress(OSError):
+                return not generation() & before and self.get("/index.html").status == 200
+
+        before = generation()
+        os.kill(self.server_pid, RELOAD[self.server])
+        wait_for(replaced, "new workers")
+
+    def kill_controller(self, how=signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.controller_pid, how)
+        wait_for(lambda: not host.running(self.controller_pid), "the controller to end")
+        if self.own_controller:
+            self.own_controller.wait()
+
+    def start_controller(self):
+        def ready():
+            assert self.own_controller.poll() is None, "the controller has ended"
+            with contextlib.suppress(OSError):
+                return self.status()
+
+        with open(self.dir / "logs/controller.log", "a") as log:
+            command = [*self.prefix, self.program, "--config", self.config, "run"]
+            self.own_controller = subprocess.Popen(command, stderr=log, env=self.environment)
+        self.controller_pid = self.own_controller.pid
+        wait_for(ready, "the controller")
+
+    def reconfigure(self, edit):
+        self.kill_controller(signal.SIGTERM)
+        self.config.write_text(edit(self.config.read_text()))
+        self.start_controller()
+
+    def real_files(self):
+        """What no exploit may change. Logs and working files change by themselves."""
+        busy = {"logs", "state", "run", "tmp", "cache"}
+        files = (path for path in self.dir.rglob("*") if path.is_file())
+        return {
+            path: path.read_bytes()
+            for path in files
+            if path.relative_to(self.dir).parts[0] not in busy
+        }
+
+    def backend_log(self):
+        log = self.dir / "logs/backend.log"
+        return log.read_text() if log.exists() else ""

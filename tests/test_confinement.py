@@ -1,0 +1,69 @@
+"""What the host sees of a restored process."""
+
+import os
+from pathlib import Path
+
+from harness import host
+from harness.client import TLS13
+
+NAMESPACES = ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")
+CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
+
+
+def namespaces(pid):
+    return {kind: os.readlink(f"/proc/{pid}/ns/{kind}") for kind in NAMESPACES}
+
+
+def foreign_descriptors(pid, container_init, production):
+    """Those that lead to neither the container's mounts nor its network."""
+    mounts = {line.split()[0] for line in Path(f"/proc/{container_init}/mountinfo").read_text().splitlines()}
+    tables = [Path(f"/proc/{container_init}/net/{name}") for name in ("tcp", "tcp6", "unix")]
+    sockets = set(" ".join(table.read_text() for table in tables).split())
+    foreign = []
+    for number, target in host.descriptors(pid).items():
+        info = Path(f"/proc/{pid}/fdinfo/{number}").read_text().split()
+        if target.startswith("socket:"):
+            own = target[8:-1] in sockets
+        elif target.startswith("pipe:"):
+            own = target not in production
+        else:
+            own = target.startswith("anon_inode:") or info[info.index("mnt_id:") + 1] in mounts
+        if not own:
+            foreign.append(target)
+    return foreign
+
+
+def test_restored_process_is_confined(site):
+    with site.connect(TLS13) as connection:
+        site.enter_decoy(connection)
+        decoy = site.decoy(connection)
+        pid, facts = decoy["pid"], host.status(decoy["pid"])
+        init, worker = int(facts["PPid"][0]), site.workers()[-1]
+        assert host.status(init)["NSpid"][-1] == "1"
+
+        assert namespaces(pid) == namespaces(init)
+        assert not set(namespaces(pid).values()) & set(namespaces(worker).values())
+        cgroups = Path(f"/proc/{pid}/cgroup").read_text()
+        assert cgroups == Path(f"/proc/{init}/cgroup").read_text()
+        assert all(decoy["decoy"] in line for line in cgroups.splitlines())
+
+        inside, outside, _ = map(int, Path(f"/proc/{pid}/uid_map").read_text().split())
+        assert inside == 0
+        assert outside > 65536
+        assert facts["Uid"] == facts["Gid"] == [str(outside + 33)] * 4
+        assert (facts["Seccomp"], facts["NoNewPrivs"]) == (["2"], ["1"])
+        assert [int(facts[name][0], 16) for name in CAPABILITY_SETS] == [0] * 5
+        assert int(host.status(worker)["CapBnd"][0], 16) != 0
+
+        production = {t for p in [site.controller_pid, *site.workers()] for t in host.descriptors(p).values()}
+        assert foreign_descriptors(pid, init, production) == []
+        assert foreign_descriptors(worker, init, production), "the check cannot see host descriptors"
+        assert host.children(init) == [pid], "CRIU is still in the container"
+
+
+def test_each_decoy_has_its_own_uids(site):
+    with site.connect() as first, site.connect() as second:
+        site.enter_decoy(first)
+        site.enter_decoy(second)
+        uids = [int(host.status(site.decoy(each)["pid"])["Uid"][0]) for each in (first, second)]
+    assert abs(uids[0] - uids[1]) >= 65536

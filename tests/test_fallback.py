@@ -1,0 +1,132 @@
+"""Whenever there is no decoy, the client gets exactly the ordinary fixed answer."""
+
+import os
+import re
+import signal
+
+import pytest
+
+from harness import host
+from harness.client import TLS13
+from harness.site import MODES, Site
+
+BROWSER_HEADERS = [
+    "Cookie: a=b",
+    "authorization: Basic YTpi",
+    "Origin: https://elsewhere.example",
+    "REFERER: https://elsewhere.example/",
+    "Sec-Fetch-Mode: no-cors",
+]
+STAGES = ["admit", "park", "dump", "redact", "verify", "restore", "confine", "go", "relay"]
+
+
+def comparable(answer):
+    """Leaves out what differs between two runs of the same server."""
+    varying = {"date", "last-modified", "etag"}
+    headers = [(name, name.lower() in varying or value) for name, value in answer.headers]
+    return answer.status, headers, re.sub(rb"Port \d+", b"", answer.body)
+
+
+def answers(site, headers=()):
+    results = []
+    for patch in site.patches.values():
+        for probe in patch["probes"]:
+            with site.connect() as connection:
+                answer = connection.probe(probe, headers)
+            assert answer.matches(probe["fixed"]), (probe, answer)
+            results.append(comparable(answer))
+    return results
+
+
+@pytest.fixture(scope="module", params=MODES)
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def fixed(mode):
+    with Site(mode, "--stock") as stock:
+        return answers(stock)
+
+
+def test_without_a_decoy_the_answer_is_the_stock_one(mode, fixed):
+    with Site(mode, "--settings=decoys = { warm = 1, max = 1 }", timeout_ms=300) as site:
+        for header in BROWSER_HEADERS:
+            assert answers(site, [header]) == fixed
+        assert {each["outcome"] for each in site.incidents()} == {"observed"}
+
+        with site.connect() as holder:
+            site.enter_decoy(holder)
+            assert answers(site) == fixed
+            assert site.incidents("--last=1")[0]["reason"] == "no decoy is warm"
+
+        os.kill(site.controller_pid, signal.SIGSTOP)
+        assert answers(site) == fixed
+        os.kill(site.controller_pid, signal.SIGCONT)
+        site.await_idle()
+        site.await_warm()
+        assert site.count("decoy") == 1
+
+        site.kill_controller()
+        assert answers(site) == fixed
+
+
+def test_browser_mark_outlasts_the_request(site):
+    with site.connect(TLS13) as connection:
+        assert connection.request("GET /index.html", headers=["Cookie: a=b"]).status == 200
+        assert connection.request("GET /index.html").status == 200
+        assert connection.probe(site.exploit).matches(site.exploit["fixed"])
+        assert "browser" in site.incident(connection)["reason"]
+
+
+def test_killed_at_any_stage_nothing_vulnerable_runs_on_the_host(mode, leaves_nothing):
+    with Site(mode, "--settings=decoys.warm = 1", faults=True) as site:
+        before, production = site.real_files(), set(host.descendants(site.server_pid))
+        # A host that ran the flaw would show its own secret, its own passwd, or a new real file.
+        probes = [patch["probes"][0] for patch in site.patches.values()]
+        for turn, stage in enumerate(STAGES):
+            site.await_warm()
+            site.fault_file.write_text(f"kill:{stage}")
+            probe = probes[turn % len(probes)]
+            with site.connect(TLS13) as connection:
+                answer = connection.probe(probe)
+            if stage == "admit":
+                assert answer.matches(probe["fixed"])
+            else:
+                assert answer.status == 0 or (stage == "park" and answer.matches(probe["fixed"]))
+            assert site.get("/index.html").status == 200
+
+            site.kill_controller()
+            host.wait_for(lambda: not parked_children(site, production), "the child to end")
+            site.fault_file.unlink()
+            site.start_controller()
+
+        assert site.real_files() == before
+        with site.connect(TLS13) as connection:
+            site.enter_decoy(connection)
+        assert not re.search("signal|Segmentation", (site.dir / "logs/error.log").read_text())
+
+
+def parked_children(site, production):
+    """A parked child leads a session of its own, which no worker does."""
+    found = []
+    for pid in set(host.descendants(site.server_pid)) - production:
+        if host.running(pid) and os.getsid(pid) == pid:
+            found.append(pid)
+    return found
+
+
+def test_missed_deadline_closes_only_that_connection():
+    settings = '--settings=deadlines.stage = "1s"'
+    with Site("nginx", settings, faults=True) as site:
+        for stage in ("dump", "redact", "verify", "restore", "confine"):
+            site.fault_file.write_text(f"stall:{stage}")
+            with site.connect() as connection:
+                assert connection.probe(site.exploit).status == 0
+                incident = site.incident(connection)
+            assert incident["outcome"] == "failed"
+            assert incident["reason"].startswith(stage)
+        site.fault_file.unlink()
+        site.await_idle()
+        with site.connect() as connection:
+            site.enter_decoy(connection)

@@ -74,6 +74,21 @@ test-e2e: all test-packages
 	$(GO) build -tags faults -o build/bin/kipper-faults ./controller/cmd/kipper
 	$(VENV)/pytest $(PYTEST)
 
+# 1,000 hand-offs on each server, each searched for leaks.
+test-long:
+	KIPPER_HANDOFFS=1000 $(MAKE) test-e2e PYTEST='-s -k random_mix'
+
+# The test suites in Debian's source packages, on stock and honey-patched builds.
+test-upstream: all test-packages
+	scripts/install-packages.sh upstream
+	$(VENV)/pytest -s tests/upstream $(PYTEST)
+
+FUZZ_TIME ?= 10m
+fuzz: build-packages
+	$(GO) test ./redaction -run NONE -fuzz FuzzImages -fuzztime $(FUZZ_TIME)
+	$(GO) test ./redaction -run NONE -fuzz FuzzKeepList -fuzztime $(FUZZ_TIME)
+	$(GO) test ./controller/wire -run NONE -fuzz FuzzDecode -fuzztime $(FUZZ_TIME)
+
 # The README's two commands in a newly made Debian root, with that release's servers and libraries.
 test-debian12: SUITE = bookworm
 test-debian13: SUITE = trixie
@@ -84,4 +99,4 @@ clean:
 	rm -rf build
 
 .PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire test-packages lint \
-	test-units test-e2e test-debian12 test-debian13 clean
+	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 clean

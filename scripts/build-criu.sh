@@ -7,7 +7,7 @@
 fetch_tarball() {
     local suite version
     for suite in sid trixie; do
-        use_apt deb-src "$suite"
+        use_apt deb-src "$suite" || continue
         for version in $(source_versions criu); do
             # The redactor refuses image fields that it does not know, so stay with known series.
             [[ $version =~ ^4\.[12][.-] ]] || continue

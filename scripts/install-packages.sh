@@ -1,9 +1,10 @@
 #!/bin/bash
 # Installs the Debian packages that are missing. None of them is a web server.
-# Usage: install-packages.sh build|test
+# Usage: install-packages.sh build|test|upstream
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
+# shellcheck disable=SC2034
 build=(
     build-essential ca-certificates ccache debian-archive-keyring dpkg-dev pkg-config xz-utils
     lxc mmdebstrap
@@ -12,9 +13,15 @@ build=(
     libpcre2-dev zlib1g-dev libcrypt-dev libnghttp2-dev
     libapr1-dev libaprutil1-dev autoconf automake libtool libxxhash-dev
 )
+# shellcheck disable=SC2034
 test=(
     apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev openssl procps
     python3-venv shellcheck
+)
+# shellcheck disable=SC2034
+upstream=(
+    libanyevent-perl libdatetime-perl libfcgi-perl libhttp-dav-perl libnet-ssleay-perl
+    libprotocol-http2-perl libwww-perl
 )
 
 [[ $SUITE =~ ^(bookworm|trixie)$ ]] || die "Kipper builds on Debian 12 and 13; this is '$SUITE'"

@@ -84,8 +84,7 @@ use_apt() {
     mkdir -p "$dir/lists/partial" "$dir/cache/archives/partial"
     [[ $(find "$dir" -maxdepth 1 -name updated -mtime -1) ]] && return
     suite_sources "$1" "$2" >"$dir/sources.list"
-    apt-get "${APT[@]}" -qq --error-on=any update >&2
-    touch "$dir/updated"
+    apt-get "${APT[@]}" -qq --error-on=any update >&2 && touch "$dir/updated"
 }
 
 # source_versions PACKAGE: the versions in the lists of use_apt, newest first.

@@ -19,4 +19,4 @@ build/venv/bin/ruff check --quiet
 build/venv/bin/ruff format --check --quiet
 find . -name '*.py' -not -path './build/*' -not -path './tests/*' -print0 |
     xargs -0 --no-run-if-empty build/venv/bin/mypy
-shellcheck --external-sources .ci/run scripts/*.sh decoy-images/*.sh patches/*/recipe.sh
+shellcheck --external-sources .ci/run scripts/*.sh decoy-images/*.sh patches/*/recipe.sh tests/*/*.sh

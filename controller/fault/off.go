@@ -7,5 +7,8 @@ package fault
 // Reached marks the start of a stage.
 func Reached(stage string) {}
 
-// Wanted reports whether a test asks for the named fault.
-func Wanted(name string) bool { return false }
+// SpoilDump is called before a dump is redacted.
+func SpoilDump(dir string, mappedFiles map[string]string) {}
+
+// SpoilRedaction is called before redacted images are verified.
+func SpoilRedaction(dir string, keys [][]byte) {}

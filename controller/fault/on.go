@@ -4,23 +4,51 @@ package fault
 
 import (
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 )
 
 // Reached kills or stalls the controller if the test asks for "kill:STAGE" or "stall:STAGE".
 func Reached(stage string) {
-	if Wanted("kill:" + stage) {
+	if wanted("kill:" + stage) {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
 	}
-	if Wanted("stall:" + stage) {
+	if wanted("stall:" + stage) {
 		time.Sleep(2 * time.Second)
 	}
 }
 
-// Wanted reports whether the file named by KIPPER_FAULT_FILE holds name.
-func Wanted(name string) bool {
+func write(dir, name string, data []byte) {
+	if file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		_, _ = file.Write(data)
+		file.Close()
+	}
+}
+
+// SpoilDump gives the dump something that the redactor has no rule for.
+func SpoilDump(dir string, mappedFiles map[string]string) {
+	switch {
+	case wanted("unknown-image"):
+		write(dir, "pipes-data.img", nil)
+	case wanted("unknown-descriptor"):
+		// One entry of four bytes: type PIPE, id 99.
+		write(dir, "files.img", []byte{4, 0, 0, 0, 0x08, 2, 0x10, 99})
+	case wanted("unknown-mapping"):
+		clear(mappedFiles)
+	}
+}
+
+// SpoilRedaction lets 16 bytes of a key through, as a broken redactor might.
+func SpoilRedaction(dir string, keys [][]byte) {
+	if wanted("leak-key") {
+		write(dir, "pages-1.img", keys[0][3:3+16])
+	}
+}
+
+// wanted reports whether the file named by KIPPER_FAULT_FILE holds name.
+func wanted(name string) bool {
 	text, err := os.ReadFile(os.Getenv("KIPPER_FAULT_FILE"))
 	return err == nil && string(text) == name
 }

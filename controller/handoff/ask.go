@@ -67,7 +67,7 @@ func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 		decline(incident.Refused, "hand-offs are disarmed")
 		return
 	}
-	if modules := s.unacceptedModules(caller, ask.Worker); len(modules) > 0 {
+	if modules := s.unacceptedModules(caller, ask.Worker); len(modules) > 0 && s.Options.Inspect == nil {
 		decline(incident.Refused, "accept_modules does not list "+strings.Join(modules, ", "))
 		return
 	}

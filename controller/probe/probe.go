@@ -4,6 +4,7 @@ package probe
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	timeout        = 30 * time.Second
+	defaultTimeout = 30 * time.Second
 	maxAnswerBytes = 1 << 20
 )
 
@@ -28,6 +29,9 @@ type Target struct {
 	Address netip.AddrPort
 	Host    string
 	TLS     bool
+	// Dial and Timeout have defaults.
+	Dial    func(netip.AddrPort) (net.Conn, error)
+	Timeout time.Duration
 }
 
 // Result is what came back. Status is 0 if the server closed without an answer.
@@ -61,7 +65,13 @@ func Text(probe patches.Probe, host string) string {
 
 // Send sends one probe on a new connection. Elapsed leaves out the connecting and the handshake.
 func (t Target) Send(probe patches.Probe) (Result, error) {
-	conn, err := net.DialTimeout("tcp", t.Address.String(), timeout)
+	timeout := cmp.Or(t.Timeout, defaultTimeout)
+	if t.Dial == nil {
+		t.Dial = func(address netip.AddrPort) (net.Conn, error) {
+			return net.DialTimeout("tcp", address.String(), timeout)
+		}
+	}
+	conn, err := t.Dial(t.Address)
 	if err != nil {
 		return Result{}, err
 	}

@@ -98,9 +98,7 @@ type Redacted struct {
 func (s *Screen) Redact(
 	ctx context.Context, raw dump.Raw, baseline *Baseline, parked *wire.Parked, policy redaction.Policy, dir *os.File,
 ) (Redacted, error) {
-	if fault.Wanted("unknown-image") {
-		_ = os.WriteFile(filepath.Join(linux.PathOf(raw.Dir()), "pipes-data.img"), nil, 0o600)
-	}
+	fault.SpoilDump(linux.PathOf(raw.Dir()), policy.Files)
 	if _, err := giveTo(s.redactor.UID, raw.Dir()); err != nil {
 		return Redacted{}, err
 	}
@@ -118,19 +116,9 @@ func (s *Screen) Redact(
 	if err != nil {
 		return Redacted{}, err
 	}
-	if fault.Wanted("leak-key") {
-		leakKey(dir, baseline.secrets.Keys[0])
-	}
+	fault.SpoilRedaction(linux.PathOf(dir), baseline.secrets.Keys)
 	sizes, err := giveTo(0, dir)
 	return Redacted{dir, sizes, baseline.secrets.Keys, result}, err
-}
-
-// leakKey does what a broken redactor might.
-func leakKey(dir *os.File, key []byte) {
-	if pages, err := os.OpenFile(filepath.Join(linux.PathOf(dir), "pages-1.img"), os.O_WRONLY, 0); err == nil {
-		_, _ = pages.WriteAt(key[3:3+16], 4099)
-		pages.Close()
-	}
 }
 
 // giveTo makes uid the only one who can write in the directory, and returns each file's size.

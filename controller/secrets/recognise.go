@@ -22,7 +22,12 @@ var (
 	inURL    = regexp.MustCompile(`://[^/\s:@]*:([^/\s@]+)@`)
 	inPair   = regexp.MustCompile(`(?i)(?:^|[?&;,\s])(?:\w*[-_])?` + sensitive + `=([^&;,\s]+)`)
 	inScheme = regexp.MustCompile(`(?i)^(?:basic|bearer|token)\s+([\w+/.~=-]{8,})$`)
-	variable = regexp.MustCompile(`[$%]\{[^}]*\}|\$\w+`)
+
+	variable = map[string]*regexp.Regexp{
+		"nginx":    regexp.MustCompile(`\$\{\w+\}|\$\w+`),
+		"apache":   regexp.MustCompile(`\$\{[^}]*\}|%\{[^}]*\}[es]?`),
+		"lighttpd": regexp.MustCompile(`^(?:var|env)\.\w+$`),
+	}
 )
 
 // embedded finds credentials by their form: in URLs, name=value pairs and Authorization values.
@@ -47,20 +52,29 @@ func named(name, value string) []string {
 }
 
 // inStatement finds the credentials of one directive. Any word may name the next.
-func inStatement(statement serverconf.Statement) (values []string) {
+func inStatement(server string, statement serverconf.Statement) (values []string) {
+	// An nginx map from a header such as X-Api-Key lists the values that are accepted.
+	if table := statement.Table; len(table) == 3 && statement.Words[0] != "hostnames" {
+		if statement.Words[0] != "default" {
+			values = named(table[1], statement.Words[0])
+		}
+		return append(values, named(table[2], statement.Words[len(statement.Words)-1])...)
+	}
 	name := ""
 	for _, word := range statement.Words {
+		if word == "=" || word == "!=" {
+			continue
+		}
+		if statement.Words[0] == "if" {
+			word = strings.TrimSuffix(word, ")")
+		}
 		if name == "secure_link_md5" {
 			name = "secret"
 		}
 		for _, value := range named(name, word) {
 			// A server keeps the text between variables in pieces.
-			for _, piece := range variable.Split(value, -1) {
+			for _, piece := range variable[server].Split(value, -1) {
 				values = append(values, strings.TrimSpace(piece))
-			}
-			// To Apache and lighttpd a $ is mostly just a character.
-			if !variable.MatchString(value) || variable.FindString(value) != value {
-				values = append(values, value)
 			}
 		}
 		// A directive that takes several, such as SessionCryptoPassphrase, names them all.

@@ -100,7 +100,7 @@ func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
 		err = fmt.Errorf("%w\nhint: set config_file in [[server]]", err)
 	}
 	for _, statement := range statements {
-		f.add(statement.Place(), inStatement(statement)...)
+		f.add(statement.Place(), inStatement(f.server.Name, statement)...)
 		f.addMatches(statement.Place(), strings.Join(statement.Words, " "))
 	}
 	for i, value := range f.listed.Values {

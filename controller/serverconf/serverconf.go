@@ -25,10 +25,22 @@ type Statement struct {
 	File  string
 	Line  int
 	Words []string
+	// Table is the statement whose entry this is, such as an nginx map, if there is one.
+	// The first word of an entry is a value and not a directive's name.
+	Table []string
 }
 
 // Place names it without showing its values.
 func (s Statement) Place() string { return fmt.Sprintf("%s:%d", s.File, s.Line) }
+
+// Directive is a name for it that is never one of the admin's values.
+func (s Statement) Directive() string {
+	words := s.Words
+	if s.Table != nil {
+		words = s.Table
+	}
+	return strings.Trim(words[0], "<>[")
+}
 
 // DefaultFile is where Debian keeps each server's main configuration.
 var DefaultFile = map[string]string{
@@ -48,6 +60,19 @@ func Read(server, path string) ([]Statement, error) {
 		return nil, fmt.Errorf("reading %s's configuration: %w", server, err)
 	}
 	return r.statements, nil
+}
+
+// Base is the folder that relative paths in the statements start from.
+func Base(statements []Statement) (base string) {
+	for i, statement := range statements {
+		if i == 0 {
+			base = filepath.Dir(statement.File)
+		}
+		if len(statement.Words) == 2 && strings.EqualFold(statement.Words[0], "ServerRoot") {
+			base = statement.Words[1]
+		}
+	}
+	return base
 }
 
 // ReadFile reads a plain file of at most 16 MiB.
@@ -122,27 +147,39 @@ var syntaxes = map[string]struct {
 }{
 	"nginx":    {regexp.MustCompile(`(?s)#[^\n]*|` + quoted + `|[;{}]|(?:\$\{\w+\}|\\.|[^\s;{])+`), []string{";", "{", "}"}, nil},
 	"apache":   {regexp.MustCompile(`(?m)^[ \t]*#.*|\\\r?\n|\n|` + strings.ReplaceAll(quoted, `\\]`, `\\\n]`) + `|\S+`), []string{"\n"}, []string{"\\\n", "\\\r\n"}},
-	"lighttpd": {regexp.MustCompile(`#[^\n]*|\n|` + quoted + `|[{},]|[^\s"{}(),=+>:#]+`), []string{"\n", "{", "}", ","}, nil},
+	"lighttpd": {regexp.MustCompile(`#[^\n]*|[=>+]\r?\n|\n|` + quoted + `|[{},]|[^\s"{}(),=+>:#]+`), []string{"\n", "{", "}", ","}, []string{"=\n", ">\n", "+\n", "=\r\n", ">\r\n", "+\r\n"}},
 }
+
+var nginxTables = []string{"map", "geo", "types", "split_clients"}
 
 // Split divides one file's text into statements.
 func Split(server, path, text string) (statements []Statement) {
 	syntax := syntaxes[server]
 	text = strings.TrimPrefix(text, "\ufeff")
 	line, counted, open := 1, 0, false
+	var table []string
 	for _, span := range syntax.token.FindAllStringIndex(text, -1) {
 		token := text[span[0]:span[1]]
 		line, counted = line+strings.Count(text[counted:span[0]], "\n"), span[0]
 		isComment := strings.HasPrefix(strings.TrimLeft(token, " \t"), "#") && (server != "apache" || !open)
 		switch {
 		case slices.Contains(syntax.ends, token):
+			if token == "}" {
+				table = nil
+			} else if open && token == "{" && slices.Contains(nginxTables, statements[len(statements)-1].Words[0]) {
+				table = statements[len(statements)-1].Words
+			}
 			open = false
 		case isComment || slices.Contains(syntax.ignore, token):
 		case open:
 			last := &statements[len(statements)-1]
 			last.Words = append(last.Words, unquote(token))
 		default:
-			statements, open = append(statements, Statement{path, line, []string{unquote(token)}}), true
+			statement := Statement{path, line, []string{unquote(token)}, table}
+			if server == "lighttpd" && token[0] == '"' && len(statements) > 0 {
+				statement.Table = []string{statements[len(statements)-1].Directive()}
+			}
+			statements, open = append(statements, statement), true
 		}
 	}
 	return statements

@@ -56,12 +56,23 @@ const (
 	day          = 24 * time.Hour
 )
 
+// Setting is one line of an application's .env file.
+type Setting struct{ Name, Value string }
+
+// Planted returns the credentials in every decoy's files. The database's comes first.
+func Planted(seed Seed) (settings []Setting) {
+	for _, name := range []string{"DB_PASSWORD", "REDIS_PASSWORD", "MAIL_PASSWORD", "SESSION_SECRET"} {
+		settings = append(settings, Setting{name, seed.stream(name).password()})
+	}
+	return settings
+}
+
 // Files returns the accounts, homes, settings, dumps and logs of a lived-in server.
 func (h Host) Files() []File {
 	s := story{Host: h, random: h.Seed.stream("story")}
 	s.app = s.pick(appNames)
 	s.databaseHost = fmt.Sprintf("10.%d.%d.%d", s.IntN(200), s.IntN(250), 10+s.IntN(200))
-	s.databasePassword = s.password()
+	s.databasePassword = Planted(h.Seed)[0].Value
 	names := strings.Fields(accountNames)
 	for i, index := range s.Perm(len(names))[:2+s.IntN(3)] {
 		if 1000+i != h.Server.UID {
@@ -113,10 +124,11 @@ func (s story) system() []File {
 }
 
 func (s story) application() []File {
-	settings := fmt.Sprintf("APP_NAME=%s\nAPP_ENV=production\nAPP_KEY=%s\n\n"+
-		"DB_HOST=%s\nDB_PORT=3306\nDB_DATABASE=%[1]s\nDB_USERNAME=%[1]s\nDB_PASSWORD=%[4]s\n\n"+
-		"REDIS_PASSWORD=%s\nMAIL_PASSWORD=%s\n",
-		s.app, s.text(lower+upper+digits, 32), s.databaseHost, s.databasePassword, s.password(), s.password())
+	settings := fmt.Sprintf("APP_NAME=%s\nAPP_ENV=production\n\nDB_HOST=%s\nDB_PORT=3306\nDB_DATABASE=%[1]s\nDB_USERNAME=%[1]s\n",
+		s.app, s.databaseHost)
+	for _, setting := range Planted(s.Seed) {
+		settings += setting.Name + "=" + setting.Value + "\n"
+	}
 
 	dumped := s.daysAgo(2, 20)
 	dump := fmt.Sprintf("-- MariaDB dump\n-- Host: %s    Database: %s\n\n"+

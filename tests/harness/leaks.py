@@ -1,6 +1,8 @@
 """Innocent users who carry markers, and a search for those and for private keys."""
 
 import base64
+import contextlib
+import copy
 import random
 import socket
 from pathlib import Path
@@ -11,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from hpack.huffman import HuffmanEncoder
 from hpack.huffman_constants import REQUEST_CODES, REQUEST_CODES_LENGTH
 
+from harness import host
 from harness.client import TLS12, TLS13
 
 FRAGMENT = 12
@@ -80,8 +83,12 @@ class User:
             if kind != "address"
         }
         self.address = "127." + ".".join(str(chance.randrange(100, 255)) for _ in range(3))
-        version = chance.choice([TLS12, TLS13])
-        self.connection = site.connect(version, http2=http2, source=self.address)
+        self.version = chance.choice([TLS12, TLS13])
+        self.connect()
+
+    def connect(self):
+        self.connection = self.site.connect(self.version, http2=self.http2, source=self.address)
+        return self
 
     def headers(self):
         return [f"Cookie: {self.marks['cookie']}", f"Authorization: {self.marks['authorization']}"]
@@ -135,6 +142,11 @@ class Crowd:
         self.users.append(User(self.site, self.chance, http2))
         return self.users[-1]
 
+    def again(self, user):
+        """The same user, on a new connection."""
+        self.users.append(copy.copy(user).connect())
+        return self.users[-1]
+
     def pass_through(self, count):
         """They come and go, so that every worker has served someone."""
         for _ in range(count):
@@ -156,3 +168,24 @@ def images(folder):
     files = list(Path(folder).iterdir())
     assert {"pages-1.img", "inventory.img"} <= {file.name for file in files}
     return [file.read_bytes() for file in files]
+
+
+def search_for(site, crowd):
+    key = site.summary["tls_key"]
+    secrets = [("environment", b"REAL-SECRET-")]
+    return Search(crowd.values() + key_values(load_key(key)) + pem_values(key) + secrets)
+
+
+def dump_of(site):
+    dumps = []
+    for pid in {site.server_pid, *site.workers()}:
+        with contextlib.suppress(OSError):
+            dumps.append(host.memory(pid))
+    return dumps
+
+
+def received_by_decoy(site, connection, folder):
+    """The images as restored, and the memory of the running decoy."""
+    site.enter_decoy(connection)
+    decoy = site.decoy(connection)
+    return [*images(folder / decoy["id"]), host.memory(decoy["pid"])]

@@ -13,9 +13,6 @@
 
 #define CLIENT_KEY "ap_hp_client"
 
-/* With this limit APR frees each node at once, stale bytes and all. */
-#define KEEP_NO_FREE_NODES 1
-
 static enum hp_status init_status;
 static ap_filter_rec_t *client_filter;
 
@@ -31,8 +28,7 @@ void ap_hp_init(void)
 {
     init_status = hp_init(&ap_hp_adapter);
     /* A restart must not leave the old configuration on a free list. */
-    apr_allocator_max_free_set(apr_pool_allocator_get(ap_pglobal),
-                               KEEP_NO_FREE_NODES);
+    ap_hp_keep_no_free_nodes(apr_pool_allocator_get(ap_pglobal));
 }
 
 void ap_hp_before_workers(void)
@@ -55,7 +51,7 @@ AP_DECLARE(apr_pool_t *) ap_hp_transaction_pool(void)
     hp_session_init(&session);
     previous = hp_enter(&session);
     if (apr_allocator_create(&allocator) == APR_SUCCESS) {
-        apr_allocator_max_free_set(allocator, KEEP_NO_FREE_NODES);
+        ap_hp_keep_no_free_nodes(allocator);
         if (apr_pool_create_ex(&pool, ap_server_conf->process->pconf, NULL,
                                allocator) == APR_SUCCESS) {
             ap_hp_client_t *client = apr_pcalloc(pool, sizeof(*client));

@@ -25,6 +25,9 @@ void ap_hp_init(void);
 void ap_hp_register_hooks(apr_pool_t *p);
 void ap_hp_before_workers(void);
 
+/** Have an allocator give each node back at once, stale bytes and all */
+void ap_hp_keep_no_free_nodes(apr_allocator_t *allocator);
+
 /**
  * Make the pool for one new connection. Pools are never passed from one
  * client to the next, since APR does not erase them.

@@ -1,8 +1,9 @@
 /* Debian's APR takes pool memory straight from mmap(), where libhp would see
- * no owner. These two give APR's requests, and no one else's, to malloc().
+ * no owner. The mmap() and munmap() here give APR's requests, and no one else's,
+ * to malloc().
  */
 
-#include "apr_allocator.h"
+#include "ap_hp.h"
 
 #include <link.h>
 #include <stdint.h>
@@ -14,6 +15,12 @@
 #define ON_PAGE_BOUNDARY(address) ((uintptr_t)(address) % 4096 == 0)
 
 static uintptr_t apr_code, apr_code_size;
+
+void ap_hp_keep_no_free_nodes(apr_allocator_t *allocator)
+{
+    /* A limit of 0 would mean none. */
+    apr_allocator_max_free_set(allocator, 1);
+}
 
 static int find_apr(struct dl_phdr_info *object, size_t size, void *unused)
 {

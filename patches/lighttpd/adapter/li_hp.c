@@ -52,6 +52,9 @@ void li_hp_before_workers (server * const srv) {
 }
 
 void li_hp_seal (server * const srv) {
+    /* the first HTTP/2 client would grow it, and its streams rely on that */
+    buffer_string_prepare_copy(srv->tmp_buf, 131071);
+
     const enum hp_status status = hp_seal();
     li_hp_report(srv, status);
     sealed = HP_OK == status;

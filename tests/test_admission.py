@@ -1,0 +1,101 @@
+"""Who stays in production, and how a decoy's time ends."""
+
+import json
+import socket
+
+import pytest
+
+from harness import host
+from harness.client import request_bytes
+from harness.site import SERVERS, Site
+
+TRUST_THE_HEADER = {
+    "nginx": "set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;",
+    "apache": "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1",
+    "lighttpd": 'extforward.forwarder = ("127.0.0.1" => "trust")',
+}
+
+
+def declined(site, connection, headers=()):
+    assert connection.probe(site.exploit, headers).matches(site.exploit["fixed"])
+    incident = site.incident(connection)
+    return incident["outcome"], incident["source_ip"], incident.get("claimed_ip")
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_connection_whose_address_came_from_a_header_never_moves(server):
+    forwarded = ["X-Forwarded-For: 198.18.0.7"]
+    with Site(server, "--include", TRUST_THE_HEADER[server]) as site:
+        with site.connect() as connection:
+            assert declined(site, connection, forwarded) == ("observed", "127.0.0.1", "198.18.0.7")
+        with site.connect() as connection:
+            assert connection.request("GET /index.html", headers=forwarded).status == 200
+            assert declined(site, connection) == ("observed", "127.0.0.1", None)
+        with site.connect() as connection:
+            site.enter_decoy(connection)
+
+
+def test_lists_and_limits():
+    settings = """
+        patches.disabled = ["CVE-2009-3898"]
+        admission = { ignore = ["127.0.1.0/24"], shared_proxies = ["127.0.2.1"], address_at_once = 1 }
+    """
+    with Site("nginx", "--settings", settings) as site:
+        disabled = site.patches["CVE-2009-3898"]["probes"][0]
+        with site.connect(source="127.0.1.9") as scanner, site.connect() as other:
+            assert scanner.probe(site.exploit).matches(site.exploit["fixed"])
+            assert other.probe(disabled).matches(disabled["fixed"])
+        host.wait_for(lambda: site.count("ignored") == 2, "both to be counted")
+        assert site.incidents() == []
+
+        with site.connect(source="127.0.2.1") as proxy:
+            assert declined(site, proxy)[0] == "observed"
+        with site.connect() as first, site.connect() as second:
+            site.enter_decoy(first)
+            assert declined(site, second)[0] == "refused"
+            assert first.probe(disabled).matches(disabled["fixed"])
+
+
+def test_observe_mode_records_and_starts_no_container():
+    before = host.snapshot()
+    with Site("nginx", "--settings", 'mode = "observe"') as site, site.connect() as connection:
+        assert declined(site, connection)[0] == "observed"
+        assert "cgroups" not in host.added_since(before)
+
+
+def ending(site, connection):
+    return host.wait_for(lambda: site.incident(connection).get("end"), "the decoy to end")
+
+
+def test_slow_half_closed_and_never_reading_clients_end_at_their_deadlines():
+    with Site("nginx", "--settings", 'decoys = { idle_timeout = "2s", lifetime = "5s" }') as site:
+        silent, half_closed, deaf, slow = clients = [site.connect() for _ in range(4)]
+        for client in clients:
+            site.enter_decoy(client)
+        assert deaf.request("PUT /dav/large", bytes(15_000_000)).status == 201
+        deaf.send(request_bytes("GET /dav/large") * 3)
+        half_closed.send(b"GET /index.html HTTP/1.1\r\n")
+        half_closed.socket.shutdown(socket.SHUT_WR)
+        slow.send(b"GET /index.html HTTP/1.1\r\nX: ")
+
+        def trickle():
+            ended = site.incident(slow).get("end")
+            return ended or slow.send(b"x")
+
+        assert host.wait_for(trickle, "the lifetime to end") == "the decoy's lifetime ended"
+        assert ending(site, half_closed) == "the client closed the connection"
+        assert ending(site, silent) == ending(site, deaf) == "the connection was idle for too long"
+        site.await_idle()
+        for client in clients:
+            client.close()
+
+
+def test_an_admin_can_end_a_decoy():
+    with Site("nginx") as site, site.connect() as connection:
+        site.enter_decoy(connection)
+        [decoy] = json.loads(site.command("decoys", "list", "--json").stdout)
+        site.command("decoys", "kill", decoy["decoy"])
+        assert connection.read().status == 0
+        assert ending(site, connection) == "an admin ended the decoy"
+        host.wait_for(lambda: not host.running(decoy["pid"]), "its process to end")
+        assert "no decoy" in site.command("decoys", "kill", decoy["id"], check=False).stderr

@@ -1,0 +1,120 @@
+"""`kipper audit`, honey credentials, and the address layout."""
+
+import base64
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import host
+from harness.client import TLS13
+from harness.leaks import received_by_decoy
+from harness.site import SERVERS, Site
+
+AT_RANDOM = 25
+
+
+@pytest.fixture(params=SERVERS)
+def site(request, tmp_path):
+    with Site(request.param, "--settings=decoys.warm = 1", "--keep-images", tmp_path) as running:
+        yield running
+
+
+def real_credential(site):
+    return re.search(r"REAL-SECRET-\w+", (site.dir / "conf/server.conf").read_text())[0]
+
+
+def test_a_clean_audit_shows_what_it_found_and_touches_nothing(site):
+    before, files = host.snapshot(), site.real_files()
+    logs = site.backend_log(), (site.dir / "run/server.pid").read_text()
+    output = site.command("audit", "--json").stdout
+    [report] = json.loads(output)
+
+    assert (report["leak"], report["uncovered_modules"]) == (False, [])
+    assert report["handoffs"] > 0
+    assert not any(finding["survived"] for finding in report["findings"])
+    raw = {finding["place"] for finding in report["findings"] if finding["in_raw_dump"]}
+    assert {site.summary["tls_key"], "another user's URL"} <= raw
+    assert any(place.startswith(f"{site.dir}/conf/server.conf:") for place in raw)
+    root = {"nginx": "root", "apache": "DocumentRoot", "lighttpd": "server.document-root"}
+    assert root[site.server] in {each["directive"] for each in report["disclosed"]}
+    assert "REAL-SECRET" not in output
+
+    assert (site.backend_log(), (site.dir / "run/server.pid").read_text()) == logs
+    assert site.real_files() == files
+    assert site.incidents() == []
+    host.wait_for(lambda: not host.added_since(before), "the audit to clear up")
+    assert not list(Path("/var/tmp").glob("audit-*"))
+
+
+def test_a_real_key_in_the_overlay_fails_the_audit(site):
+    shutil.copy(site.summary["tls_key"], site.dir / "honey/backup.pem")
+    text = Path(site.summary["tls_key"]).read_text().splitlines()[2:-1]
+    (site.dir / "honey/backup.der").write_bytes(base64.b64decode("".join(text)))
+    done = site.command("audit", check=False)
+    assert done.returncode == 1
+    assert re.search(r"conf/key.pem +yes +LEAK: file /backup.der, file /backup.pem", done.stdout)
+
+
+def test_credentials_become_stable_honeytokens(site, tmp_path):
+    real = real_credential(site)
+    with site.connect(TLS13) as connection:
+        received = b"".join(received_by_decoy(site, connection, tmp_path))
+        decoy = site.decoy(connection)
+        planted = Path(f"/proc/{decoy['pid']}/root{site.dir}/.env").read_text()
+
+    tokens = json.loads(site.command("honeytokens", "export", "--json").stdout)
+    [token] = [each for each in tokens if "server.conf" in each["place"]]
+    assert re.fullmatch(r"[A-Z\d]{4}-[A-Z\d]{6}-[A-Z\d]{26}", token["value"])
+    assert len(token["value"]) == len(real)
+    assert token["value"].encode() in received
+    assert real.encode() not in received
+    assert token["incidents"] == [decoy["id"]]
+    assert sum(each["value"] in planted for each in tokens) == 4
+
+    site.reconfigure(str)
+    rows = csv.DictReader(site.command("honeytokens", "export").stdout.splitlines())
+    assert {row["value"] for row in rows} == {each["value"] for each in tokens}
+
+
+@pytest.mark.parametrize("server", ["apache", "lighttpd"])
+def test_a_credential_that_a_request_has_copied_is_replaced_too(server, tmp_path):
+    with Site(server, "--keep-images", tmp_path) as site, site.connect() as connection:
+        assert b"production" in connection.request("GET /cgi-bin/status.cgi").body
+        received = b"".join(received_by_decoy(site, connection, tmp_path))
+        assert real_credential(site).encode() not in received
+        assert any(real_credential(site).encode() in host.memory(pid) for pid in site.workers())
+
+
+def stack_canary(pid):
+    """glibc takes it from the kernel's random bytes, with the low byte cleared."""
+    words = memoryview(Path(f"/proc/{pid}/auxv").read_bytes()).cast("Q")
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        memory.seek(dict(zip(words[::2], words[1::2], strict=True))[AT_RANDOM] + 1)
+        return memory.read(7)
+
+
+def test_the_stack_canary_is_not_productions(site, tmp_path):
+    canary = stack_canary(site.server_pid)
+    assert host.memory(site.workers()[-1]).count(canary) > 1
+    with site.connect(TLS13) as connection:
+        assert canary not in b"".join(received_by_decoy(site, connection, tmp_path))
+
+
+def test_production_gets_a_new_layout_after_a_hand_off_but_not_after_each():
+    def layout():
+        return Path(f"/proc/{site.server_pid}/auxv").read_bytes()
+
+    with Site("lighttpd") as site:
+        command = f"kill -USR1 {site.server_pid}; echo ran >>{site.dir}/logs/reexec.log"
+        site.reconfigure(lambda text: text.replace("public =", f"reexec_command = '{command}'\npublic ="))
+        first = layout()
+        for _ in range(3):
+            with site.connect() as connection:
+                site.enter_decoy(connection)
+            host.wait_for(lambda: layout() != first, "a new layout")
+            assert site.get("/index.html").status == 200
+        assert (site.dir / "logs/reexec.log").read_text() == "ran\n"

@@ -1,0 +1,95 @@
+"""When redaction goes wrong nothing is restored, and raw dumps never last."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import host
+from harness.client import TLS13
+from harness.leaks import Crowd, images, search_for
+from harness.site import SERVERS, Site
+
+UNKNOWN = {
+    "unknown-image": "unknown type",
+    "unknown-descriptor": "descriptor of type PIPE",
+    "unknown-mapping": "did not start with",
+}
+
+
+@pytest.fixture(scope="module", params=SERVERS)
+def site(request):
+    with Site(request.param, "--settings=decoys.warm = 2", faults=True) as running:
+        yield running
+
+
+def failed_attempt(site, fault):
+    site.await_warm()
+    site.fault_file.write_text(fault)
+    with site.connect(TLS13) as connection:
+        assert connection.probe(site.exploit).status == 0
+        incident = site.incident(connection)
+    site.fault_file.unlink()
+    assert incident["outcome"] == "failed"
+    assert "restore" not in [stage["name"] for stage in incident["stages"]]
+    return incident
+
+
+@pytest.mark.parametrize("fault", UNKNOWN)
+def test_anything_unknown_stops_that_restore_only(site, fault):
+    assert UNKNOWN[fault] in failed_attempt(site, fault)["reason"]
+    with site.connect() as connection:
+        site.enter_decoy(connection)
+
+
+def test_a_leaked_key_disarms_hand_offs_until_an_admin_rearms_them(site):
+    assert "found key material" in failed_attempt(site, "leak-key")["reason"]
+    for _ in ("before a restart", "after it"):
+        assert "DISARMED" in site.command("status").stdout
+        with site.connect() as connection:
+            assert connection.probe(site.exploit).matches(site.exploit["fixed"])
+            assert site.incident(connection)["reason"] == "hand-offs are disarmed"
+        site.reconfigure(str)
+    site.command("rearm")
+    with site.connect() as connection:
+        site.enter_decoy(connection)
+
+
+def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):
+    site.await_warm()
+    site.fault_file.write_text("stall:redact")
+    with site.connect(TLS13) as connection, ThreadPoolExecutor() as background:
+        attacking = background.submit(connection.probe, site.exploit)
+
+        def raw_dump():
+            return [f for f in host.image_files([site.controller_pid]) if f.name == "inventory.img"]
+
+        folder = host.wait_for(raw_dump, "the raw dump")[0].parent
+        facts, device = folder.stat(), f" {os.major(folder.stat().st_dev)}:{os.minor(folder.stat().st_dev)} "
+        assert (facts.st_uid, facts.st_mode & 0o777) == (0, 0o700)
+        assert subprocess.check_output(["stat", "-fc%T", f"{folder}/"]) == b"tmpfs\n"
+        assert device not in Path(f"/proc/{site.controller_pid}/mountinfo").read_text()
+        site.kill_controller()
+        assert attacking.result().status == 0
+    site.fault_file.unlink()
+
+    everyone = [entry.name for entry in Path("/proc").glob("[0-9]*")]
+    host.wait_for(lambda: not host.image_files(everyone), "the dump to go")
+    site.start_controller()
+    assert not list(site.dir.rglob("*.img"))
+
+
+def test_only_the_demos_flag_switches_redaction_off(site):
+    assert "only `kipper demo`" in site.command("run", "--no-redaction", check=False).stderr
+
+
+@pytest.mark.parametrize("mode", ["nginx+one-worker", "apache+prefork", "lighttpd"])
+def test_without_redaction_the_images_leak(mode, tmp_path):
+    with Site(mode, "--no-redaction", "--keep-images", tmp_path) as site, Crowd(site) as crowd:
+        crowd.pass_through(20)
+        with site.connect(TLS13) as connection:
+            site.enter_decoy(connection)
+            found = search_for(site, crowd).within(*images(tmp_path / site.decoy(connection)["id"]))
+        assert "key p" in found

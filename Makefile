@@ -95,8 +95,18 @@ test-debian13: SUITE = trixie
 test-debian12 test-debian13: build-packages
 	scripts/in-fresh-debian.sh $(SUITE) sh -c 'sudo make demo && sudo make test'
 
+# Containment under cgroup v2, systemd and AppArmor. Run test-debian13 first.
+test-vm:
+	scripts/install-packages.sh vm
+	scripts/in-virtual-machine.sh -v tests/test_containment.py
+
+# ---- Measuring
+
+bench-parts: build-packages
+	$(GO) test -p 1 -run NONE -bench . -benchtime 2s -count 5 ./controller/admit ./controller/standin
+
 clean:
 	rm -rf build
 
 .PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire test-packages lint \
-	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 clean
+	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm bench-parts clean

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the Debian packages that are missing. None of them is a web server.
-# Usage: install-packages.sh build|test|upstream
+# Usage: install-packages.sh build|test|upstream|vm
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -23,6 +23,8 @@ upstream=(
     libanyevent-perl libdatetime-perl libfcgi-perl libhttp-dav-perl libnet-ssleay-perl
     libprotocol-http2-perl libwww-perl
 )
+# shellcheck disable=SC2034
+vm=(e2fsprogs qemu-system-x86)
 
 [[ $SUITE =~ ^(bookworm|trixie)$ ]] || die "Kipper builds on Debian 12 and 13; this is '$SUITE'"
 declare -n wanted=$1

@@ -25,15 +25,22 @@ def test_stand_ins_answer_at_productions_addresses(server):
 def test_a_program_that_the_admin_names_answers_confined():
     def use_program(text):
         port = re.search(r'address = "127.0.0.1:(\d+)"\nprotocol = "http"', text)[1]
-        answer = r"printf 'HTTP/1.0 200 OK\r\n\r\n'; id; grep -E 'Seccomp:|CapBnd' /proc/self/status"
+        answer = (
+            r"printf 'HTTP/1.0 200 OK\r\n\r\n'; id; grep -E 'Seccomp:|CapBnd' /proc/self/status"
+        )
         program = f"while :; do ({answer}) | nc -N -l 127.0.0.1 {port}; done"
-        return re.sub(r'protocol = "http"\npage = .*', lambda _: f"program = {json.dumps(program)}", text)
+        return re.sub(
+            r'protocol = "http"\npage = .*', lambda _: f"program = {json.dumps(program)}", text
+        )
 
     with Site("nginx") as site:
         site.reconfigure(use_program)
         with site.connect() as connection:
             site.enter_decoy(connection)
-            answer = wait_for(lambda: (each := connection.request("GET /app/x")).status == 200 and each, "the program")
+            answer = wait_for(
+                lambda: (each := connection.request("GET /app/x")).status == 200 and each,
+                "the program",
+            )
         assert answer.body.split() == [
             *b"uid=33(www-data) gid=33(www-data) groups=33(www-data)".split(),
             *b"CapBnd: 0000000000000000 Seccomp: 2".split(),

@@ -16,7 +16,10 @@ def namespaces(pid):
 
 def foreign_descriptors(pid, container_init, production):
     """Those that lead to neither the container's mounts nor its network."""
-    mounts = {line.split()[0] for line in Path(f"/proc/{container_init}/mountinfo").read_text().splitlines()}
+    mounts = {
+        line.split()[0]
+        for line in Path(f"/proc/{container_init}/mountinfo").read_text().splitlines()
+    }
     tables = [Path(f"/proc/{container_init}/net/{name}") for name in ("tcp", "tcp6", "unix")]
     sockets = set(" ".join(table.read_text() for table in tables).split())
     foreign = []
@@ -55,9 +58,13 @@ def test_restored_process_is_confined(site):
         assert [int(facts[name][0], 16) for name in CAPABILITY_SETS] == [0] * 5
         assert int(host.status(worker)["CapBnd"][0], 16) != 0
 
-        production = {t for p in [site.controller_pid, *site.workers()] for t in host.descriptors(p).values()}
+        production = {
+            t for p in [site.controller_pid, *site.workers()] for t in host.descriptors(p).values()
+        }
         assert foreign_descriptors(pid, init, production) == []
-        assert foreign_descriptors(worker, init, production), "the check cannot see host descriptors"
+        assert foreign_descriptors(worker, init, production), (
+            "the check cannot see host descriptors"
+        )
         assert host.children(init) == [pid], "CRIU is still in the container"
 
 

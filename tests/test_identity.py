@@ -33,7 +33,10 @@ def test_a_second_copy_of_the_program_is_turned_away(site):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     folder = site.dir / "tmp"
-    temporary = "".join(f"{kind}_temp_path {folder}/body;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    temporary = "".join(
+        f"{kind}_temp_path {folder}/body;"
+        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
     (folder / "own.conf").write_text(
         f"daemon off; pid {folder}/own.pid; events {{}} http {{ access_log off; {temporary}"
         f" server {{ listen 127.0.0.1:{port}; root {site.dir}/www; dav_methods COPY; }} }}"

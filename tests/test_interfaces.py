@@ -48,7 +48,10 @@ def test_demo_serves_and_leaves_nothing(server, tmp_path, leaves_nothing):
 
 
 def test_patches_are_listed_with_their_servers():
-    listed = {each["id"]: each["server"] for each in json.loads(kipper("patches", "list", "--json").stdout)}
+    listed = {
+        each["id"]: each["server"]
+        for each in json.loads(kipper("patches", "list", "--json").stdout)
+    }
     assert listed.items() >= {
         ("CVE-2017-7529", "nginx"),
         ("CVE-2009-3898", "nginx"),

@@ -42,8 +42,14 @@ def install_key(site, key, password=None):
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
     pem = serialization.Encoding.PEM
     (site.dir / "conf/cert.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    cipher = serialization.BestAvailableEncryption(password) if password else serialization.NoEncryption()
-    (site.dir / "conf/key.pem").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, cipher))
+    cipher = (
+        serialization.BestAvailableEncryption(password)
+        if password
+        else serialization.NoEncryption()
+    )
+    (site.dir / "conf/key.pem").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, cipher)
+    )
 
 
 def served_key(site):
@@ -83,7 +89,10 @@ def test_key_with_a_pass_phrase(server, tmp_path):
         source.write_text(phrase if server == "nginx" else f"#!/bin/sh\necho {phrase}\n")
         source.chmod(0o700)
         install_key(site, key, phrase.encode())
-        directive = {"nginx": f"ssl_password_file {source}", "apache": f"SSLPassPhraseDialog exec:{source}"}
+        directive = {
+            "nginx": f"ssl_password_file {source}",
+            "apache": f"SSLPassPhraseDialog exec:{source}",
+        }
         add_directive(site, directive[server])
         site.reload()
         assert served_key(site) == key.public_key()
@@ -94,7 +103,11 @@ def test_key_with_a_pass_phrase(server, tmp_path):
 def test_ticket_keys_from_a_file(server, tmp_path):
     name, secret = os.urandom(16), os.urandom(32 if server == "apache" else 64)
     # lighttpd's file starts with a version and the times at which the key is valid.
-    head = b"".join(n.to_bytes(4, "little") for n in (0, 1, 2**31 - 1)) if server == "lighttpd" else b""
+    head = (
+        b"".join(n.to_bytes(4, "little") for n in (0, 1, 2**31 - 1))
+        if server == "lighttpd"
+        else b""
+    )
     with Site(server, "--keep-images", tmp_path) as site:
         path = site.dir / "conf/tickets"
         path.write_bytes(head + name + secret)
@@ -123,7 +136,12 @@ class RecordedHandshake:
     def __init__(self, site):
         self.socket = socket.create_connection(("127.0.0.1", site.summary["https_port"]), 20)
         self.port = self.socket.getsockname()[1]
-        self.incoming, self.outgoing, self.sent, self.received = ssl.MemoryBIO(), ssl.MemoryBIO(), b"", b""
+        self.incoming, self.outgoing, self.sent, self.received = (
+            ssl.MemoryBIO(),
+            ssl.MemoryBIO(),
+            b"",
+            b"",
+        )
         self.tls = tls_context(TLS12).wrap_bio(self.incoming, self.outgoing)
         self.pump(self.tls.do_handshake)
 
@@ -158,7 +176,11 @@ class RecordedHandshake:
         digest = hashlib.sha256(self.sent[11:43] + server_hello[2:34] + key_exchange[:end]).digest()
         scalar = key.private_numbers().private_value
         nonce = (int.from_bytes(digest, "big") + r * scalar) * pow(s, -1, P256_ORDER) % P256_ORDER
-        assert ec.derive_private_key(nonce, ec.SECP256R1()).public_key().public_numbers().x % P256_ORDER == r
+        assert (
+            ec.derive_private_key(nonce, ec.SECP256R1()).public_key().public_numbers().x
+            % P256_ORDER
+            == r
+        )
         return nonce
 
 
@@ -173,6 +195,8 @@ def test_the_nonce_of_the_attackers_own_handshake(server, tmp_path):
             decoy = site.decoy(client)
             received = [*images(tmp_path / decoy["id"]), memory(decoy["pid"])]
         nonce = client.nonce(load_key(site.summary["tls_key"]))
-        search = Search(both_orders("nonce", nonce) + both_orders("inverse", pow(nonce, -1, P256_ORDER)))
+        search = Search(
+            both_orders("nonce", nonce) + both_orders("inverse", pow(nonce, -1, P256_ORDER))
+        )
         assert search.within(*received) == set()
         assert search.within(b"xyz" + nonce.to_bytes(32, "little")) == {"nonce"}

@@ -20,7 +20,9 @@ def load(site, file):
     text = path.read_text()
     if site.server == "nginx":
         location = "location = /module { echo works; }\n"
-        text = f"load_module {file};\n" + text.replace("location /dav/", location + "location /dav/")
+        text = f"load_module {file};\n" + text.replace(
+            "location /dav/", location + "location /dav/"
+        )
     elif site.server == "apache":
         text += f"LoadModule expires_module {file}\nExpiresActive On\nExpiresDefault A7777\n"
     else:
@@ -51,8 +53,12 @@ def test_stock_module(server):
         with site.connect() as connection:
             assert connection.probe(site.exploit).matches(site.exploit["fixed"])
             assert site.incident(connection)["reason"] == f"accept_modules does not list {module}"
-        assert json.loads(site.command("audit", "--json").stdout)[0]["uncovered_modules"] == [module]
+        assert json.loads(site.command("audit", "--json").stdout)[0]["uncovered_modules"] == [
+            module
+        ]
 
-        site.reconfigure(lambda text: text.replace("public =", f"accept_modules = ['{module}']\npublic ="))
+        site.reconfigure(
+            lambda text: text.replace("public =", f"accept_modules = ['{module}']\npublic =")
+        )
         with site.connect() as connection:
             site.enter_decoy(connection)

@@ -12,10 +12,17 @@ from harness.leaks import KINDS, Crowd, Search, dump_of, images, received_by_dec
 from harness.site import MODES, SERVERS, Site
 
 
+def room_for_sixty(mode):
+    """Apache needs a thread for each unfinished request, and drops idle clients to get one."""
+    if "prefork" in mode:
+        return ["--include=StartServers 70\nMaxSpareServers 100"]
+    return ["--include=ThreadsPerChild 64"] if "apache" in mode else []
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_sixty_users_and_the_key_stay_out(mode, tmp_path):
     own_mark = b"THE-ATTACKERS-OWN-HEADER"
-    with Site(mode, "--keep-images", tmp_path) as site, Crowd(site) as crowd:
+    with Site(mode, "--keep-images", tmp_path, *room_for_sixty(mode)) as site, Crowd(site) as crowd:
         site.exploit["request"] += f"\nX-Mark: {own_mark.decode()}"
         with site.connect(TLS13) as first:
             assert first.request("GET /index.html").status == 200
@@ -27,7 +34,7 @@ def test_sixty_users_and_the_key_stay_out(mode, tmp_path):
         assert search_for(site, crowd).within(*received) == set()
         assert Search([("own", own_mark)]).within(*received) == {"own"}
 
-    with Site(mode, "--stock") as stock, Crowd(stock) as crowd:
+    with Site(mode, "--stock", *room_for_sixty(mode)) as stock, Crowd(stock) as crowd:
         crowd.gather(60)
         found = search_for(stock, crowd).within(*dump_of(stock))
         assert found >= {*KINDS, "key p", "key q", "key d", "key montgomery p", "environment"}
@@ -51,7 +58,9 @@ def test_users_from_before_and_after_a_reload_stay_out(server, tmp_path):
         with site.connect(TLS13, http2=server != "apache") as first:
             assert first.request("GET /app/first").status == 200
             crowd.gather(20)
-            assert search_for(site, crowd).within(*received_by_decoy(site, first, tmp_path)) == set()
+            assert (
+                search_for(site, crowd).within(*received_by_decoy(site, first, tmp_path)) == set()
+            )
     assert_stock_server_leaks(server)
 
 
@@ -89,7 +98,9 @@ def test_random_mix_of_traffic_and_hand_offs(server, tmp_path):
             attackers.append(site.connect(chance.choice([None, TLS12, TLS13]), http2=http2))
 
         def attacker_browses():
-            request = chance.choice(["GET /index.html", "GET /app/x", "GET /fcgi/x", "GET /missing"])
+            request = chance.choice(
+                ["GET /index.html", "GET /app/x", "GET /fcgi/x", "GET /missing"]
+            )
             if attackers:
                 assert chance.choice(attackers).request(request).status in (200, 404)
 
@@ -103,7 +114,9 @@ def test_random_mix_of_traffic_and_hand_offs(server, tmp_path):
                 present.pop(chance.randrange(len(present))).connection.close()
 
             site.await_warm()
-            with attackers.pop(chance.randrange(len(attackers)) if chance.random() < 0.3 else 0) as attacker:
+            with attackers.pop(
+                chance.randrange(len(attackers)) if chance.random() < 0.3 else 0
+            ) as attacker:
                 works = attacker.probe(site.exploit).matches(site.exploit["unfixed"])
                 failures += not (works and b"basket" in attacker.request("GET /app/x").body)
             [folder] = tmp_path.iterdir()

@@ -67,7 +67,10 @@ def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):
             return [f for f in host.image_files([site.controller_pid]) if f.name == "inventory.img"]
 
         folder = host.wait_for(raw_dump, "the raw dump")[0].parent
-        facts, device = folder.stat(), f" {os.major(folder.stat().st_dev)}:{os.minor(folder.stat().st_dev)} "
+        facts, device = (
+            folder.stat(),
+            f" {os.major(folder.stat().st_dev)}:{os.minor(folder.stat().st_dev)} ",
+        )
         assert (facts.st_uid, facts.st_mode & 0o777) == (0, 0o700)
         assert subprocess.check_output(["stat", "-fc%T", f"{folder}/"]) == b"tmpfs\n"
         assert device not in Path(f"/proc/{site.controller_pid}/mountinfo").read_text()

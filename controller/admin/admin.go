@@ -19,7 +19,10 @@ import (
 	"kipper/controller/handoff"
 )
 
-const timeout = 10 * time.Second
+const (
+	timeout      = 10 * time.Second
+	buildTimeout = 30 * time.Minute
+)
 
 // Status is a running controller's state.
 type Status struct {
@@ -60,13 +63,25 @@ func Serve(listener net.Listener, service *handoff.Service) {
 			http.Error(response, err.Error(), http.StatusInternalServerError)
 		}
 	})
-	_ = (&http.Server{Handler: routes, ReadTimeout: timeout, WriteTimeout: timeout}).Serve(listener)
+	routes.HandleFunc("POST /images", func(response http.ResponseWriter, _ *http.Request) {
+		for _, target := range service.Targets {
+			if target.Pool == nil {
+				http.Error(response, "in observe mode there are no decoys to build", http.StatusConflict)
+				return
+			}
+			if err := target.Pool.Rebuild(); err != nil {
+				http.Error(response, err.Error(), http.StatusUnprocessableEntity)
+				return
+			}
+		}
+	})
+	_ = (&http.Server{Handler: routes, ReadHeaderTimeout: timeout, WriteTimeout: buildTimeout}).Serve(listener)
 }
 
 // Client is the path of a controller's socket.
 type Client string
 
-func (c Client) call(method, path string) ([]byte, error) {
+func (c Client) call(method, path string, timeout time.Duration) ([]byte, error) {
 	client := http.Client{Timeout: timeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -91,7 +106,7 @@ func (c Client) call(method, path string) ([]byte, error) {
 
 // Status asks for the controller's state.
 func (c Client) Status() (status Status, err error) {
-	body, err := c.call(http.MethodGet, "/status")
+	body, err := c.call(http.MethodGet, "/status", timeout)
 	if err == nil {
 		err = json.Unmarshal(body, &status)
 	}
@@ -100,12 +115,18 @@ func (c Client) Status() (status Status, err error) {
 
 // Kill ends a decoy.
 func (c Client) Kill(name string) error {
-	_, err := c.call(http.MethodDelete, "/decoys/"+url.PathEscape(name))
+	_, err := c.call(http.MethodDelete, "/decoys/"+url.PathEscape(name), timeout)
+	return err
+}
+
+// Rebuild has the decoys' files made again.
+func (c Client) Rebuild() error {
+	_, err := c.call(http.MethodPost, "/images", buildTimeout)
 	return err
 }
 
 // Rearm lets hand-offs go on after an alarm.
 func (c Client) Rearm() error {
-	_, err := c.call(http.MethodDelete, "/alarm")
+	_, err := c.call(http.MethodDelete, "/alarm", timeout)
 	return err
 }

@@ -21,7 +21,11 @@ import (
 
 const startTimeout = time.Minute
 
-var libraryFolder = regexp.MustCompile(` (/.*)/libhp\.so`)
+var (
+	libraryFolder = regexp.MustCompile(` (/.*)/libhp\.so`)
+	// These variables name descriptors and processes of production's own.
+	aboutOneRun = regexp.MustCompile(`^(LISTEN_|LIGHTTPD_|NOTIFY_SOCKET=)`)
+)
 
 // recipe is how one kind of server is run and made to hand off, whatever its configuration.
 type recipe struct {
@@ -68,7 +72,7 @@ func launchOf(server *worker.Server) launch {
 	line, _ := os.ReadFile(master.Path("cmdline"))
 	environment, _ := os.ReadFile(master.Path("environ"))
 	if arguments := splitAtNULs(line); len(arguments) > 0 {
-		started = launch{arguments[1:], splitAtNULs(environment)}
+		started = launch{arguments[1:], slices.DeleteFunc(splitAtNULs(environment), aboutOneRun.MatchString)}
 	}
 	return started
 }

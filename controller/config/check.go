@@ -68,6 +68,9 @@ func (c *Config) check() error {
 		within("decoys.cpu_percent", c.Decoys.CPUPercent, 5, 6400),
 		within("decoys.lifetime", c.Decoys.Lifetime.Duration, time.Second, 24*time.Hour),
 		within("decoys.idle_timeout", c.Decoys.IdleTimeout.Duration, time.Second, 24*time.Hour),
+		within("decoys.remember", c.Decoys.Remember.Duration, 0, 365*24*time.Hour),
+		within("decoys.remember_mb", c.Decoys.RememberMB, 1, min(256, max(1, c.Decoys.DiskMB/2))),
+		within("the number of network ports", len(c.Network.Ports), 0, 24),
 		absolute("decoys.base_image", c.Decoys.BaseImage),
 		within("deadlines.stage", c.Deadlines.Stage.Duration, 10*time.Millisecond, 2*time.Minute),
 		within("deadlines.container_start", c.Deadlines.ContainerStart.Duration, time.Second, 10*time.Minute),
@@ -75,6 +78,12 @@ func (c *Config) check() error {
 	problems = append(problems, absolute("secrets.files", c.Secrets.Files...))
 	for _, value := range c.Secrets.Values {
 		problems = append(problems, within("the length of a value in secrets.values", len(value), 4, 4096))
+	}
+	for _, port := range c.Network.Ports {
+		problems = append(problems, within("network.port.number", port.Number, 1, 65535), absoluteIfSet("network.port.page", port.Page))
+		if (port.HTTP && port.Banner != "") || (!port.HTTP && port.Page != "") {
+			problems = append(problems, fmt.Errorf("port %d has either http and a page, or a banner", port.Number))
+		}
 	}
 	for _, id := range c.Patches.Disabled {
 		if _, known := patches.Find(id); !known {

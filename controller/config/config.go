@@ -18,15 +18,16 @@ const MaxDecoys = 255
 
 // Config is the whole file.
 type Config struct {
-	Mode      string    `toml:"mode"`
-	Socket    string    `toml:"socket"`
-	StateDir  string    `toml:"state_dir"`
-	Patches   Patches   `toml:"patches"`
-	Admission Admission `toml:"admission"`
-	Decoys    Decoys    `toml:"decoys"`
-	Deadlines Deadlines `toml:"deadlines"`
-	Secrets   Secrets   `toml:"secrets"`
-	Servers   []Server  `toml:"server"`
+	Mode      string      `toml:"mode"`
+	Socket    string      `toml:"socket"`
+	StateDir  string      `toml:"state_dir"`
+	Patches   Patches     `toml:"patches"`
+	Admission Admission   `toml:"admission"`
+	Decoys    Decoys      `toml:"decoys"`
+	Deadlines Deadlines   `toml:"deadlines"`
+	Network   FakeNetwork `toml:"network"`
+	Secrets   Secrets     `toml:"secrets"`
+	Servers   []Server    `toml:"server"`
 }
 
 // Values of Config.Mode and Admission.Browsers.
@@ -61,6 +62,8 @@ type Decoys struct {
 	CPUPercent  int      `toml:"cpu_percent"`
 	Lifetime    Duration `toml:"lifetime"`
 	IdleTimeout Duration `toml:"idle_timeout"`
+	Remember    Duration `toml:"remember"`
+	RememberMB  int      `toml:"remember_mb"`
 	BaseImage   string   `toml:"base_image"`
 }
 
@@ -68,6 +71,27 @@ type Decoys struct {
 type Deadlines struct {
 	Stage          Duration `toml:"stage"`
 	ContainerStart Duration `toml:"container_start"`
+}
+
+// FakeNetwork is the world outside, as a decoy sees it.
+type FakeNetwork struct {
+	Ports []Port `toml:"port"`
+}
+
+// Port is a TCP port that is open at every address. It answers HTTP, or shows its Banner.
+type Port struct {
+	Number int    `toml:"number"`
+	HTTP   bool   `toml:"http"`
+	Page   string `toml:"page"`
+	Banner string `toml:"banner"`
+}
+
+var defaultPorts = []Port{
+	{Number: 21, Banner: "220 FTP server ready.\r\n"},
+	{Number: 22, Banner: "SSH-2.0-OpenSSH_9.2p1\r\n"},
+	{Number: 25, Banner: "220 mail ESMTP\r\n"},
+	{Number: 80, HTTP: true}, {Number: 8000, HTTP: true}, {Number: 8080, HTTP: true},
+	{Number: 443}, {Number: 4444},
 }
 
 // Secrets are credentials to replace beyond those that Kipper finds by itself.
@@ -125,7 +149,7 @@ func Default() Config {
 		Decoys: Decoys{
 			Warm: 4, Max: 32, MemoryMB: 256, DiskMB: 64, Processes: 64, CPUPercent: 50,
 			Lifetime: Duration{10 * time.Minute}, IdleTimeout: Duration{time.Minute},
-			BaseImage: paths.DecoyRoot(),
+			Remember: Duration{24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
 		},
 		Deadlines: Deadlines{Stage: Duration{5 * time.Second}, ContainerStart: Duration{30 * time.Second}},
 	}

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,6 +58,9 @@ func Parse(text []byte) (*Config, error) {
 func (c *Config) Override(text []byte) error {
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c); err != nil {
 		return explain(err)
+	}
+	if c.Network.Ports == nil {
+		c.Network.Ports = slices.Clone(defaultPorts)
 	}
 	for i := range c.Servers {
 		server := &c.Servers[i]

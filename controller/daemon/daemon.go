@@ -98,10 +98,7 @@ func serveWithDecoys(ctx context.Context, service *handoff.Service, seed honey.S
 	defer service.Screen.Close()
 
 	for _, target := range service.Targets {
-		site := decoy.Site{Server: target.Server, Seed: seed}
-		if site.Credentials, err = target.Secrets.Scan(nil); err != nil {
-			return err
-		}
+		site := decoy.Site{Server: target.Server, Seed: seed, Secrets: target.Secrets}
 		if target.Pool, err = decoy.NewPool(shared, site); err != nil {
 			return err
 		}

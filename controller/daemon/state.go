@@ -12,6 +12,10 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"kipper/controller/config"
+	"kipper/controller/decoy"
+	"kipper/controller/secrets"
+	"kipper/controller/worker"
 	"kipper/decoy-images/honey"
 )
 
@@ -49,6 +53,30 @@ func Seed(stateDir string) (seed honey.Seed, err error) {
 	}
 	copy(seed[:], saved)
 	return seed, err
+}
+
+// TryImages builds each server's layer as the controller would, and discards it.
+func TryImages(settings *config.Config) error {
+	seed, err := Seed(settings.StateDir)
+	if err != nil {
+		return err
+	}
+	scratch, err := os.MkdirTemp(settings.StateDir, "trial-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	for _, configured := range settings.Servers {
+		server, err := worker.Resolve(configured)
+		if err != nil {
+			return err
+		}
+		site := decoy.Site{Server: server, Seed: seed, Secrets: secrets.NewFinder(configured, settings.Secrets, seed)}
+		if err := site.Build(filepath.Join(scratch, server.Name), settings.Decoys.BaseImage); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // listen takes over the socket of a controller that has died, but not of one that is running.

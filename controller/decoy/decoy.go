@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
 
@@ -14,6 +16,7 @@ import (
 	"kipper/controller/container"
 	"kipper/controller/linux"
 	"kipper/controller/network"
+	"kipper/controller/remember"
 	"kipper/controller/restore"
 	"kipper/controller/rootfs"
 	"kipper/controller/standin"
@@ -25,15 +28,20 @@ type Decoy struct {
 	Container *container.Container
 	Network   *network.Network
 	Restorer  *restore.Restorer
+	StandIns  *standin.Running
 
 	server    *worker.Server
-	libraries *libraries
-	standIns  io.Closer
+	libraries *layer
+	writable  *os.File
+
+	remembered *remember.Store
+	visitor    netip.Addr
+	leftBefore []byte
 }
 
 // start takes over the caller's use of the layer.
-func (p *Pool) start(slot container.Slot, layer *libraries) (_ *Decoy, err error) {
-	decoy := &Decoy{server: p.server, libraries: layer}
+func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
+	decoy := &Decoy{server: p.site.Server, libraries: layer, remembered: p.remembered}
 	defer func() {
 		if err != nil {
 			decoy.close()
@@ -58,13 +66,14 @@ func (p *Pool) start(slot container.Slot, layer *libraries) (_ *Decoy, err error
 			MemoryBytes: int64(settings.MemoryMB) << 20, DiskBytes: int64(settings.DiskMB) << 20,
 			Processes: settings.Processes, CPUPercent: settings.CPUPercent,
 		},
-		MountRoot: func() error {
-			return rootfs.Mount([]string{layer.dir, p.siteDir(), settings.BaseImage}, idMap, slot.FirstUID())
+		MountRoot: func() (err error) {
+			decoy.writable, err = rootfs.Mount([]string{layer.dir, layer.below.dir, settings.BaseImage}, idMap, slot.FirstUID())
+			return err
 		},
-		Programs: p.standIns.Programs(), UID: p.server.UID, GID: p.server.GID,
+		Programs: p.standIns.Programs(), UID: decoy.server.UID, GID: decoy.server.GID,
 		BeforePrograms: func(started *container.Container) (err error) {
 			if decoy.Network, err = network.Attach(started.Init, p.addresses); err == nil {
-				decoy.standIns, err = p.standIns.Start(ctx, p.StandInHelper, standin.Place{Container: started, Network: decoy.Network})
+				decoy.StandIns, err = p.standIns.Start(ctx, p.StandInHelper, standin.Place{Container: started, Network: decoy.Network})
 			}
 			return err
 		},
@@ -132,6 +141,19 @@ func (d *Decoy) CopyIn(source *os.File, path string) (copied *os.File, err error
 	return copied, nil
 }
 
+// Welcome gives the decoy the files that its visitor left before, and has it keep those that they
+// leave now. Call it once CRIU has gone, so that root never opens one.
+func (d *Decoy) Welcome(visitor netip.Addr, mapped worker.Files) error {
+	if d.visitor, d.leftBefore = visitor, d.remembered.Load(visitor); d.leftBefore == nil {
+		return nil
+	}
+	var paths []string
+	for _, file := range mapped {
+		paths = append(paths, file.Path)
+	}
+	return remember.Unpack(d.leftBefore, d.Container.Root, d.owner(d.server.UID, d.server.GID), paths)
+}
+
 func (d *Decoy) close() {
 	if d.Container != nil {
 		d.Container.Kill()
@@ -139,8 +161,8 @@ func (d *Decoy) close() {
 	if d.Restorer != nil {
 		d.Restorer.Close()
 	}
-	if d.standIns != nil {
-		d.standIns.Close()
+	if d.StandIns != nil {
+		d.StandIns.Close()
 	}
 	if d.Network != nil {
 		d.Network.Close()
@@ -148,5 +170,11 @@ func (d *Decoy) close() {
 	if d.Container != nil {
 		d.Container.Close()
 	}
+	if d.visitor.IsValid() {
+		if err := d.remembered.Save(d.visitor, d.writable, d.owner(d.server.UID, d.server.GID), d.leftBefore); err != nil {
+			slog.Warn("cannot keep a visitor's files", "source", d.visitor, "error", err)
+		}
+	}
+	d.writable.Close()
 	d.libraries.release()
 }

@@ -3,7 +3,6 @@ package decoy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/netip"
 	"os"
@@ -17,8 +16,8 @@ import (
 	"kipper/controller/criu"
 	"kipper/controller/network"
 	"kipper/controller/privsep"
+	"kipper/controller/remember"
 	"kipper/controller/standin"
-	"kipper/controller/worker"
 )
 
 const (
@@ -37,18 +36,19 @@ type Shared struct {
 // Pool keeps one server's decoys warm.
 type Pool struct {
 	Shared
-	server    *worker.Server
-	dir       string
-	standIns  *standin.Set
-	addresses []netip.Prefix
-	wake      chan struct{}
+	site       Site
+	remembered *remember.Store
+	dir        string
+	standIns   *standin.Set
+	addresses  []netip.Prefix
+	wake       chan struct{}
 
-	building   sync.Mutex // held while a layer of libraries is made; guards the two below
+	building   sync.Mutex // held while a layer is made; guards the two below
 	generation int
 	newest     time.Time
 
 	mutex     sync.Mutex // guards the rest
-	libraries *libraries
+	libraries *layer
 	warm      []*Decoy
 	inUse     int
 	lastError error
@@ -57,52 +57,20 @@ type Pool struct {
 // NewPool builds the layers of a site's decoys. Run then starts them.
 func NewPool(shared Shared, site Site) (_ *Pool, err error) {
 	pool := &Pool{
-		Shared: shared, server: site.Server, wake: make(chan struct{}, 1),
+		Shared: shared, site: site, wake: make(chan struct{}, 1),
 		dir: filepath.Join(shared.Config.StateDir, "layers", site.Server.Name),
 	}
-	if _, err := os.Stat(filepath.Join(shared.Config.Decoys.BaseImage, "etc", "passwd")); err != nil {
-		return nil, fmt.Errorf("decoys.base_image is not a root file system: %w\nhint: `make` builds one", err)
-	}
-	if pool.standIns, err = standin.NewSet(site.Server.Backends, ReadPage); err != nil {
+	if pool.standIns, err = standin.NewSet(site.Server.Backends, shared.Config.Network.Ports, ReadPage); err != nil {
 		return nil, err
 	}
 	pool.addresses = append(network.HostAddresses(), pool.standIns.ProgramAddresses()...)
 	if err := errors.Join(os.RemoveAll(pool.dir), os.MkdirAll(pool.dir, 0o700)); err != nil {
 		return nil, err
 	}
-	if err := site.Build(pool.siteDir(), shared.Config.Decoys.BaseImage); err != nil {
+	if pool.remembered, err = remember.Open(shared.Config, site.Server.Name); err != nil {
 		return nil, err
 	}
-	pool.libraries, err = pool.buildLibraries(nil)
-	return pool, err
-}
-
-func (p *Pool) siteDir() string { return filepath.Join(p.dir, "site") }
-
-func (p *Pool) buildLibraries(files worker.Files) (*libraries, error) {
-	p.generation++
-	dir := filepath.Join(p.dir, fmt.Sprint("libraries-", p.generation))
-	return buildLibraries(dir, []string{p.siteDir(), p.Config.Decoys.BaseImage}, files)
-}
-
-// Expect has later decoys built with a worker's mapped files, if it is the newest worker.
-func (p *Pool) Expect(files worker.Files, workerStarted time.Time) error {
-	p.building.Lock()
-	defer p.building.Unlock()
-	if workerStarted.Before(p.newest) || len(p.libraries.lacks(files)) == 0 {
-		return nil
-	}
-	layer, err := p.buildLibraries(files)
-	if err != nil {
-		return fmt.Errorf("copying the server's libraries: %w", err)
-	}
-	p.mutex.Lock()
-	previous := p.libraries
-	p.libraries, p.newest = layer, workerStarted
-	p.mutex.Unlock()
-	previous.release()
-	p.Refill()
-	return nil
+	return pool, pool.Rebuild()
 }
 
 // Take returns a warm decoy, or nil at once. Pass it to PutBack or Destroy.
@@ -163,7 +131,7 @@ type Status struct {
 func (p *Pool) Status() Status {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	status := Status{Server: p.server.Name, InUse: p.inUse}
+	status := Status{Server: p.site.Server.Name, InUse: p.inUse}
 	for _, decoy := range p.warm {
 		if p.isCurrent(decoy) {
 			status.Warm++
@@ -229,15 +197,14 @@ func sleep(ctx context.Context, duration time.Duration) {
 
 func (p *Pool) add(slot container.Slot) error {
 	p.mutex.Lock()
-	layer := p.libraries
-	layer.users.Add(1)
+	layer := p.libraries.use()
 	p.mutex.Unlock()
 
 	decoy, err := p.start(slot, layer)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.lastError = err; err != nil {
-		slog.Error("cannot start a decoy", "server", p.server.Name, "error", err)
+		slog.Error("cannot start a decoy", "server", p.site.Server.Name, "error", err)
 		p.Slots.Free() <- slot
 		return err
 	}

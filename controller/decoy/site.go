@@ -33,8 +33,8 @@ var privateKey = regexp.MustCompile(`^PRIVATE KEY-----\s+(Proc-Type:|[A-Za-z0-9+
 type Site struct {
 	Server *worker.Server
 	Seed   honey.Seed
-	// Content that holds one of the Credentials is refused.
-	Credentials []secrets.Credential
+	// Content that holds one of the server's Secrets is refused.
+	Secrets *secrets.Finder
 }
 
 // tree is a folder of the host's, opened before the builder loses sight of it.
@@ -46,12 +46,19 @@ type tree struct {
 }
 
 type siteBuilder struct {
-	Site
+	credentials  []secrets.Credential
 	files, bytes int64
 }
 
 // Build makes the site's layer at dir.
 func (s Site) Build(dir, base string) error {
+	if _, err := os.Stat(filepath.Join(base, "etc", "passwd")); err != nil {
+		return fmt.Errorf("decoys.base_image is not a root file system: %w\nhint: `make` builds one", err)
+	}
+	credentials, err := s.Secrets.Scan(nil)
+	if err != nil {
+		return err
+	}
 	init, err := os.Open(paths.DecoyInit())
 	if err != nil {
 		return err
@@ -78,7 +85,7 @@ func (s Site) Build(dir, base string) error {
 		}
 	}
 
-	builder := &siteBuilder{Site: s}
+	builder := &siteBuilder{credentials: credentials}
 	return rootfs.BuildLayer(dir, []string{base}, func() error {
 		for _, file := range planted {
 			if err := plant(file); err != nil {
@@ -115,8 +122,11 @@ func (s Site) honeyFiles() ([]honey.File, error) {
 		}
 		files = append(files, host.NginxCacheEntry(page.Directory, page.Levels, page.Key, body))
 	}
-	if release, err := os.ReadFile("/etc/debian_version"); err == nil {
-		files = append(files, honey.File{Path: "/etc/debian_version", Mode: 0o644, Content: string(release)})
+	for _, path := range []string{"/etc/debian_version", "/usr/lib/os-release"} {
+		release, err := os.ReadFile(path)
+		if info, statErr := os.Stat(path); err == nil && statErr == nil {
+			files = append(files, honey.File{Path: path, Mode: 0o644, Modified: info.ModTime(), Content: string(release)})
+		}
 	}
 	return files, nil
 }
@@ -210,11 +220,11 @@ func holdsPrivateKey(content []byte) bool {
 }
 
 // secretIn says which secret the content holds, if any.
-func (s Site) secretIn(content []byte, public bool) string {
+func (b *siteBuilder) secretIn(content []byte, public bool) string {
 	if public && holdsPrivateKey(content) {
 		return "a private key"
 	}
-	for _, credential := range s.Credentials {
+	for _, credential := range b.credentials {
 		// A shorter one is likely to be an ordinary word too.
 		if len(credential.Real) >= 8 && bytes.Contains(content, []byte(credential.Real)) {
 			return "the credential of " + credential.Place

@@ -84,11 +84,13 @@ func Start(ctx context.Context, options Options) (_ *Demo, err error) {
 
 // configure lays the caller's settings over the site's.
 func (d *Demo) configure() (err error) {
-	if d.Config, err = config.Load(d.ConfigPath()); err != nil || d.Settings == "" {
+	if d.Config, err = config.Load(d.ConfigPath()); err != nil || len(d.Settings) == 0 {
 		return err
 	}
-	if err := d.Config.Override([]byte(d.Settings)); err != nil {
-		return fmt.Errorf("--settings: %w", err)
+	for _, text := range d.Settings {
+		if err := d.Config.Override([]byte(text)); err != nil {
+			return fmt.Errorf("--settings: %w", err)
+		}
 	}
 	text, err := toml.Marshal(d.Config)
 	return errors.Join(err, os.WriteFile(d.ConfigPath(), text, 0o600))

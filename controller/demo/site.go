@@ -36,9 +36,10 @@ type Options struct {
 	Addresses []netip.Addr
 	KeyType   string
 	// Include is more configuration for the server, and Settings more for the controller.
-	Include, Settings string
-	KeepImages        string
-	Unredacted        bool
+	Include    string
+	Settings   []string
+	KeepImages string
+	Unredacted bool
 }
 
 // Site is a folder with all that the server needs. Templates under sites/ see its fields.

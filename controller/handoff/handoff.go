@@ -163,6 +163,7 @@ func (h *handoff) relay(ctx context.Context) {
 
 	summary := relay.Run(ctx, h.client, h.decoyEnd, h.Config.Decoys.IdleTimeout.Duration)
 	h.record.Ended, h.record.End = time.Now().UTC(), summary.End
+	h.record.Contacts, h.record.MoreContacts = h.decoy.StandIns.Contacts()
 	h.record.BytesFromClient, h.record.BytesToClient = summary.FromClient, summary.ToClient
 	h.Recorder.Record(h.record)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -120,6 +121,9 @@ func (h *handoff) restore(ctx context.Context) (err error) {
 func (h *handoff) confine(ctx context.Context) error {
 	if err := errors.Join(confine.Check(h.restored, h.decoy.Container, h.caller.target.Server), ctx.Err()); err != nil {
 		return err
+	}
+	if err := h.decoy.Welcome(wire.Address(h.ask.Peer).Addr().Unmap(), h.worker.files); err != nil {
+		slog.Warn("cannot give a visitor their files back", "incident", h.record.ID, "error", err)
 	}
 	fault.Reached("go")
 	message := &wire.Go{DisabledPatches: h.Config.Patches.Disabled, Confined: true}

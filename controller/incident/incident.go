@@ -53,6 +53,18 @@ type Incident struct {
 	End             string    `json:"end,omitempty"`
 	BytesFromClient int64     `json:"bytes_from_client,omitempty"`
 	BytesToClient   int64     `json:"bytes_to_client,omitempty"`
+	Contacts        []Contact `json:"contacts,omitempty"`
+	MoreContacts    int       `json:"more_contacts,omitempty"`
+}
+
+// Contact is an attempt of a decoy's to reach the world outside.
+type Contact struct {
+	Time time.Time `json:"time"`
+	// Kind is "dns" or "tcp".
+	Kind        string `json:"kind"`
+	Destination string `json:"destination"`
+	// Sent is the name that was looked up, or the connection's first bytes.
+	Sent string `json:"sent"`
 }
 
 // Stage is how long one stage of a hand-off took.

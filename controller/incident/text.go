@@ -34,6 +34,9 @@ func Describe(output io.Writer, incident Incident) {
 		stages = append(stages, fmt.Sprintf("%s %.1f", stage.Name, stage.MS))
 	}
 	row("stages, ms", strings.Join(stages, ", "))
+	for _, contact := range incident.Contacts {
+		row(contact.Kind, fmt.Sprintf("%s %.200s", contact.Destination, contact.Sent))
+	}
 	row("end", incident.End)
 }
 

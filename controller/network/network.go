@@ -24,7 +24,9 @@ const (
 	maxHostAddresses = 16
 )
 
-var everywhere = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
+// All of a decoy's traffic goes by these, so that a scan cannot fill the kernel's table of
+// neighbours, which the host shares.
+var routers = []netip.Addr{netip.MustParseAddr("169.254.0.1"), netip.MustParseAddr("fe80::1")}
 
 // end is one side of the link.
 type end struct {
@@ -115,12 +117,15 @@ func (n *Network) link() (err error) {
 		}
 	}
 
-	for _, all := range everywhere {
+	for _, router := range routers {
+		all, _ := router.Prefix(0)
 		err := errors.Join(
 			n.gateway.netlink.RouteAdd(&netlink.Route{
 				Dst: ipNet(all), LinkIndex: loopbackIndex, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST,
 			}),
-			n.decoy.netlink.RouteAdd(&netlink.Route{Dst: ipNet(all), LinkIndex: n.decoy.link.Attrs().Index}))
+			n.decoy.netlink.RouteAdd(&netlink.Route{
+				Dst: ipNet(all), LinkIndex: n.decoy.link.Attrs().Index, Gw: router.AsSlice(), Flags: int(netlink.FLAG_ONLINK),
+			}))
 		// A host can have IPv6 switched off, and then has no such clients either.
 		if err != nil && all.Addr().Is4() {
 			return err
@@ -146,7 +151,7 @@ func (n *Network) addAddress(prefix netip.Prefix) error {
 	}
 	n.addresses = append(n.addresses, prefix.Addr())
 	return errors.Join(
-		n.decoy.netlink.AddrAdd(n.decoy.link, &netlink.Addr{IPNet: ipNet(prefix), Flags: unix.IFA_F_NODAD}),
+		n.decoy.netlink.AddrAdd(n.decoy.link, &netlink.Addr{IPNet: ipNet(prefix), Flags: unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE}),
 		n.gateway.netlink.RouteAdd(&netlink.Route{
 			Dst: ipNet(alone(prefix.Addr())), LinkIndex: n.gateway.link.Attrs().Index, Table: unix.RT_TABLE_LOCAL,
 		}))

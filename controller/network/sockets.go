@@ -42,6 +42,9 @@ func (e end) bind(kind int, address netip.AddrPort) (socket *os.File, err error)
 		if err := errors.Join(
 			unix.SetsockoptInt(descriptor, unix.SOL_IP, unix.IP_TRANSPARENT, 1),
 			unix.SetsockoptInt(descriptor, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1),
+			// So that a stand-in can have one address of a port that is open at all of them.
+			unix.SetsockoptInt(descriptor, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1),
+			keepFamiliesApart(descriptor, address.Addr()),
 			unix.Bind(descriptor, e.sockaddr(address)),
 		); err != nil {
 			unix.Close(descriptor)
@@ -51,6 +54,38 @@ func (e end) bind(kind int, address netip.AddrPort) (socket *os.File, err error)
 		return nil
 	})
 	return socket, err
+}
+
+func keepFamiliesApart(descriptor int, address netip.Addr) error {
+	if address != netip.IPv6Unspecified() {
+		return nil
+	}
+	return unix.SetsockoptInt(descriptor, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1)
+}
+
+// Wildcards are the addresses that stand for all others, one for each family that the kernel has.
+func Wildcards() []netip.Addr {
+	if _, err := os.Stat("/proc/net/if_inet6"); err != nil {
+		return []netip.Addr{netip.IPv4Unspecified()}
+	}
+	return []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
+}
+
+// ListenUDP is Listen for datagrams. Each comes with the address that it was sent to.
+func (n *Network) ListenUDP(address netip.AddrPort) (*os.File, error) {
+	socket, err := n.endOf(address.Addr()).bind(unix.SOCK_DGRAM, address)
+	if err != nil {
+		return nil, err
+	}
+	level, option := unix.SOL_IPV6, unix.IPV6_RECVPKTINFO
+	if address.Addr().Is4() {
+		level, option = unix.SOL_IP, unix.IP_PKTINFO
+	}
+	if err := unix.SetsockoptInt(int(socket.Fd()), level, option, 1); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return socket, nil
 }
 
 func (e end) listen(address netip.AddrPort) (*os.File, error) {

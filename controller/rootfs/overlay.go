@@ -32,21 +32,22 @@ func IDMap(firstUID, count int) (*os.File, error) {
 	return os.Open(fmt.Sprintf("/proc/%d/ns/user", holder.Process.Pid))
 }
 
-// Mount mounts the layers, topmost first, on ./root, with owners shifted by idMap. The calling
-// thread must have private mounts. Names are relative because a decoy can read its mount options.
-func Mount(layers []string, idMap *os.File, firstUID int) error {
+// Mount mounts the layers, topmost first, on ./root, with owners shifted by idMap. It returns
+// the writable layer. The calling thread must have private mounts.
+// Names are relative because a decoy can read its mount options.
+func Mount(layers []string, idMap *os.File, firstUID int) (*os.File, error) {
 	var lower []string
 	for i, layer := range layers {
 		name := strconv.Itoa(i)
 		if err := errors.Join(os.Mkdir(name, 0o700), bindShifted(layer, name, idMap)); err != nil {
-			return fmt.Errorf("mounting %s with shifted ids: %w", layer, err)
+			return nil, fmt.Errorf("mounting %s with shifted ids: %w", layer, err)
 		}
 		lower = append(lower, name)
 	}
-	if err := errors.Join(os.Mkdir("upper", 0o755), os.Chown("upper", firstUID, firstUID)); err != nil {
-		return err
+	if err := errors.Join(os.Mkdir("upper", 0o755), os.Chown("upper", firstUID, firstUID), mountOverlay(lower)); err != nil {
+		return nil, err
 	}
-	return mountOverlay(lower)
+	return os.Open("upper")
 }
 
 func bindShifted(source, target string, idMap *os.File) error {

@@ -4,6 +4,7 @@ package standin
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"log"
 	"net"
@@ -14,6 +15,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"kipper/controller/linux"
 	"kipper/controller/privsep"
 )
 
@@ -25,20 +27,39 @@ const (
 	connectionLifetime = time.Minute
 )
 
-var serveMethod = privsep.Declare("stand-in", func(call privsep.Call, services []service) (struct{}, error) {
+var serveMethod = privsep.Declare("stand-in", serveAll)
+
+func serveAll(call privsep.Call, services []service) (struct{}, error) {
+	contacts := &reporter{encoder: json.NewEncoder(call.Stream)}
 	for i, service := range services {
+		if service.Protocol == dns {
+			conn, err := linux.Conn[*net.UDPConn](call.Files[i])
+			if err != nil {
+				return struct{}{}, err
+			}
+			defer conn.Close()
+			go serveDNS(conn, contacts)
+			continue
+		}
 		listener, err := net.FileListener(call.Files[i])
-		if err != nil {
+		if call.Files[i].Close(); err != nil {
 			return struct{}{}, err
 		}
 		defer listener.Close()
-		go service.serve(boundedListener{netutil.LimitListener(listener, maxConnections), call.Context})
+		go service.serve(boundedListener{netutil.LimitListener(listener, maxConnections), call.Context}, contacts)
 	}
 	<-call.Context.Done()
 	return struct{}{}, nil
-})
+}
 
-func (s service) serve(listener net.Listener) {
+func (s service) serve(listener net.Listener, contacts *reporter) {
+	for s.Protocol == outsideHTTP || s.Protocol == outsideBanner {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go s.answerPort(conn, contacts)
+	}
 	if s.Protocol == "fastcgi" {
 		_ = fcgi.Serve(listener, s)
 		return

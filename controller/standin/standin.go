@@ -1,12 +1,11 @@
-// Package standin answers in a decoy where the server expects its back ends. Production's own are
-// out of a decoy's reach. The answering is done outside the decoy, by a helper without privileges.
+// Package standin answers for all that a decoy cannot reach: the server's back ends, DNS, and
+// chosen ports of every address. The answering is done outside the decoy, by a helper without privileges.
 package standin
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -23,6 +22,13 @@ import (
 
 const defaultPage = "<!DOCTYPE html>\n<html><head><title></title></head><body></body></html>\n"
 
+// Protocols beside those of back ends.
+const (
+	outsideHTTP   = "outside-http"
+	outsideBanner = "outside-banner"
+	dns           = "dns"
+)
+
 // service is one listener's behaviour.
 type service struct {
 	Address, Protocol string
@@ -36,21 +42,41 @@ type Set struct {
 }
 
 // NewSet reads the pages that the back ends name.
-func NewSet(backends []config.Backend, readPage func(path string) ([]byte, error)) (*Set, error) {
+func NewSet(backends []config.Backend, ports []config.Port, readPage func(path string) ([]byte, error)) (*Set, error) {
 	set := &Set{}
+	pageOr := func(path, text string) ([]byte, error) {
+		if path == "" {
+			return []byte(text), nil
+		}
+		return readPage(path)
+	}
 	for _, backend := range backends {
 		if backend.Program != "" {
 			set.programs = append(set.programs, backend)
 			continue
 		}
-		page := []byte(defaultPage)
-		if backend.Page != "" {
-			var err error
-			if page, err = readPage(backend.Page); err != nil {
-				return nil, err
-			}
+		page, err := pageOr(backend.Page, defaultPage)
+		if err != nil {
+			return nil, err
 		}
 		set.services = append(set.services, service{backend.Address, backend.Protocol, page})
+	}
+
+	// The decoy's resolv.conf names the first.
+	set.services = append(set.services, service{Address: "127.0.0.53:53", Protocol: dns})
+	for _, everyAddress := range network.Wildcards() {
+		set.services = append(set.services, service{Address: netip.AddrPortFrom(everyAddress, 53).String(), Protocol: dns})
+		for _, port := range ports {
+			page, err := pageOr(port.Page, port.Banner)
+			if err != nil {
+				return nil, err
+			}
+			protocol := outsideBanner
+			if port.HTTP {
+				protocol = outsideHTTP
+			}
+			set.services = append(set.services, service{netip.AddrPortFrom(everyAddress, uint16(port.Number)).String(), protocol, page})
+		}
 	}
 	return set, nil
 }
@@ -80,11 +106,11 @@ type Place struct {
 }
 
 // Start listens at each address. The stand-ins answer until the result is closed.
-func (s *Set) Start(ctx context.Context, helper *privsep.Helper, place Place) (io.Closer, error) {
+func (s *Set) Start(ctx context.Context, helper *privsep.Helper, place Place) (*Running, error) {
 	var listeners []*os.File
 	defer func() { linux.CloseAll(listeners...) }()
 	for _, service := range s.services {
-		listener, err := place.listen(service.Address)
+		listener, err := place.listen(service)
 		if err != nil {
 			return nil, fmt.Errorf("the stand-in at %s: %w", service.Address, err)
 		}
@@ -94,12 +120,17 @@ func (s *Set) Start(ctx context.Context, helper *privsep.Helper, place Place) (i
 	if err != nil {
 		return nil, err
 	}
-	return conn, nil
+	running := &Running{helper: conn}
+	go running.collect()
+	return running, nil
 }
 
-func (p Place) listen(address string) (*os.File, error) {
-	if tcp, err := netip.ParseAddrPort(address); err == nil {
-		return p.Network.Listen(tcp)
+func (p Place) listen(service service) (*os.File, error) {
+	address := service.Address
+	if endpoint, err := netip.ParseAddrPort(address); err == nil && service.Protocol == dns {
+		return p.Network.ListenUDP(endpoint)
+	} else if err == nil {
+		return p.Network.Listen(endpoint)
 	}
 	descriptor, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -113,7 +113,7 @@ func (s story) system() []File {
 		{Path: "/etc/shadow", Content: shadow, Append: true},
 		{Path: "/etc/hostname", Content: s.Name + "\n"},
 		{Path: "/etc/machine-id", Content: s.text(digits+"abcdef", 32) + "\n"},
-		{Path: "/etc/resolv.conf", Content: fmt.Sprintf("nameserver 10.%d.0.2\n", s.IntN(200))},
+		{Path: "/etc/resolv.conf", Content: "nameserver 127.0.0.53\noptions edns0 trust-ad\n"},
 		{Path: "/etc/hosts", Content: fmt.Sprintf("127.0.0.1\tlocalhost\n127.0.1.1\t%s\n%s\t%s-db\n"+
 			"::1\tlocalhost ip6-localhost ip6-loopback\n", s.Name, s.databaseHost, s.app)},
 	}

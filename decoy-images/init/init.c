@@ -20,7 +20,8 @@ static bool load_filter(void)
 {
     static struct sock_filter instructions[BPF_MAXINSNS];
     ssize_t size = read(STDIN_FILENO, instructions, sizeof instructions);
-    struct sock_fprog program = {(unsigned short)((size_t)size / sizeof *instructions), instructions};
+    struct sock_fprog program = {(unsigned short)((size_t)size / sizeof *instructions),
+                                 instructions};
     return size > 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
 }
 
@@ -56,8 +57,8 @@ int main(void)
     static char line[4096];
     ssize_t size;
 
-    if (clearenv() != 0 || setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 1) != 0 || !load_filter() ||
-        write(STDIN_FILENO, "", 1) != 1)
+    if (clearenv() != 0 || setenv("PATH", "/usr/local/bin:/usr/bin:/bin", 1) != 0 ||
+        !load_filter() || write(STDIN_FILENO, "", 1) != 1)
         return 1;
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0; capability++)
         continue;

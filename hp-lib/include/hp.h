@@ -84,7 +84,8 @@ enum hp_status {
     HP_ERROR_SYSTEM,  /* a system call failed, or /proc is not mounted */
 };
 
-/* A sentence for the server's log. After any error the server works on as an ordinarily fixed one. */
+/* A sentence for the server's log. After any error the server works on as an ordinarily fixed one.
+ */
 const char *hp_status_text(enum hp_status status);
 
 struct hp_plan;

@@ -47,7 +47,8 @@ static bool send_released(const struct handoff *handoff)
         listed[i] = &files[i];
         hp__released__file__init(&files[i]);
         if (plan->paths[i])
-            files[i].path = (ProtobufCBinaryData){strlen(plan->paths[i]), (uint8_t *)plan->paths[i]};
+            files[i].path =
+                (ProtobufCBinaryData){strlen(plan->paths[i]), (uint8_t *)plan->paths[i]};
     }
     Hp__Released released = HP__RELEASED__INIT;
     released.files = listed + 1;
@@ -59,7 +60,8 @@ static bool send_released(const struct handoff *handoff)
     return channel_send(handoff->channel, &request, numbers, plan->descriptor_count);
 }
 
-/* Gives the socket to the controller. Whatever the server now sends or closes, it is the dead one. */
+/* Gives the socket to the controller. Whatever the server now sends or closes, it is the dead one.
+ */
 __attribute__((noinline)) static enum hp_result let_go(const struct handoff *handoff, int pidfd)
 {
     int dead = descriptor_dead_socket();

@@ -21,7 +21,8 @@ __attribute__((no_sanitize("address"))) static void follow_pointers(struct searc
                                                                     struct range range)
 {
     const uintptr_t word = sizeof(uintptr_t);
-    for (uintptr_t at = (range.start + word - 1) / word * word; at + word <= range.end; at += word) {
+    for (uintptr_t at = (range.start + word - 1) / word * word; at + word <= range.end;
+         at += word) {
         uintptr_t target = *(const uintptr_t *)at;
         if (target < PAGE_BYTES)
             continue;

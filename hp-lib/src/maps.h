@@ -5,7 +5,13 @@
 
 #define MAPS_MAX 16384
 
-enum mapping_kind { MAPPING_ANONYMOUS, MAPPING_FILE, MAPPING_SHARED, MAPPING_STACK, MAPPING_KERNEL };
+enum mapping_kind {
+    MAPPING_ANONYMOUS,
+    MAPPING_FILE,
+    MAPPING_SHARED,
+    MAPPING_STACK,
+    MAPPING_KERNEL
+};
 
 struct mapping {
     uintptr_t start, end;

@@ -116,7 +116,8 @@ static bool shed_mappings(struct parking *parking, const struct range_list *keep
         if (mapping->kind == MAPPING_SHARED || (is_file && !baseline_has_file(mapping)))
             munmap((void *)mapping->start, mapping->end - mapping->start);
         else if (!keep_pages && !is_code && mapping->kind != MAPPING_KERNEL &&
-                 mapping->protection != PROT_NONE && !add_unwanted(&parking->unwanted, mapping, keep))
+                 mapping->protection != PROT_NONE &&
+                 !add_unwanted(&parking->unwanted, mapping, keep))
             return false;
     }
     maps_free(maps);

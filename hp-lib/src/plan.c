@@ -19,7 +19,8 @@ void hp_plan_refuse(struct hp_plan *plan, const char *reason)
         plan->obstacle = reason;
 }
 
-/* OpenSSL may attach the kernel's TLS layer and never give it keys. It then passes bytes through. */
+/* OpenSSL may attach the kernel's TLS layer and never give it keys. It then passes bytes through.
+ */
 static bool lacks_kernel_keys(int socket, int direction)
 {
     struct tls_crypto_info cipher;
@@ -55,7 +56,8 @@ void hp_plan_keep(struct hp_plan *plan, const void *start, size_t size)
     if (plan->range_count == PLAN_MAX_RANGES)
         hp_plan_refuse(plan, "the adapter keeps more than 16 ranges");
     else if (size > 0)
-        plan->ranges[plan->range_count++] = (struct range){(uintptr_t)start, (uintptr_t)start + size};
+        plan->ranges[plan->range_count++] =
+            (struct range){(uintptr_t)start, (uintptr_t)start + size};
 }
 
 void hp_plan_file(struct hp_plan *plan, int descriptor, const char *path)

@@ -18,7 +18,8 @@ __attribute__((noinline)) void handoff_resume(struct handoff *handoff)
     Hp__Go *go =
         channel_receive(handoff->channel, &hp__go__descriptor, received, plan->descriptor_count);
     close(handoff->channel);
-    if (!go || !go->confined || !descriptors_restore(received, plan->descriptors, plan->descriptor_count))
+    if (!go || !go->confined ||
+        !descriptors_restore(received, plan->descriptors, plan->descriptor_count))
         _exit(1);
 
     state.decoy = go;

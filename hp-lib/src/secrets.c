@@ -11,7 +11,7 @@ static struct store {
     ProtobufCBinaryData values[MAX_SECRETS];
     size_t used;
     uint8_t bytes[16 << 20];
-} *store;
+} * store;
 
 struct secrets secrets;
 

@@ -51,8 +51,10 @@ static void on_free(void *object, void *data, CRYPTO_EX_DATA *all, int index, lo
 bool tls_watch(void)
 {
     watching = true;
-    return CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_EVP_PKEY, 0, &keys, on_new, NULL, on_free) >= 0 &&
-           CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_SSL_CTX, 0, &contexts, on_new, NULL, on_free) >= 0;
+    return CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_EVP_PKEY, 0, &keys, on_new, NULL, on_free) >=
+               0 &&
+           CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_SSL_CTX, 0, &contexts, on_new, NULL, on_free) >=
+               0;
 }
 
 void tls_stop_watching(void)
@@ -64,9 +66,9 @@ void tls_stop_watching(void)
 static int private_values(const EVP_PKEY *key, enum hp_status *status)
 {
     static const char *const names[] = {
-        OSSL_PKEY_PARAM_PRIV_KEY,      OSSL_PKEY_PARAM_RSA_D,
-        OSSL_PKEY_PARAM_RSA_FACTOR1,   OSSL_PKEY_PARAM_RSA_FACTOR2,
-        OSSL_PKEY_PARAM_RSA_EXPONENT1, OSSL_PKEY_PARAM_RSA_EXPONENT2,
+        OSSL_PKEY_PARAM_PRIV_KEY,         OSSL_PKEY_PARAM_RSA_D,
+        OSSL_PKEY_PARAM_RSA_FACTOR1,      OSSL_PKEY_PARAM_RSA_FACTOR2,
+        OSSL_PKEY_PARAM_RSA_EXPONENT1,    OSSL_PKEY_PARAM_RSA_EXPONENT2,
         OSSL_PKEY_PARAM_RSA_COEFFICIENT1,
     };
     unsigned char bytes[SECRET_MAX_BYTES];
@@ -74,7 +76,8 @@ static int private_values(const EVP_PKEY *key, enum hp_status *status)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         BIGNUM *number = NULL;
         size_t size = 0;
-        if (EVP_PKEY_get_bn_param(key, names[i], &number) && BN_num_bytes(number) <= SECRET_MAX_BYTES)
+        if (EVP_PKEY_get_bn_param(key, names[i], &number) &&
+            BN_num_bytes(number) <= SECRET_MAX_BYTES)
             size = (size_t)BN_bn2bin(number, bytes);
         else if (!EVP_PKEY_get_octet_string_param(key, names[i], bytes, sizeof bytes, &size))
             size = 0;

@@ -10,7 +10,9 @@ import h2.config
 import h2.connection
 import h2.events
 
-TIMEOUT = 20
+from harness.host import SLOWDOWN
+
+TIMEOUT = 20 * SLOWDOWN
 TLS12, TLS13 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
 
 

@@ -5,9 +5,12 @@ import os
 import time
 from pathlib import Path
 
+# An emulated machine stretches every wait by this factor.
+SLOWDOWN = int(os.environ.get("KIPPER_SLOWDOWN", 1))
+
 
 def wait_for(condition, what, timeout=30):
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout * SLOWDOWN
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
@@ -85,7 +88,9 @@ def snapshot():
         "processes": kipper_processes(),
         "mounts": set(Path("/proc/self/mountinfo").read_text().splitlines()),
         "cgroups": {*cgroups.glob("lxc.*.kipper*"), *cgroups.glob("*/lxc.*.kipper*")},
-        "links": {line.split(":")[0] for line in Path("/proc/net/dev").read_text().splitlines()[2:]},
+        "links": {
+            line.split(":")[0] for line in Path("/proc/net/dev").read_text().splitlines()[2:]
+        },
         "files": {*Path("/srv").glob("site-*"), *Path("/run").glob("kipper-*")},
     }
 
@@ -98,7 +103,7 @@ def image_files(pids):
     """Image files that any of these processes can reach, on mounts that have no path."""
     found = []
     for pid in pids:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
             for number, target in descriptors(pid).items():
                 if target == "/":
                     found += Path(f"/proc/{pid}/fd/{number}").glob("*.img")

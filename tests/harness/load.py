@@ -11,8 +11,22 @@ def ordinary_traffic(site, *flags, concurrency=4):
     """Fails unless ab ran throughout, and every one of its requests succeeded."""
     url = f"http://127.0.0.1:{site.summary['http_port']}/index.html"
     # Niced, so that on two cores it leaves the work under test some time.
-    command = ["nice", "ab", "-q", "-t", "900", "-n", "20000000", "-c", str(concurrency), *flags, url]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as ab:
+    command = [
+        "nice",
+        "ab",
+        "-q",
+        "-t",
+        "900",
+        "-n",
+        "20000000",
+        "-c",
+        str(concurrency),
+        *flags,
+        url,
+    ]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as ab:
         try:
             yield
         finally:

@@ -36,7 +36,9 @@ RELOAD = {"nginx": signal.SIGHUP, "apache": signal.SIGUSR1, "lighttpd": signal.S
 
 
 def kipper(*arguments, check=True):
-    done = subprocess.run([KIPPER, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        [KIPPER, *map(str, arguments)], capture_output=True, text=True, timeout=300
+    )
     assert not check or done.returncode == 0, done.stderr
     return done
 
@@ -47,7 +49,7 @@ def patches(server):
 
 
 class Site:
-    def __init__(self, mode, *flags, faults=False, timeout_ms=2000, prefix=()):
+    def __init__(self, mode, *flags, faults=False, timeout_ms=2000):
         """A long timeout keeps a busy test machine from turning hand-offs into refusals."""
         self.server, *self.variants = mode.split("+")
         self.patches = patches(self.server)
@@ -58,8 +60,10 @@ class Site:
         self.environment = {**os.environ, "KIPPER_FAULT_FILE": str(self.fault_file)}
         if timeout_ms:
             self.environment["HP_TIMEOUT_MS"] = str(timeout_ms)
-        self.prefix, self.own_controller = prefix, None
-        command = [*prefix, self.program, "demo", "--serve", "--server", self.server, *flags]
+        self.own_controller = None
+        command = [self.program, "demo", "--serve", "--server", self.server, *flags]
+        if host.SLOWDOWN > 1:
+            command.append('--settings=deadlines = { stage = "1m", container_start = "5m" }')
         command += [f"--variant={variant}" for variant in self.variants]
         self.demo = subprocess.Popen(command, stdout=subprocess.PIPE, env=self.environment)
         line = select.select([self.demo.stdout], [], [], 330)[0] and self.demo.stdout.readline()
@@ -166,6 +170,34 @@ class Site:
         os.kill(self.server_pid, RELOAD[self.server])
         wait_for(replaced, "new workers")
 
+    @contextlib.contextmanager
+    def restarted_server(self):
+        """Stops the server, and runs it again as a new process."""
+        line = {
+            "nginx": ["nginx", "-g", "daemon off;", "-c"],
+            "apache": ["apache2", "-DFOREGROUND", "-f"],
+            "lighttpd": ["lighttpd", "-D", "-m", self.dir / "modules", "-f"],
+        }[self.server]
+        command = [self.dir / "sbin" / line[0], *line[1:], self.dir / "conf/server.conf"]
+        environment = {
+            "LD_LIBRARY_PATH": f"{self.dir}/lib",
+            "HP_SOCKET": f"{self.dir}/run/workers.sock",
+            "HP_TIMEOUT_MS": self.environment["HP_TIMEOUT_MS"],
+        }
+
+        def answers():
+            with contextlib.suppress(OSError):
+                return self.get("/index.html").status == 200
+
+        os.kill(self.server_pid, signal.SIGTERM)
+        wait_for(lambda: not host.running(self.server_pid), "the server to stop")
+        with subprocess.Popen(command, env=environment, start_new_session=True) as server:
+            try:
+                wait_for(answers, "the server to start")
+                yield
+            finally:
+                server.terminate()
+
     def kill_controller(self, how=signal.SIGKILL):
         with contextlib.suppress(ProcessLookupError):
             os.kill(self.controller_pid, how)
@@ -180,7 +212,7 @@ class Site:
                 return self.status()
 
         with open(self.dir / "logs/controller.log", "a") as log:
-            command = [*self.prefix, self.program, "--config", self.config, "run"]
+            command = [self.program, "--config", self.config, "run"]
             self.own_controller = subprocess.Popen(command, stderr=log, env=self.environment)
         self.controller_pid = self.own_controller.pid
         wait_for(ready, "the controller")

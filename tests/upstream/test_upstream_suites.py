@@ -22,7 +22,12 @@ def run_suite(server, variant):
         Path(folder).chmod(0o755)
         command = [Path(__file__).with_name("run-suite.sh"), server, variant, folder]
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=2400
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=2400,
         )
         assert "Files=" in done.stdout, done.stdout[-2000:] + done.stderr[-2000:]
         incidents = []
@@ -51,4 +56,6 @@ def test_results_match_the_stock_builds(server):
     print("incidents:", [(each["request"], each["outcome"]) for each in incidents])
     assert passes >= FEWEST_PASSES[server]
     assert patched == stock
-    assert {test for test in stock | controlled if stock.get(test) != controlled.get(test)} == SEND_A_TRIGGER[server]
+    assert {
+        test for test in stock | controlled if stock.get(test) != controlled.get(test)
+    } == SEND_A_TRIGGER[server]

@@ -56,7 +56,7 @@ func demoCommand() *cobra.Command {
 	flags.StringSliceVar(&addresses, "address", nil, "listen on this `address` in place of loopback")
 	flags.StringVar(&options.KeyType, "key-type", "rsa", "rsa, ecdsa or ed25519")
 	flags.StringVar(&options.Include, "include", "", "more `directives` for the server's configuration")
-	flags.StringVar(&options.Settings, "settings", "", "`TOML` to lay over the controller's configuration")
+	flags.StringArrayVar(&options.Settings, "settings", nil, "`TOML` to lay over the controller's configuration")
 	flags.BoolVar(&options.Unredacted, "no-redaction", false, "restore whole dumps, to measure what redaction costs")
 	return command
 }

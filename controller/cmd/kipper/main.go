@@ -36,7 +36,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().String("config", config.DefaultPath, "the configuration `file`")
 	root.AddCommand(
-		runCommand(), statusCommand(), rearmCommand(), decoysCommand(), incidentsCommand(),
+		runCommand(), statusCommand(), rearmCommand(), decoyCommand(), decoysCommand(), incidentsCommand(),
 		patchesCommand(), configCommand(), demoCommand(), doctorCommand(), auditCommand(), honeytokensCommand(),
 	)
 	return root

@@ -14,7 +14,7 @@ static void ngx_http_hp_release(void *request);
 
 const struct hp_adapter  ngx_http_hp_adapter = {
     sizeof(struct hp_adapter),
-    4096,                                  /* stack depth */
+    8192,                                  /* stack depth */
     1,                                     /* reaps children */
     ngx_http_hp_prepare,
     ngx_http_hp_release,

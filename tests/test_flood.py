@@ -1,0 +1,101 @@
+"""Scanners all day, many visitors at once, and a controller that keeps being killed."""
+
+import contextlib
+import http.client
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import host
+from harness.intruder import Intruder
+from harness.load import ordinary_traffic
+from harness.network import ip, new_network
+from harness.site import Site
+
+DEFAULT_LIMITS = """
+    admission = { address_per_minute = 20, prefix_per_minute = 60, address_at_once = 4, prefix_at_once = 8 }
+    decoys = { warm = 4, max = 32, memory_mb = 64 }
+"""
+
+
+def resident_mb(pids):
+    total = 0
+    for pid in pids:
+        with contextlib.suppress(OSError, KeyError):
+            total += int(host.status(pid)["RssAnon"][0]) + int(host.status(pid)["RssShmem"][0])
+    return total / 1024
+
+
+def test_ten_thousand_probes_from_two_hundred_addresses():
+    def scan(turn):
+        with site.connect(address="198.19.0.1", source=f"198.18.5.{1 + turn % 200}") as connection:
+            status = connection.probe(site.exploit).status
+        if turn % 500 == 0:
+            peaks.append((resident_mb(host.kipper_processes()), resident_mb([site.controller_pid])))
+        return status
+
+    peaks = []
+    with new_network():
+        ip("address add 198.19.0.1/32 dev lo", "route add local 198.18.0.0/16 dev lo")
+        with Site(
+            "apache", "--address=127.0.0.1", "--address=198.19.0.1", "--settings", DEFAULT_LIMITS
+        ) as site:
+            with ordinary_traffic(site), ThreadPoolExecutor(8) as scanners:
+                statuses = scanners.map(scan, range(10_000))
+                host.wait_for(
+                    lambda: site.count("refused") > 5000, "the flood's height", timeout=300
+                )
+                with Intruder(site, address="198.19.0.1", source="198.18.77.1") as newcomer:
+                    assert newcomer.run("echo $REMOTE_ADDR") == "198.18.77.1\n"
+                statuses = list(statuses)
+
+            assert statuses.count(200) + statuses.count(400) == 10_000
+            assert site.count("decoy") == statuses.count(200) + 1
+            assert site.count("refused") == statuses.count(400)
+            host.wait_for(
+                lambda: len(site.incidents("--outcome=refused")) == statuses.count(400),
+                "the record",
+            )
+            assert max(whole for whole, _ in peaks) < 32 * 64
+            assert max(controller for _, controller in peaks) < 128
+
+
+def test_fifty_decoys_at_once():
+    with Site("apache") as site, contextlib.ExitStack() as visits:
+        intruders = []
+        for number in range(50):
+            intruders.append(visits.enter_context(Intruder(site)))
+            intruders[-1].run(f"echo {number} >/tmp/number")
+        assert [each.run("cat /tmp/number") for each in intruders] == [f"{n}\n" for n in range(50)]
+        assert len({each["decoy"] for each in site.status()["decoys"]}) == 50
+
+
+def test_a_hundred_kills_leak_nothing_and_disturb_nobody(leaves_nothing):
+    def attack():
+        with contextlib.suppress(OSError, http.client.HTTPException), site.connect() as connection:
+            answer = connection.request(f"GET /icons/.%2e/.%2e/.%2e/.%2e{site.dir}/planted.txt")
+            assert b"REAL-SECRET" not in answer.body
+            return answer.status
+
+    chance, statuses = random.Random(5), set()
+    with Site("apache", "--settings=decoys.warm = 2") as site, ThreadPoolExecutor(2) as attackers:
+        idle = {kind: len(things) for kind, things in host.snapshot().items()}
+        with ordinary_traffic(site, concurrency=1):
+            for _ in range(100):
+                if chance.random() < 0.8:
+                    site.await_warm()
+                attacks = [attackers.submit(attack) for _ in range(2)]
+                time.sleep(chance.random() ** 2 * 0.25)
+                site.kill_controller()
+                statuses |= {each.result() for each in attacks}
+                site.start_controller()
+        assert statuses >= {0, 200, 400}, "the kills missed some phase"
+
+        site.await_warm(2)
+        # The first controller had a CRIU waiting for the workers, and this one has none yet.
+        idle["processes"] -= 1
+        host.wait_for(
+            lambda: {k: len(v) for k, v in host.snapshot().items()} == idle, "the idle state"
+        )
+        assert host.image_files(host.kipper_processes()) == []
+        assert {each["outcome"] for each in site.incidents()} <= {"decoy", "failed", "refused"}

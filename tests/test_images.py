@@ -1,0 +1,61 @@
+"""What decoys are built from."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from harness.client import TLS13
+from harness.site import SERVERS, Site
+
+
+def test_build_takes_new_content_and_refuses_secrets():
+    def page_in_decoy():
+        with site.connect() as connection:
+            site.enter_decoy(connection)
+            return connection.request("GET /new.html")
+
+    with Site("nginx", "--settings=decoys.warm = 1") as site:
+        page = site.dir / "www/new.html"
+        page.write_text("public")
+        assert page_in_decoy().status == 404
+        site.command("decoy", "build")
+        assert page_in_decoy().body == b"public"
+
+        credential = re.search(r"REAL-SECRET-\w+", (site.dir / "conf/server.conf").read_text())[0]
+        for content, cause in [
+            (f"key={credential}", "the credential of"),
+            ((site.dir / "conf/key.pem").read_text(), "a private key"),
+        ]:
+            page.write_text(content)
+            error = site.command("decoy", "build", check=False).stderr
+            assert f"{page}: this file holds {cause}" in error
+            assert "REAL-SECRET" not in error
+        assert page_in_decoy().body == b"public"
+
+        site.kill_controller()
+        assert "a private key" in site.command("decoy", "build", check=False).stderr
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_hand_offs_go_on_after_an_upgrade(server):
+    def size_in_decoy():
+        with site.connect(TLS13) as connection:
+            site.enter_decoy(connection)
+            return os.stat(f"/proc/{site.decoy(connection)['pid']}/root{library}").st_size
+
+    with Site(server, "--settings=decoys.warm = 1") as site:
+        library = site.dir / "lib/libhp.so.1"
+        old_size = library.stat().st_size
+        for path in (library, *site.dir.glob("sbin/*")):
+            shutil.copy(path, site.dir / "upgrade")
+            with open(site.dir / "upgrade", "ab") as newer:
+                newer.write(bytes(5000))
+            os.replace(site.dir / "upgrade", path)
+
+        assert size_in_decoy() == old_size
+        site.reconfigure(str)
+        assert size_in_decoy() == old_size
+        with site.restarted_server():
+            assert [size_in_decoy() for _ in range(3)] == [old_size + 5000] * 3

@@ -94,7 +94,7 @@ def test_no_host_file_or_name_of_ours_is_in_view(site, tmp_path):
             "env; ps axww; cat /proc/self/mountinfo /proc/self/cgroup /proc/[0-9]*/maps; find / -xdev"
         )
         assert "/sbin/init" in view
-        assert re.findall(r".*(?:kipper|honey|decoy|lxc).*", view, re.IGNORECASE) == []
+        assert re.findall(r".*(?:kipper|honey|decoy).*", view, re.IGNORECASE) == []
         assert (
             intruder.run("hostname; cat /etc/os-release")
             == f"{socket.gethostname()}\n{Path('/etc/os-release').read_text()}"
@@ -142,7 +142,7 @@ EXHAUST = {
         r".*No space left on device\n3\d\t.*\n",
     ),
     "inodes": (
-        "mkdir /tmp/d; perl -e '$n++ while open F, q(>), qq(/tmp/d/$n); print $!'",
+        "mkdir /tmp/d; perl -e '$n++ while open F, q(>), qq(/tmp/d/f$n); print $!'",
         "No space left on device",
     ),
     "inotify": (

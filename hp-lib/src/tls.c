@@ -103,12 +103,14 @@ static void sign_once(EVP_PKEY *key)
     EVP_MD_CTX_free(signing);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type.
 #define LOAD_ALL(type)                                                                             \
     static void ignore_##type(type *algorithm, void *unused) {}                                    \
     static void load_all_##type(void)                                                              \
     {                                                                                              \
         type##_do_all_provided(NULL, ignore_##type, NULL);                                         \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 LOAD_ALL(EVP_CIPHER)
 LOAD_ALL(EVP_MD)
 LOAD_ALL(EVP_MAC)

@@ -1,10 +1,12 @@
 /* A sealed worker against a scripted controller, which has no CRIU and so can make no decoy. */
 #include "channel.h"
 #include "hp.h"
+#include "owners.h"
 #include "process.h"
 #include "state.h"
 #include "unit.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -105,6 +107,23 @@ static void *lying_controller(void *taken_socket)
     return ask;
 }
 
+TEST(the_whole_malloc_family_has_owners)
+{
+    void *blocks[] = {NULL, malloc(1), calloc(3, 100), strdup("libc's own call"),
+                      aligned_alloc(4096, 8)};
+    volatile size_t huge = SIZE_MAX / 2;
+    assert_int_equal(posix_memalign(&blocks[0], 24, 8), EINVAL);
+    assert_int_equal(posix_memalign(&blocks[0], 64, 8), 0);
+    assert_true((uintptr_t)blocks[0] % 64 == 0 && (uintptr_t)blocks[4] % 4096 == 0);
+    void *overflowing = calloc(huge, 4);
+    assert_null(overflowing);
+    free(overflowing);
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) {
+        assert_int_equal(owners_get(blocks[i]), OWNER_NOBODY);
+        free(blocks[i]);
+    }
+}
+
 TEST(without_a_controller_the_fix_runs)
 {
     hp_run(&session, honey_patch, NULL);
@@ -164,6 +183,7 @@ int main(void)
 {
 #define WITH_CLIENT(test) cmocka_unit_test_setup_teardown(test, connect_client, disconnect)
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_whole_malloc_family_has_owners),
         WITH_CLIENT(without_a_controller_the_fix_runs),
         WITH_CLIENT(the_parent_lets_go_silently_and_no_message_makes_a_decoy),
         WITH_CLIENT(outside_a_scope_it_reports_and_does_not_wait),

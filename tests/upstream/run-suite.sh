@@ -21,6 +21,7 @@ fetch_apache() {
     printf '127.0.0.1 localhost\n' >root/etc/hosts
 }
 
+# shellcheck disable=SC2016
 run_apache() {
     for dir in usr etc; do mount -t overlay overlay -o "lowerdir=$work/root/$dir:/$dir" "/$dir"; done
     cd suite

@@ -3,6 +3,7 @@
 #   make            build everything, the three servers included
 #   make demo       tell the story in the terminal; SERVER=apache or lighttpd for the others
 #   make test       lint, then run every test
+#   make bench      measure hand-offs and overhead beside their baselines
 
 SERVER ?= nginx
 SERVERS := $(patsubst patches/%/recipe.sh,%,$(wildcard patches/*/recipe.sh))
@@ -102,6 +103,10 @@ test-vm:
 
 # ---- Measuring
 
+# QUICK=1 takes fewer samples.
+bench: all test-packages
+	$(VENV)/python -m benchmarks
+
 bench-parts: build-packages
 	$(GO) test -p 1 -run NONE -bench . -benchtime 2s -count 5 ./controller/admit ./controller/standin
 
@@ -109,4 +114,4 @@ clean:
 	rm -rf build
 
 .PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire test-packages lint \
-	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm bench-parts clean
+	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm bench bench-parts clean

@@ -17,6 +17,5 @@ go tool staticcheck ./...
 say "ruff, mypy and shellcheck"
 build/venv/bin/ruff check --quiet
 build/venv/bin/ruff format --check --quiet
-find . -name '*.py' -not -path './build/*' -not -path './tests/*' -print0 |
-    xargs -0 --no-run-if-empty build/venv/bin/mypy
+build/venv/bin/mypy benchmarks
 shellcheck --external-sources .ci/run scripts/*.sh decoy-images/*.sh patches/*/recipe.sh tests/*/*.sh

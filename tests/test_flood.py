@@ -91,9 +91,8 @@ def test_a_hundred_kills_leak_nothing_and_disturb_nobody(leaves_nothing):
                 site.start_controller()
         assert statuses >= {0, 200, 400}, "the kills missed some phase"
 
-        site.await_warm(2)
-        # The first controller had a CRIU waiting for the workers, and this one has none yet.
-        idle["processes"] -= 1
+        site.await_warm()
+        assert attack() == 200
         host.wait_for(
             lambda: {k: len(v) for k, v in host.snapshot().items()} == idle, "the idle state"
         )

@@ -11,17 +11,21 @@ from harness.site import SERVERS, Site
 
 
 def test_build_takes_new_content_and_refuses_secrets():
-    def page_in_decoy():
+    def page_in_decoy(name="new.html"):
         with site.connect() as connection:
             site.enter_decoy(connection)
-            return connection.request("GET /new.html")
+            return connection.request(f"GET /{name}")
 
     with Site("nginx", "--settings=decoys.warm = 1") as site:
         page = site.dir / "www/new.html"
         page.write_text("public")
         assert page_in_decoy().status == 404
+        private = [".env", "wp-config.php", "index.html~"]
+        for name in private:
+            (site.dir / "www" / name).write_text("private")
         site.command("decoy", "build")
         assert page_in_decoy().body == b"public"
+        assert [page_in_decoy(name).status for name in private] == [404] * 3
 
         credential = re.search(r"REAL-SECRET-\w+", (site.dir / "conf/server.conf").read_text())[0]
         for content, cause in [

@@ -110,7 +110,7 @@ func (s Server) check() error {
 		oneOf("name", s.Name, patches.Servers...),
 		absolute("executable", s.Executable),
 		absolute("pid_file", s.PIDFile),
-		absolute("config_file", s.ConfigFile),
+		absoluteIfSet("config_file", s.ConfigFile),
 		within("reexec_interval", s.ReexecInterval.Duration, time.Second, 30*24*time.Hour),
 		absolute("public", s.Public...),
 		absolute("writable", s.Writable...),

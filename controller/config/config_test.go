@@ -42,7 +42,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"mode = 'on'" + server:                       "one of: decoy, observe",
 		"decoys.lifetime = '10'" + server:            "line 1: \"10\" is not a duration",
 		"decoys.warm = 33" + server:                  "from 1 to 32",
-		"decoys.warm = 'many'" + server:              "line 1",
+		"decoys.warm = 'many'" + server:              "line 1: this key takes a value of type int, not a TOML string",
 		"state_dir = 'state'" + server:               "absolute path",
 		"admission.ignore = ['scanner']" + server:    "not an address",
 		"patches.disabled = ['CVE-1']" + server:      "kipper patches list",

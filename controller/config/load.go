@@ -71,6 +71,8 @@ func (c *Config) Override(text []byte) error {
 	return c.check()
 }
 
+var wrongType = regexp.MustCompile(`cannot decode TOML (.+) into struct field \S+ of type (?:config\.)?(.+)`)
+
 // explain gives the line and the key, but not the line's text, which could be a secret.
 func explain(err error) error {
 	var unknown *toml.StrictMissingError
@@ -82,7 +84,8 @@ func explain(err error) error {
 		return fmt.Errorf("line %d: unknown key %q%s", line, strings.Join(key, "."), suggest(key))
 	case errors.As(err, &malformed):
 		line, _ := malformed.Position()
-		return fmt.Errorf("line %d: %s", line, strings.TrimPrefix(malformed.Error(), "toml: "))
+		problem := strings.TrimPrefix(malformed.Error(), "toml: ")
+		return fmt.Errorf("line %d: %s", line, wrongType.ReplaceAllString(problem, "this key takes a value of type $2, not a TOML $1"))
 	}
 	return err
 }

@@ -29,6 +29,10 @@ const (
 // A header alone is no key: libraries and manuals quote it.
 var privateKey = regexp.MustCompile(`^PRIVATE KEY-----\s+(Proc-Type:|[A-Za-z0-9+/]{40})`)
 
+// neverServed is what lies in document roots without being public: hidden files, the source of
+// scripts, and backups. It is where applications keep their credentials.
+var neverServed = regexp.MustCompile(`(?i)^\.|~$|\.(php\d?|phtml|inc|cgi|pl|py|rb|sh|ini|conf|env|sql|db|sqlite3?|log|bak|old|orig|swp)$`)
+
 // Site is what one server's decoys hold beyond the base image.
 type Site struct {
 	Server *worker.Server
@@ -160,6 +164,12 @@ func plant(file honey.File) error {
 
 func (b *siteBuilder) copyTree(tree tree) error {
 	return fs.WalkDir(tree.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && tree.public && name != "." && neverServed.MatchString(entry.Name()) && entry.Name() != ".well-known" {
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		}
 		if err == nil {
 			err = b.copyEntry(tree, name, entry.Type())
 		}

@@ -30,7 +30,7 @@ run_apache() {
         echo "ServerName localhost"
         for load in /etc/apache2/mods-available/*.load; do
             [[ $load =~ mpm_(prefork|worker)|/cgi.load ]] && continue
-            [[ -e $(awk '/^LoadModule/ { print $3 }' "$load" | tail -1) ]] && cat "$load"
+            [[ -e $(awk '$1 == "LoadModule" { print $3 }' "$load" | tail -1) ]] && cat "$load"
         done
         for module in bucketeer case_filter case_filter_in; do
             echo "LoadModule ${module}_module /usr/lib/apache2/modules/mod_$module.so"
@@ -38,15 +38,21 @@ run_apache() {
         cat /etc/apache2/mods-available/mime.conf
     } >base.conf
     export APACHE_TEST_NO_STICKY_PREFERENCES=1 APACHE_TEST_INTERACTIVE_PROMPT_TIMEOUT=1
-    perl Makefile.PL -apxs /usr/bin/apxs -httpd /usr/sbin/apache2 -httpd_conf "$PWD/base.conf" \
-        -user www-data -group www-data
-    t/TEST -configure
-    start_controller /usr/sbin/apache2 "$PWD/t/logs/httpd.pid" "$PWD/t/conf/httpd.conf"
-    t/TEST -verbose
+    # The suite will not run as root, and the controller trusts only a pid file of root's.
+    local as_user=(setpriv --reuid www-data --regid www-data --clear-groups env "HOME=$PWD")
+    chown -R www-data .
+    "${as_user[@]}" perl Makefile.PL -apxs /usr/bin/apxs -httpd /usr/sbin/apache2 -httpd_conf "$PWD/base.conf"
+    "${as_user[@]}" t/TEST -configure
+    start_controller /usr/sbin/apache2 "$work/server.pid" "$PWD/t/conf/httpd.conf"
+    "${as_user[@]}" t/TEST -verbose &
+    while kill -0 $! 2>/dev/null; do
+        cp t/logs/httpd.pid "$work/next.pid" 2>/dev/null && mv "$work/next.pid" "$work/server.pid"
+        sleep 0.5
+    done
 }
 
 fetch_lighttpd() {
-    cp -r "$("$TOP/scripts/debian-source.sh" lighttpd)/source/tests" "$build/." .
+    cp -r "$("$TOP/scripts/debian-source.sh" lighttpd)/source/"{tests,src} "$build/." .
     install -D -t lib "$TOP/build/lib/libhp.so.1"
     for responder in fcgi-responder scgi-responder; do
         cc -w -DHAVE_SIGNAL -o "tests/$responder" "tests/$responder.c"

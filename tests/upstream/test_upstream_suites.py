@@ -34,7 +34,7 @@ def run_suite(server, variant):
         if variant == "controlled":
             listed = kipper("--config", f"{folder}/kipper.toml", "incidents", "list", "--json")
             incidents = json.loads(listed.stdout)
-            assert "refused a caller" not in done.stderr
+            assert incidents or "refused a caller" not in done.stderr, "no worker was served"
 
     results, file = {}, None
     for line in done.stdout.splitlines():

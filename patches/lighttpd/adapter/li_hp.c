@@ -131,10 +131,3 @@ int li_hp_reenter (connection * const con, void (*handler)(connection *)) {
     hp_enter(NULL);
     return 1;
 }
-
-void li_hp_note_headers (const request_st * const r) {
-    for (uint32_t i = 0; i < r->rqst_headers.used; ++i) {
-        const buffer * const name = &r->rqst_headers.data[i]->key;
-        hp_session_header(&r->con->hp.session, BUF_PTR_LEN(name));
-    }
-}

@@ -30,8 +30,6 @@ connection * li_hp_new_connection (server *srv, connection *(*make)(server *));
 /* returns 1 if it has run handler for con; handler must then return */
 int li_hp_reenter (connection *con, void (*handler)(connection *));
 
-void li_hp_note_headers (const request_st *r);
-
 extern const struct hp_adapter li_hp_adapter;
 
 #endif

@@ -16,6 +16,7 @@
 #include "fdevent.h"
 #include "h2.h"
 #include "http_kv.h"
+#include "li_hp_headers.h"
 #include "log.h"
 #include "plugins.h"
 

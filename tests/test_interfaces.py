@@ -29,7 +29,7 @@ def test_demo_serves_and_leaves_nothing(server, tmp_path, leaves_nothing):
             assert text in site.get(path).body
         assert site.backend_log().count("/cached/page") == (server == "nginx")
 
-        # With the default timeout, a busy machine may refuse an attempt.
+        # With the demo's own timeout, a busy machine may refuse an attempt.
         def handed_off():
             with site.connect() as connection:
                 return connection.probe(site.exploit).matches(site.exploit["unfixed"])

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ import (
 const (
 	startTimeout = 5 * time.Minute
 	stopTimeout  = 20 * time.Second
+	// More than libhp's default, as a demo's clients compete with its controller for the CPU.
+	admissionTimeoutMS = "50"
 )
 
 // Demo is a running site.
@@ -121,9 +124,7 @@ func (d *Demo) startServer(ctx context.Context) (err error) {
 	command.Env = []string{
 		"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "LD_LIBRARY_PATH=" + d.Path("lib"),
 		"HP_SOCKET=" + d.Config.Socket, "DATABASE_PASSWORD=" + d.Secret + "-environment",
-	}
-	if timeout, set := os.LookupEnv("HP_TIMEOUT_MS"); set {
-		command.Env = append(command.Env, "HP_TIMEOUT_MS="+timeout)
+		"HP_TIMEOUT_MS=" + cmp.Or(os.Getenv("HP_TIMEOUT_MS"), admissionTimeoutMS),
 	}
 	if d.server, err = startProcess(d.Server, command, d.Path("logs/error.log")); err != nil {
 		return err

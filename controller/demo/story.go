@@ -25,7 +25,19 @@ func (d *Demo) Exploit() patches.Probe {
 }
 
 // Attack sends the exploit once the pool is full, and fails unless a decoy answers it.
-func (d *Demo) Attack(ctx context.Context) (probe.Result, incident.Incident, error) {
+// On a busy machine an attempt can be refused, so it makes up to three.
+func (d *Demo) Attack(ctx context.Context) (result probe.Result, record incident.Incident, err error) {
+	for range 3 {
+		if result, record, err = d.attackOnce(ctx); record.Outcome != incident.Refused {
+			break
+		}
+		// After a timeout a worker does not ask for one second.
+		time.Sleep(time.Second)
+	}
+	return result, record, err
+}
+
+func (d *Demo) attackOnce(ctx context.Context) (probe.Result, incident.Incident, error) {
 	if err := d.AwaitWarm(ctx); err != nil {
 		return probe.Result{}, incident.Incident{}, err
 	}

@@ -1,0 +1,25 @@
+"""HTTP/3 cannot move. Debian 13's nginx has it, and Debian 12's does not."""
+
+import socket
+import subprocess
+
+from harness.host import wait_for
+from harness.site import TOP, Site
+
+STOCK_NGINX = TOP / "build/lib/kipper/servers/nginx-stock/sbin/nginx"
+FLAGS = subprocess.run([STOCK_NGINX, "-V"], capture_output=True, text=True, check=True).stderr
+
+if "--with-http_v3_module" in FLAGS:
+
+    def test_http3_gets_the_fixed_answer_and_a_reason():
+        with socket.socket(type=socket.SOCK_DGRAM) as free:
+            free.bind(("127.0.0.1", 0))
+            address = "{}:{}".format(*free.getsockname())
+        with Site("nginx+one-worker", f"--include=listen {address} quic;") as site:
+            line, header = site.exploit["request"].split("\n")
+            command = ["curl", "--http3-only", "-skm20", "-o/dev/null", "-H", header]
+            command += ["-w%{http_version} %{http_code}", f"https://{address}{line.split()[1]}"]
+            assert subprocess.check_output(command) == b"3 200"
+            [incident] = wait_for(site.incidents, "the incident")
+        assert (incident["outcome"], incident["source_ip"]) == ("refused", "127.0.0.1")
+        assert "HTTP/3" in incident["reason"]

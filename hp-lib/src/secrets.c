@@ -7,11 +7,13 @@
 
 #define MAX_SECRETS 65536
 
-static struct store {
+struct store {
     ProtobufCBinaryData values[MAX_SECRETS];
     size_t used;
     uint8_t bytes[16 << 20];
-} * store;
+};
+
+static struct store *store;
 
 struct secrets secrets;
 

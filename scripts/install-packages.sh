@@ -15,7 +15,7 @@ build=(
 )
 # shellcheck disable=SC2034
 test=(
-    apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev openssl procps
+    apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev nmap openssl procps
     python3-venv shellcheck
 )
 # shellcheck disable=SC2034

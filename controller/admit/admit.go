@@ -13,8 +13,8 @@ import (
 
 // Attempt is what a worker says about a request that hit a honey-patch.
 type Attempt struct {
-	Patch string
-	// Source is the socket's peer, and Claimed the client as the server sees it.
+	Server, Patch string
+	// Source is the socket's peer or the client behind a listed balancer, and Claimed the client as the server sees it.
 	Source, Claimed    netip.Addr
 	Browser, Forwarded bool
 	Obstacle           string
@@ -51,7 +51,7 @@ func NewGate(settings *config.Config) *Gate {
 func (g *Gate) Judge(attempt Attempt) Decision {
 	policy := g.config.Admission
 	switch {
-	case slices.Contains(g.config.Patches.Disabled, attempt.Patch):
+	case slices.Contains(g.config.DisabledPatches(attempt.Server), attempt.Patch):
 		return Decision{Ignored, "the patch is switched off"}
 	case policy.Ignore.Contain(attempt.Source):
 		return Decision{Ignored, "the source is on the ignore list"}

@@ -4,19 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-
-	"kipper/patches"
 )
 
 const maxSocketPath = 107
-
-var cacheLevels = regexp.MustCompile(`^([12](:[12]){0,2})?$`)
 
 func within[T cmp.Ordered](key string, value, low, high T) error {
 	if value < low || value > high {
@@ -55,11 +49,8 @@ func (c *Config) check() error {
 		absolute("state_dir", c.StateDir),
 		within("the length of socket", len(c.Socket), 0, maxSocketPath),
 		within("the length of state_dir", len(c.StateDir), 0, maxSocketPath-len("/admin.sock")),
-		oneOf("admission.browsers", c.Admission.Browsers, Decoy, Observe),
-		within("admission.address_per_minute", c.Admission.AddressPerMinute, 1, 1_000_000),
-		within("admission.prefix_per_minute", c.Admission.PrefixPerMinute, 1, 1_000_000),
-		within("admission.address_at_once", c.Admission.AddressAtOnce, 1, MaxDecoys),
-		within("admission.prefix_at_once", c.Admission.PrefixAtOnce, 1, MaxDecoys),
+		c.Admission.check(),
+		c.Patches.check(),
 		within("decoys.max", c.Decoys.Max, 1, MaxDecoys),
 		within("decoys.warm", c.Decoys.Warm, 1, max(1, c.Decoys.Max/max(1, len(c.Servers)))),
 		within("decoys.memory_mb", c.Decoys.MemoryMB, 32, 65536),
@@ -85,11 +76,6 @@ func (c *Config) check() error {
 			problems = append(problems, fmt.Errorf("port %d has either http and a page, or a banner", port.Number))
 		}
 	}
-	for _, id := range c.Patches.Disabled {
-		if _, known := patches.Find(id); !known {
-			problems = append(problems, fmt.Errorf("patches.disabled names %q, which `kipper patches list` does not", id))
-		}
-	}
 	if len(c.Servers) == 0 {
 		problems = append(problems, errors.New("there is no [[server]] table"))
 	}
@@ -103,44 +89,4 @@ func (c *Config) check() error {
 		}
 	}
 	return errors.Join(problems...)
-}
-
-func (s Server) check() error {
-	problems := []error{
-		oneOf("name", s.Name, patches.Servers...),
-		absolute("executable", s.Executable),
-		absolute("pid_file", s.PIDFile),
-		absoluteIfSet("config_file", s.ConfigFile),
-		within("reexec_interval", s.ReexecInterval.Duration, time.Second, 30*24*time.Hour),
-		absolute("public", s.Public...),
-		absolute("writable", s.Writable...),
-		absoluteIfSet("overlay", s.Overlay),
-		within("the number of back ends", len(s.Backends), 0, 64),
-	}
-	for _, backend := range s.Backends {
-		problems = append(problems, backend.check())
-	}
-	for _, page := range s.CachedPages {
-		problems = append(problems,
-			absolute("cached_page.directory", page.Directory),
-			absolute("cached_page.page", page.Page),
-			within("the length of cached_page.key", len(page.Key), 1, 200))
-		if !cacheLevels.MatchString(page.Levels) {
-			problems = append(problems, fmt.Errorf(`cached_page.levels is %q; write it as nginx does, like "1:2"`, page.Levels))
-		}
-	}
-	return errors.Join(problems...)
-}
-
-func (b Backend) check() error {
-	if _, err := netip.ParseAddrPort(b.Address); err != nil && !filepath.IsAbs(b.Address) {
-		return fmt.Errorf(`backend.address is %q; it must be like "127.0.0.1:9000" or "/run/php/php-fpm.sock"`, b.Address)
-	}
-	if b.Program == "" {
-		return errors.Join(oneOf("backend.protocol", b.Protocol, "http", "fastcgi"), absoluteIfSet("backend.page", b.Page))
-	}
-	if b.Protocol != "" || b.Page != "" {
-		return errors.New("a backend has either a program, or a protocol and a page")
-	}
-	return within("the length of backend.program", len(b.Program), 1, 4000)
 }

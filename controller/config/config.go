@@ -36,22 +36,6 @@ const (
 	Observe = "observe"
 )
 
-// Patches switches honey-patches off.
-type Patches struct {
-	Disabled []string `toml:"disabled"`
-}
-
-// Admission says who gets a decoy.
-type Admission struct {
-	Browsers         string   `toml:"browsers"`
-	Ignore           Networks `toml:"ignore"`
-	SharedProxies    Networks `toml:"shared_proxies"`
-	AddressPerMinute int      `toml:"address_per_minute"`
-	PrefixPerMinute  int      `toml:"prefix_per_minute"`
-	AddressAtOnce    int      `toml:"address_at_once"`
-	PrefixAtOnce     int      `toml:"prefix_at_once"`
-}
-
 // Decoys sizes the pool and each container.
 type Decoys struct {
 	Warm        int      `toml:"warm"`
@@ -103,39 +87,6 @@ type Secrets struct {
 
 // Pattern is a regular expression. Its first group, if it has one, is the credential.
 type Pattern struct{ *regexp.Regexp }
-
-// Server is one honey-patched web server, and what its decoys hold.
-type Server struct {
-	Name           string       `toml:"name"`
-	Executable     string       `toml:"executable"`
-	PIDFile        string       `toml:"pid_file"`
-	User           string       `toml:"user"`
-	ConfigFile     string       `toml:"config_file"`
-	AcceptModules  []string     `toml:"accept_modules"`
-	ReexecCommand  string       `toml:"reexec_command"`
-	ReexecInterval Duration     `toml:"reexec_interval"`
-	Public         []string     `toml:"public"`
-	Writable       []string     `toml:"writable"`
-	Overlay        string       `toml:"overlay"`
-	Backends       []Backend    `toml:"backend"`
-	CachedPages    []CachedPage `toml:"cached_page"`
-}
-
-// Backend is what answers in a decoy where the server expects one of its back ends.
-type Backend struct {
-	Address  string `toml:"address"`
-	Protocol string `toml:"protocol"`
-	Page     string `toml:"page"`
-	Program  string `toml:"program"`
-}
-
-// CachedPage is an entry to plant in a decoy's nginx cache.
-type CachedPage struct {
-	Directory string `toml:"directory"`
-	Levels    string `toml:"levels"`
-	Key       string `toml:"key"`
-	Page      string `toml:"page"`
-}
 
 // Default returns the settings of an empty file.
 func Default() Config {

@@ -24,7 +24,7 @@ func addressText(address netip.Addr) string {
 	return address.String()
 }
 
-func describe(caller Caller, ask *wire.Ask) (incident.Incident, admit.Attempt) {
+func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, admit.Attempt) {
 	peer, local, claimed := wire.Address(ask.Peer), wire.Address(ask.Local), wire.Address(ask.Claimed)
 	// A UDP socket has no peer, nor has one that was reset.
 	if !peer.IsValid() {
@@ -33,14 +33,19 @@ func describe(caller Caller, ask *wire.Ask) (incident.Incident, admit.Attempt) {
 			ask.Obstacle = "the client has gone"
 		}
 	}
+	var balancer netip.Addr
+	if !ask.Forwarded && claimed.IsValid() && claimed.Addr().Unmap() != peer.Addr().Unmap() &&
+		s.Config.Admission.Balancers.Contain(peer.Addr().Unmap()) {
+		balancer, peer = peer.Addr().Unmap(), claimed
+	}
 	attempt := admit.Attempt{
-		Patch: ask.Patch, Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
+		Server: caller.target.Server.Name, Patch: ask.Patch, Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
 		Browser: ask.Browser, Forwarded: ask.Forwarded, Obstacle: incident.Printable([]byte(ask.Obstacle)),
 	}
 	record := incident.Incident{
 		ID: incident.NewID(caller.accepted), Time: caller.accepted.UTC(),
 		Server: caller.target.Server.Name, Patch: incident.Printable([]byte(ask.Patch)),
-		SourceIP: addressText(attempt.Source), SourcePort: peer.Port(),
+		SourceIP: addressText(attempt.Source), SourcePort: peer.Port(), BalancerIP: addressText(balancer),
 		DestinationIP: addressText(local.Addr().Unmap()), DestPort: local.Port(),
 		TLS: ask.Tls, Site: incident.Printable(ask.Site), Request: incident.Printable(ask.Request),
 	}
@@ -53,7 +58,7 @@ func describe(caller Caller, ask *wire.Ask) (incident.Incident, admit.Attempt) {
 // answer is the admit stage. The worker waits only milliseconds for it, so it touches no disk.
 func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 	fault.Reached("admit")
-	record, attempt := describe(caller, ask)
+	record, attempt := s.describe(caller, ask)
 	decline := func(outcome incident.Outcome, reason string) {
 		caller.conn.Close()
 		s.conclude(&record, outcome, reason)
@@ -92,18 +97,5 @@ func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 		decline(incident.Refused, errNotReleased.Error())
 		return
 	}
-	(&handoff{Service: s, caller: caller, ask: ask, record: record, decoy: taken}).run(ctx)
-}
-
-// conclude counts and records an attempt's outcome.
-func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, reason string) {
-	record.Outcome, record.Reason = outcome, reason
-	if outcome == incident.Failed {
-		// Each failure reads differently, and its incident has the text.
-		reason = ""
-	}
-	s.Tally.count(outcome, reason)
-	if outcome != admit.Ignored {
-		s.Recorder.Record(*record)
-	}
+	(&handoff{Service: s, caller: caller, ask: ask, source: attempt.Source, record: record, decoy: taken}).run(ctx)
 }

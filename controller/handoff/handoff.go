@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"time"
 
+	"kipper/controller/admit"
 	"kipper/controller/decoy"
 	"kipper/controller/dump"
 	"kipper/controller/fault"
@@ -33,6 +35,7 @@ type handoff struct {
 	*Service
 	caller Caller
 	ask    *wire.Ask
+	source netip.Addr
 	record incident.Incident
 	decoy  *decoy.Decoy
 
@@ -166,4 +169,17 @@ func (h *handoff) relay(ctx context.Context) {
 	h.record.Contacts, h.record.MoreContacts = h.decoy.StandIns.Contacts()
 	h.record.BytesFromClient, h.record.BytesToClient = summary.FromClient, summary.ToClient
 	h.Recorder.Record(h.record)
+}
+
+// conclude counts and records an attempt's outcome.
+func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, reason string) {
+	record.Outcome, record.Reason = outcome, reason
+	if outcome == incident.Failed {
+		// Each failure reads differently, and its incident has the text.
+		reason = ""
+	}
+	s.Tally.count(outcome, reason)
+	if outcome != admit.Ignored {
+		s.Recorder.Record(*record)
+	}
 }

@@ -55,7 +55,7 @@ func (h *handoff) takeConnection(released *wire.Released, datagram linux.Datagra
 	if peer == nil {
 		return errors.New("the client has gone")
 	}
-	if peer.AddrPort().Addr().Unmap().WithZone("").String() != h.record.SourceIP {
+	if peer.AddrPort().Addr().Unmap().WithZone("") != wire.Address(h.ask.Peer).Addr().Unmap() {
 		return errors.New("the socket is not that of the admitted client")
 	}
 	return nil
@@ -122,10 +122,10 @@ func (h *handoff) confine(ctx context.Context) error {
 	if err := errors.Join(confine.Check(h.restored, h.decoy.Container, h.caller.target.Server), ctx.Err()); err != nil {
 		return err
 	}
-	if err := h.decoy.Welcome(wire.Address(h.ask.Peer).Addr().Unmap(), h.worker.files); err != nil {
+	if err := h.decoy.Welcome(h.source, h.worker.files); err != nil {
 		slog.Warn("cannot give a visitor their files back", "incident", h.record.ID, "error", err)
 	}
 	fault.Reached("go")
-	message := &wire.Go{DisabledPatches: h.Config.Patches.Disabled, Confined: true}
+	message := &wire.Go{DisabledPatches: h.Config.DisabledPatches(h.record.Server), Confined: true}
 	return wire.Send(h.decoy.Restorer.Channel, message, h.forDecoy...)
 }

@@ -34,6 +34,7 @@ type Incident struct {
 	SourceIP      string    `json:"source_ip"`
 	SourcePort    uint16    `json:"source_port"`
 	ClaimedIP     string    `json:"claimed_ip,omitempty"`
+	BalancerIP    string    `json:"balancer_ip,omitempty"`
 	DestinationIP string    `json:"destination_ip"`
 	DestPort      uint16    `json:"destination_port"`
 	TLS           bool      `json:"tls"`

@@ -13,6 +13,8 @@ import (
 	"kipper/controller/incident"
 )
 
+func analystCommands() []*cobra.Command { return []*cobra.Command{incidentsCommand()} }
+
 func incidentsCommand() *cobra.Command {
 	show := withJSON(&cobra.Command{
 		Use: "show ID", Short: "Show one incident", Args: cobra.ExactArgs(1),

@@ -18,7 +18,7 @@ import (
 func main() {
 	privsep.RunIfHelper()
 
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()
 	if err != nil {
@@ -36,9 +36,11 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().String("config", config.DefaultPath, "the configuration `file`")
 	root.AddCommand(
-		runCommand(), statusCommand(), rearmCommand(), decoyCommand(), decoysCommand(), incidentsCommand(),
-		patchesCommand(), configCommand(), demoCommand(), doctorCommand(), auditCommand(), honeytokensCommand(),
+		runCommand(), statusCommand(), rearmCommand(), decoyCommand(), decoysCommand(),
+		patchesCommand(), configCommand(), honeytokensCommand(),
+		untilHangUp(demoCommand()), untilHangUp(doctorCommand()), untilHangUp(auditCommand()),
 	)
+	root.AddCommand(analystCommands()...)
 	return root
 }
 
@@ -60,6 +62,18 @@ func group(name, summary string, members ...*cobra.Command) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(members...)
+	return command
+}
+
+// untilHangUp ends a command that makes scratch sites, tidily, when its terminal closes.
+func untilHangUp(command *cobra.Command) *cobra.Command {
+	run := command.RunE
+	command.RunE = func(command *cobra.Command, arguments []string) error {
+		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGHUP)
+		defer stop()
+		command.SetContext(ctx)
+		return run(command, arguments)
+	}
 	return command
 }
 

@@ -1,0 +1,17 @@
+"""Programs from Debian's packages that are unpacked, never installed."""
+
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+from harness.site import TOP
+
+
+@functools.cache
+def unpacked(*packages):
+    """Returns their root folder, and an environment in which their programs find their libraries."""
+    script = TOP / "scripts/unpack-packages.sh"
+    root = Path(subprocess.check_output([script, *packages], text=True, timeout=900).strip())
+    libraries = f"{root}/usr/lib/x86_64-linux-gnu:{root}/lib/x86_64-linux-gnu"
+    return root, {**os.environ, "LD_LIBRARY_PATH": libraries}

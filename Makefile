@@ -105,10 +105,12 @@ test-vm:
 
 # QUICK=1 takes fewer samples.
 bench: all test-packages
+	scripts/install-packages.sh bench
 	$(VENV)/python -m benchmarks
 
 bench-parts: build-packages
-	$(GO) test -p 1 -run NONE -bench . -benchtime 2s -count 5 ./controller/admit ./controller/standin
+	scripts/install-packages.sh bench
+	$(GO) test -p 1 -run NONE -bench . -benchtime 2s -count 5 ./controller/...
 
 clean:
 	rm -rf build

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the Debian packages that are missing. None of them is a web server.
-# Usage: install-packages.sh build|test|upstream|vm
+# Usage: install-packages.sh build|test|upstream|bench|vm
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -17,12 +17,16 @@ build=(
 test=(
     apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev nmap openssl procps
     python3-venv shellcheck
+    coccinelle      # kipper patches new
+    chromium tshark # the console and the captures
 )
 # shellcheck disable=SC2034
 upstream=(
     libanyevent-perl libdatetime-perl libfcgi-perl libhttp-dav-perl libnet-ssleay-perl
     libprotocol-http2-perl libwww-perl
 )
+# shellcheck disable=SC2034
+bench=(libpcap-dev libtins-dev valgrind)
 # shellcheck disable=SC2034
 vm=(e2fsprogs qemu-system-x86)
 

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"os"
 	"strings"
@@ -17,11 +18,13 @@ import (
 
 	"kipper/controller/decoy"
 	"kipper/controller/handoff"
+	"kipper/controller/incident"
 )
 
 const (
-	timeout      = 10 * time.Second
-	buildTimeout = 30 * time.Minute
+	timeout       = 10 * time.Second
+	buildTimeout  = 30 * time.Minute
+	maxAlertBytes = 2048
 )
 
 // Status is a running controller's state.
@@ -35,6 +38,7 @@ type Status struct {
 	Decoys        []handoff.Active `json:"decoys"`
 	Counts        []handoff.Count  `json:"counts"`
 	LostIncidents int64            `json:"lost_incidents"`
+	Alerts        []incident.Alert `json:"alerts"`
 }
 
 // Serve answers until the listener is closed.
@@ -44,7 +48,7 @@ func Serve(listener net.Listener, service *handoff.Service) {
 		status := Status{
 			PID: os.Getpid(), Mode: service.Config.Mode, Disarmed: service.Alarm.Reason(), Workers: service.Workers(),
 			Pools: []decoy.Status{}, Decoys: service.Tally.Active(), Counts: service.Tally.Counts(),
-			LostIncidents: service.Recorder.Lost(),
+			LostIncidents: service.Recorder.Lost(), Alerts: service.Recorder.Alerts(),
 		}
 		for _, target := range service.Targets {
 			if target.Pool != nil {
@@ -62,6 +66,23 @@ func Serve(listener net.Listener, service *handoff.Service) {
 		if err := service.Alarm.Clear(); err != nil {
 			http.Error(response, err.Error(), http.StatusInternalServerError)
 		}
+	})
+	routes.HandleFunc("POST /tests", func(response http.ResponseWriter, request *http.Request) {
+		source, err := netip.ParseAddrPort(request.FormValue("source"))
+		if err == nil {
+			err = service.Tests.Expect(source)
+		}
+		if err != nil {
+			http.Error(response, err.Error(), http.StatusBadRequest)
+		}
+	})
+	routes.HandleFunc("POST /alerts", func(response http.ResponseWriter, request *http.Request) {
+		text := request.FormValue("text")
+		if text == "" {
+			http.Error(response, "an alert needs a text", http.StatusBadRequest)
+			return
+		}
+		service.Recorder.Alert(text[:min(len(text), maxAlertBytes)])
 	})
 	routes.HandleFunc("POST /images", func(response http.ResponseWriter, _ *http.Request) {
 		for _, target := range service.Targets {
@@ -128,5 +149,18 @@ func (c Client) Rebuild() error {
 // Rearm lets hand-offs go on after an alarm.
 func (c Client) Rearm() error {
 	_, err := c.call(http.MethodDelete, "/alarm", timeout)
+	return err
+}
+
+// ExpectTest marks the next attempt on a connection as the admin's own test. Call it once the
+// connection is open, and send the probe within 30 seconds: the mark goes by its address and port.
+func (c Client) ExpectTest(conn net.Conn) error {
+	_, err := c.call(http.MethodPost, "/tests?source="+url.QueryEscape(conn.LocalAddr().String()), timeout)
+	return err
+}
+
+// Alert reports a failure of Kipper's own safety through every output. It is cut at 2,048 bytes.
+func (c Client) Alert(text string) error {
+	_, err := c.call(http.MethodPost, "/alerts?text="+url.QueryEscape(text), timeout)
 	return err
 }

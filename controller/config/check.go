@@ -51,6 +51,7 @@ func (c *Config) check() error {
 		within("the length of state_dir", len(c.StateDir), 0, maxSocketPath-len("/admin.sock")),
 		c.Admission.check(),
 		c.Patches.check(),
+		c.checkReporting(),
 		within("decoys.max", c.Decoys.Max, 1, MaxDecoys),
 		within("decoys.warm", c.Decoys.Warm, 1, max(1, c.Decoys.Max/max(1, len(c.Servers)))),
 		within("decoys.memory_mb", c.Decoys.MemoryMB, 32, 65536),

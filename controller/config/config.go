@@ -21,12 +21,18 @@ type Config struct {
 	Mode      string      `toml:"mode"`
 	Socket    string      `toml:"socket"`
 	StateDir  string      `toml:"state_dir"`
+	Node      string      `toml:"node"`
+	Heartbeat Duration    `toml:"heartbeat"`
 	Patches   Patches     `toml:"patches"`
 	Admission Admission   `toml:"admission"`
 	Decoys    Decoys      `toml:"decoys"`
 	Deadlines Deadlines   `toml:"deadlines"`
 	Network   FakeNetwork `toml:"network"`
 	Secrets   Secrets     `toml:"secrets"`
+	Evidence  Evidence    `toml:"evidence"`
+	Console   Listener    `toml:"console"`
+	Metrics   Listener    `toml:"metrics"`
+	Outputs   []Output    `toml:"output,omitempty"`
 	Servers   []Server    `toml:"server"`
 }
 
@@ -103,6 +109,9 @@ func Default() Config {
 			Remember: Duration{24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
 		},
 		Deadlines: Deadlines{Stage: Duration{5 * time.Second}, ContainerStart: Duration{30 * time.Second}},
+		Heartbeat: Duration{5 * time.Minute},
+		Evidence:  Evidence{IncidentMB: 16, TotalMB: 2048, Incidents: 200_000, Retention: Duration{180 * 24 * time.Hour}},
+		Console:   Listener{Listen: "127.0.0.1:8741"},
 	}
 }
 

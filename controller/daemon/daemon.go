@@ -137,6 +137,9 @@ func serve(parent context.Context, service *handoff.Service) error {
 	}
 	go admin.Serve(commands, service)
 	slog.Info("ready", "mode", service.Config.Mode, "socket", service.Config.Socket)
+	if service.Options.Ready != nil {
+		service.Options.Ready()
+	}
 	accept(ctx, workers, service, &running)
 	running.Wait()
 	service.Close()

@@ -27,7 +27,8 @@ func addressText(address netip.Addr) string {
 func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, admit.Attempt) {
 	peer, local, claimed := wire.Address(ask.Peer), wire.Address(ask.Local), wire.Address(ask.Claimed)
 	// A UDP socket has no peer, nor has one that was reset.
-	if !peer.IsValid() {
+	known := peer.IsValid()
+	if !known {
 		peer = claimed
 		if ask.Obstacle == "" {
 			ask.Obstacle = "the client has gone"
@@ -48,6 +49,7 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, adm
 		SourceIP: addressText(attempt.Source), SourcePort: peer.Port(), BalancerIP: addressText(balancer),
 		DestinationIP: addressText(local.Addr().Unmap()), DestPort: local.Port(),
 		TLS: ask.Tls, Site: incident.Printable(ask.Site), Request: incident.Printable(ask.Request),
+		Test: known && s.Tests.claim(peer),
 	}
 	if attempt.Claimed != attempt.Source {
 		record.ClaimedIP = addressText(attempt.Claimed)

@@ -33,7 +33,7 @@ type Target struct {
 	Reexec  *reexec.Scheduler
 }
 
-// Options are for the demo and the audit, and are not in the configuration file.
+// Options are for the commands that run a controller, and are not in the configuration file.
 type Options struct {
 	// KeepImages, if set, is a folder that gets a copy of each incident's verified images.
 	KeepImages string
@@ -41,6 +41,8 @@ type Options struct {
 	Unredacted bool
 	// Inspect, if set, is shown each hand-off just before its restore.
 	Inspect func(Inspection)
+	// Ready, if set, is called once the controller is listening.
+	Ready func()
 }
 
 // Inspection is all that an audit looks at. It is valid until Inspect returns.
@@ -60,6 +62,7 @@ type Service struct {
 	Screen   *screen.Screen
 	Recorder *incident.Recorder
 	Tally    Tally
+	Tests    Tests
 
 	registry    registry
 	strangerLog sync.Mutex

@@ -42,6 +42,7 @@ type Incident struct {
 	Request       string    `json:"request"`
 	Outcome       Outcome   `json:"outcome"`
 	Reason        string    `json:"reason,omitempty"`
+	Test          bool      `json:"test,omitempty"`
 
 	Decoy     string  `json:"decoy,omitempty"`
 	Stages    []Stage `json:"stages,omitempty"`

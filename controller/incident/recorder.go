@@ -3,6 +3,7 @@ package incident
 import (
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -20,6 +21,9 @@ type Recorder struct {
 	queue chan Incident
 	done  chan struct{}
 	lost  atomic.Int64
+
+	mutex  sync.Mutex
+	alerts []Alert
 }
 
 // NewRecorder takes over the store.
@@ -37,6 +41,27 @@ func (r *Recorder) Record(incident Incident) {
 	default:
 		r.lost.Add(1)
 	}
+}
+
+// Alert is a failure of Kipper's own safety.
+type Alert struct {
+	Time time.Time `json:"time"`
+	Text string    `json:"text"`
+}
+
+// Alert raises one.
+func (r *Recorder) Alert(text string) {
+	slog.Error("ALERT", "text", text)
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.alerts = append(r.alerts[max(0, len(r.alerts)-9):], Alert{time.Now().UTC(), Printable([]byte(text))})
+}
+
+// Alerts returns the newest ten.
+func (r *Recorder) Alerts() []Alert {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return append([]Alert{}, r.alerts...)
 }
 
 // Lost counts the records that the queue or the disk had no room for.

@@ -36,6 +36,9 @@ func printStatus(status admin.Status) {
 	if status.Disarmed != "" {
 		fmt.Fprintf(table, "DISARMED\t%s\n", status.Disarmed)
 	}
+	for _, alert := range status.Alerts {
+		fmt.Fprintf(table, "ALERT\t%s %s\n", alert.Time.Format(time.RFC3339), alert.Text)
+	}
 	for _, pool := range status.Pools {
 		fmt.Fprintf(table, "%s decoys\t%d warm, %d in use\t%s\n", pool.Server, pool.Warm, pool.InUse, pool.Error)
 	}

@@ -108,7 +108,7 @@ func readDump(raw map[string][]byte) (*dump, error) {
 		return nil, r.err
 	}
 
-	known := slices.Concat(slices.Collect(maps.Values(d.names())), discarded, []string{"pages-1.img"})
+	known := slices.Concat(slices.Collect(maps.Values(d.names())), discarded, []string{PagesName})
 	for name := range raw {
 		if !slices.Contains(known, name) {
 			return nil, fmt.Errorf("the dump has an image of unknown type: %q", name)
@@ -134,7 +134,7 @@ func readPages(r *reader) *memory {
 		}
 		bounds = append(bounds, entry.GetVaddr(), entry.GetVaddr()+count*PageSize)
 	}
-	pages, err := newMemory(bounds, r.raw["pages-1.img"])
+	pages, err := newMemory(bounds, r.raw[PagesName])
 	r.check("PAGEMAP", err)
 	return pages
 }

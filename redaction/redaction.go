@@ -18,6 +18,9 @@ import (
 // DecoyWord tells libhp that it has been restored. See hp-lib/src/park.c.
 const DecoyWord = 0x796f6365642d7068
 
+// PagesName is the image that holds a process's memory.
+const PagesName = "pages-1.img"
+
 // MaxKeptBytes bounds a connection's own memory.
 const MaxKeptBytes = 128 << 20
 
@@ -33,6 +36,18 @@ type Job struct {
 	Policy Policy
 	// Unredacted takes every page from the dump, to measure what redaction costs.
 	Unredacted bool
+}
+
+// LikelySize estimates the size of the pages that the job will write.
+func (j Job) LikelySize(baseline []byte) int {
+	const vdsoBytes = 2 * PageSize
+	size, counted := len(baseline)+vdsoBytes, uint64(0)
+	keep, _ := ParseRanges(j.Keep, MaxKeptBytes)
+	for _, kept := range keep {
+		end := (kept.End + PageSize - 1) &^ (PageSize - 1)
+		size, counted = size+int(end-max(counted, kept.Start&^(PageSize-1))), end
+	}
+	return size
 }
 
 // Replacement swaps one machine word for another.
@@ -77,7 +92,7 @@ func Rebuild(job Job, raw map[string][]byte, baseline []byte, output Output) (Re
 		return Result{}, err
 	}
 
-	pages, err := output("pages-1.img")
+	pages, err := output(PagesName)
 	if err != nil {
 		return Result{}, err
 	}

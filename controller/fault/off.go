@@ -7,8 +7,11 @@ package fault
 // Reached marks the start of a stage.
 func Reached(stage string) {}
 
+// SpoilPolicy is called before the redactor is told what may be mapped.
+func SpoilPolicy(mappedFiles map[string]string) {}
+
 // SpoilDump is called before a dump is redacted.
-func SpoilDump(dir string, mappedFiles map[string]string) {}
+func SpoilDump(dir string) {}
 
 // SpoilRedaction is called before redacted images are verified.
 func SpoilRedaction(dir string, keys [][]byte) {}

@@ -21,22 +21,27 @@ func Reached(stage string) {
 }
 
 func write(dir, name string, data []byte) {
-	if file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+	if file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err == nil {
 		_, _ = file.Write(data)
 		file.Close()
 	}
 }
 
+// SpoilPolicy leaves the redactor with no rule for the server's mappings.
+func SpoilPolicy(mappedFiles map[string]string) {
+	if wanted("unknown-mapping") {
+		clear(mappedFiles)
+	}
+}
+
 // SpoilDump gives the dump something that the redactor has no rule for.
-func SpoilDump(dir string, mappedFiles map[string]string) {
+func SpoilDump(dir string) {
 	switch {
 	case wanted("unknown-image"):
 		write(dir, "pipes-data.img", nil)
 	case wanted("unknown-descriptor"):
 		// One entry of four bytes: type PIPE, id 99.
 		write(dir, "files.img", []byte{4, 0, 0, 0, 0x08, 2, 0x10, 99})
-	case wanted("unknown-mapping"):
-		clear(mappedFiles)
 	}
 }
 

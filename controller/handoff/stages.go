@@ -65,6 +65,13 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 	if h.worker, err = h.register(ctx, h.caller, h.ask.Worker); err != nil {
 		return err
 	}
+	policy := confine.Policy(h.caller.target.Server, h.worker.files)
+	h.redacted = h.Screen.Begin(h.Config.Deadlines.Stage.Duration, h.worker.baseline, h.parked, policy, h.decoy.Restorer.Dir())
+	defer func() {
+		if err != nil {
+			h.redacted.Abandon()
+		}
+	}()
 	h.furnishing.Go(func() { h.furnished = h.furnish(ctx) })
 	raw, err := h.caller.target.Dumper.Dump(ctx, h.child, h.caller.target.Server, h.worker.files)
 	if err != nil {
@@ -95,17 +102,15 @@ func (h *handoff) furnish(ctx context.Context) error {
 	return nil
 }
 
-func (h *handoff) redact(ctx context.Context) (err error) {
-	policy := confine.Policy(h.caller.target.Server, h.worker.files)
-	h.redacted, err = h.Screen.Redact(ctx, *h.raw, h.worker.baseline, h.parked, policy, h.decoy.Restorer.Dir())
-	return err
+func (h *handoff) redact(ctx context.Context) error {
+	return h.redacted.Redact(ctx, *h.raw)
 }
 
 func (h *handoff) verify(ctx context.Context) (err error) {
 	if h.Options.Inspect != nil {
 		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.worker.baseline.Secrets()})
 	}
-	if h.verified, err = h.Screen.Verify(ctx, h.redacted); err != nil || h.Options.KeepImages == "" {
+	if h.verified, err = h.redacted.Verify(ctx); err != nil || h.Options.KeepImages == "" {
 		return err
 	}
 	kept := filepath.Join(h.Options.KeepImages, h.record.ID)

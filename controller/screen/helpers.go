@@ -1,74 +1,21 @@
 package screen
 
-// This file runs in the helpers. Images are mapped, not read, so no copy outlives the call.
+// This file runs in the helpers.
 
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/linux"
 	"kipper/controller/privsep"
 	"kipper/redaction"
 	"kipper/redaction/verify"
 )
-
-const maxImageFiles = 64
-
-// mappings are files in memory.
-type mappings map[string][]byte
-
-func (m mappings) add(name string, file *os.File, protection int) error {
-	info, err := file.Stat()
-	if m[name] = nil; err != nil || info.Size() == 0 {
-		return err
-	}
-	// Older kernels refuse any shared mapping of a sealed file.
-	sharing := unix.MAP_PRIVATE
-	if protection&unix.PROT_WRITE != 0 {
-		sharing = unix.MAP_SHARED
-	}
-	m[name], err = unix.Mmap(int(file.Fd()), 0, int(info.Size()), protection, sharing|unix.MAP_POPULATE)
-	return err
-}
-
-func (m mappings) addAll(dir *os.File) error {
-	listing, err := openIn(dir, ".", os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer listing.Close()
-	names, err := listing.Readdirnames(maxImageFiles + 1)
-	if len(names) > maxImageFiles {
-		return errors.New("there are over 64 image files")
-	}
-	for _, name := range names {
-		file, err := openIn(dir, name, os.O_RDONLY)
-		if err != nil {
-			return err
-		}
-		err = m.add(name, file, unix.PROT_READ)
-		if file.Close(); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-func (m mappings) close() {
-	for _, data := range m {
-		_ = unix.Munmap(data)
-	}
-}
-
-func openIn(dir *os.File, name string, flags int) (*os.File, error) {
-	descriptor, err := unix.Openat(int(dir.Fd()), name, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0o644)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: name, Err: err}
-	}
-	return os.NewFile(uintptr(descriptor), name), nil
-}
 
 type cleanJob struct {
 	Ranges        []uint64
@@ -86,14 +33,25 @@ var cleanMethod = privsep.Declare("clean", func(call privsep.Call, job cleanJob)
 })
 
 var redactMethod = privsep.Declare("redact", func(call privsep.Call, job redaction.Job) (redaction.Result, error) {
-	rawDir, baselineFile, outputDir := call.Files[0], call.Files[1], call.Files[2]
+	cue, baselineFile, outputDir := call.Files[0], call.Files[1], call.Files[2]
 	raw, baseline := mappings{}, mappings{}
-	defer raw.close()
-	defer baseline.close()
-	if err := errors.Join(raw.addAll(rawDir), baseline.add("pages", baselineFile, unix.PROT_READ)); err != nil {
+	defer afterAnswering(raw.close, baseline.close)
+	if err := baseline.add("pages", baselineFile, unix.PROT_READ); err != nil {
+		return redaction.Result{}, err
+	}
+	pages, err := reserve(outputDir, redaction.PagesName, job.LikelySize(baseline["pages"]))
+	defer pages.File.Close()
+	if err != nil {
+		return redaction.Result{}, err
+	}
+
+	if err := onCue(cue, func(file *os.File) error { return raw.add(file.Name(), file, unix.PROT_READ) }); err != nil {
 		return redaction.Result{}, err
 	}
 	return redaction.Rebuild(job, raw, baseline["pages"], func(name string) (io.WriteCloser, error) {
+		if name == redaction.PagesName {
+			return pages, nil
+		}
 		return openIn(outputDir, name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	})
 })
@@ -106,18 +64,39 @@ type report struct {
 }
 
 var verifyMethod = privsep.Declare("verify", func(call privsep.Call, keys [][]byte) (report, error) {
-	images := mappings{}
-	defer images.close()
-	if err := images.addAll(call.Files[0]); err != nil {
-		return report{}, err
-	}
-	scanner := verify.NewScanner(keys)
-	scanned := map[string]int64{}
-	for name, data := range images {
-		if hit, found := scanner.Scan(data); found {
-			return report{File: name, Hit: hit}, nil
+	defer afterAnswering()
+	scanner, found := verify.NewScanner(keys), report{Scanned: map[string]int64{}}
+	err := onCue(call.Files[0], func(file *os.File) error {
+		size, hit, err := scanner.ScanFile(file)
+		if found.Scanned[file.Name()] = size; hit != nil {
+			found.File, found.Hit = file.Name(), *hit
 		}
-		scanned[name] = int64(len(data))
-	}
-	return report{Scanned: scanned}, nil
+		return err
+	})
+	return found, err
 })
+
+// onCue waits until the controller sends a directory, and then visits its files.
+func onCue(cue *os.File, visit func(*os.File) error) error {
+	conn, err := linux.Conn[*net.UnixConn](cue)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	datagram, err := linux.Receive(conn, 1)
+	defer linux.CloseAll(datagram.Files...)
+	if err != nil || len(datagram.Files) != 1 {
+		return errors.New("the hand-off was given up")
+	}
+	return eachImage(datagram.Files[0], visit)
+}
+
+// afterAnswering keeps the tidying, and the collection of garbage, out of every hand-off's time.
+func afterAnswering(chores ...func()) {
+	go func() {
+		for _, chore := range chores {
+			chore()
+		}
+		runtime.GC()
+	}()
+}

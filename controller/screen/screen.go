@@ -7,15 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
-	"kipper/controller/dump"
-	"kipper/controller/fault"
-	"kipper/controller/linux"
 	"kipper/controller/privsep"
-	"kipper/controller/wire"
 	"kipper/controller/worker"
 	"kipper/redaction"
 )
@@ -84,90 +79,4 @@ func (s *Screen) Clean(ctx context.Context, raw *worker.Baseline, secrets redact
 		}
 	}
 	return baseline, nil
-}
-
-// Redacted is images that the redactor can no longer change.
-type Redacted struct {
-	dir    *os.File
-	sizes  map[string]int64
-	keys   [][]byte
-	result redaction.Result
-}
-
-// Redact writes a decoy's images into the empty directory dir.
-func (s *Screen) Redact(
-	ctx context.Context, raw dump.Raw, baseline *Baseline, parked *wire.Parked, policy redaction.Policy, dir *os.File,
-) (Redacted, error) {
-	fault.SpoilDump(linux.PathOf(raw.Dir()), policy.Files)
-	if _, err := giveTo(s.redactor.UID, raw.Dir()); err != nil {
-		return Redacted{}, err
-	}
-	if _, err := giveTo(s.redactor.UID, dir); err != nil {
-		return Redacted{}, err
-	}
-	job := redaction.Job{
-		Baseline: baseline.ranges, Keep: parked.Keep, WordAddress: parked.WordAddress,
-		Canary: baseline.canary, Texts: baseline.secrets.Texts, Policy: policy, Unredacted: s.unredacted,
-	}
-	if s.unredacted {
-		job.Canary, job.Texts = redaction.Replacement{}, nil
-	}
-	result, err := redactMethod.Call(ctx, s.redactor, job, raw.Dir(), baseline.pages, dir)
-	if err != nil {
-		return Redacted{}, err
-	}
-	fault.SpoilRedaction(linux.PathOf(dir), baseline.secrets.Keys)
-	sizes, err := giveTo(0, dir)
-	return Redacted{dir, sizes, baseline.secrets.Keys, result}, err
-}
-
-// giveTo makes uid the only one who can write in the directory, and returns each file's size.
-// Others can read it, but only through a descriptor that they were handed.
-func giveTo(uid int, dir *os.File) (map[string]int64, error) {
-	path := linux.PathOf(dir)
-	if err := errors.Join(os.Chown(path, uid, 0), os.Chmod(path, 0o755)); err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir(path)
-	sizes := map[string]int64{}
-	for _, entry := range entries {
-		info, err := entry.Info()
-		if err != nil || !info.Mode().IsRegular() {
-			return nil, fmt.Errorf("the image %q is not a plain file", entry.Name())
-		}
-		sizes[entry.Name()] = info.Size()
-		if err := os.Lchown(filepath.Join(path, entry.Name()), uid, 0); err != nil {
-			return nil, err
-		}
-	}
-	return sizes, err
-}
-
-// Verified is images that may be restored.
-type Verified struct{ images Redacted }
-
-// Dir is their directory.
-func (v Verified) Dir() *os.File { return v.images.dir }
-
-// Result is what the redactor said of them.
-func (v Verified) Result() redaction.Result { return v.images.result }
-
-// Verify searches every byte of every image for the worker's keys.
-func (s *Screen) Verify(ctx context.Context, images Redacted) (Verified, error) {
-	if s.unredacted {
-		return Verified{images}, nil
-	}
-	report, err := verifyMethod.Call(ctx, s.verifier, images.keys, images.dir)
-	if err != nil {
-		return Verified{}, err
-	}
-	if report.File != "" {
-		return Verified{}, fmt.Errorf("%w: key %d, at byte %d of %s", ErrLeak, report.Hit.Secret, report.Hit.Offset, report.File)
-	}
-	for name, size := range images.sizes {
-		if report.Scanned[name] != size {
-			return Verified{}, fmt.Errorf("the verifier read %d of the %d bytes of %s", report.Scanned[name], size, name)
-		}
-	}
-	return Verified{images}, nil
 }

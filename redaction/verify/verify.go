@@ -8,6 +8,7 @@ package verify
 import (
 	"bytes"
 	"encoding/binary"
+	"io"
 	"slices"
 )
 
@@ -18,13 +19,15 @@ const (
 	wordBytes        = 8
 	minDistinctBytes = 10
 	filterBits       = 18
+	chunkBytes       = 64 << 10
 )
 
-// Scanner finds pieces of a set of secrets, in either byte order.
+// Scanner finds pieces of a set of secrets, in either byte order. It is not safe for concurrent use.
 type Scanner struct {
 	// Any PieceBytes of data include an aligned word, so only those are looked up.
 	filter [1 << filterBits / 64]uint64
 	places map[uint64][]place
+	chunk  [chunkBytes]byte
 }
 
 type place struct {
@@ -44,6 +47,9 @@ func NewScanner(secrets [][]byte) *Scanner {
 		for _, form := range [][]byte{secret, reversed} {
 			for offset := 0; offset+wordBytes <= len(form); offset++ {
 				word := binary.LittleEndian.Uint64(form[offset:])
+				if word == 0 {
+					continue // most of an image would match
+				}
 				scanner.filter[slot(word)/64] |= 1 << (slot(word) % 64)
 				scanner.places[word] = append(scanner.places[word], place{index, form, offset})
 			}
@@ -55,11 +61,28 @@ func NewScanner(secrets [][]byte) *Scanner {
 // Hit says where a secret was found, and which. It never holds the secret's content.
 type Hit struct{ Secret, Offset int }
 
+// ScanFile returns the first hit in a file, if there is one, and how many bytes it has searched.
+func (s *Scanner) ScanFile(file io.ReaderAt) (int64, *Hit, error) {
+	defer clear(s.chunk[:])
+	// Chunks overlap, so that a piece lies whole in one of them.
+	for offset := 0; ; offset += chunkBytes - PieceBytes {
+		size, err := file.ReadAt(s.chunk[:], int64(offset))
+		if hit, found := s.Scan(s.chunk[:size]); found {
+			return int64(offset), &Hit{hit.Secret, offset + hit.Offset}, nil
+		}
+		if err == io.EOF {
+			return int64(offset + size), nil, nil
+		} else if err != nil {
+			return int64(offset), nil, err
+		}
+	}
+}
+
 // Scan returns the first hit in data.
 func (s *Scanner) Scan(data []byte) (Hit, bool) {
 	for rest := data; len(rest) >= wordBytes; rest = rest[wordBytes:] {
 		word := binary.LittleEndian.Uint64(rest)
-		if bit := slot(word); word == 0 || s.filter[bit/64]&(1<<(bit%64)) == 0 {
+		if bit := slot(word); s.filter[bit/64]&(1<<(bit%64)) == 0 {
 			continue
 		}
 		at := len(data) - len(rest)

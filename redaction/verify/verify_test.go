@@ -34,6 +34,21 @@ func TestSixteenBytesAreFoundAnywhereAndFifteenNowhere(t *testing.T) {
 	}
 }
 
+func TestAPieceIsFoundAcrossChunksAndEveryByteIsCounted(t *testing.T) {
+	secret := randomBytes(1, PieceBytes)
+	scanner := NewScanner([][]byte{secret})
+	for offset := chunkBytes - 3*PieceBytes; offset < chunkBytes+PieceBytes; offset++ {
+		data := make([]byte, offset+PieceBytes)
+		if size, hit, err := scanner.ScanFile(bytes.NewReader(data)); size != int64(len(data)) || hit != nil || err != nil {
+			t.Fatalf("in %d zeros: got %d, %v, %v", len(data), size, hit, err)
+		}
+		copy(data[offset:], secret)
+		if _, hit, _ := scanner.ScanFile(bytes.NewReader(data)); hit == nil || hit.Offset < offset {
+			t.Fatalf("at %d: got %v", offset, hit)
+		}
+	}
+}
+
 func TestAGuessablePieceCannotRaiseTheAlarm(t *testing.T) {
 	padding := bytes.Repeat([]byte("ab"), 16)
 	if hit, found := NewScanner([][]byte{slices.Concat(padding, randomBytes(3, 32))}).Scan(padding); found {

@@ -1,0 +1,59 @@
+package screen
+
+import (
+	"context"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/linux"
+	"kipper/controller/privsep"
+)
+
+// cued is a call whose helper gets ready at once, and then waits to be sent a directory of images.
+type cued[Result any] struct {
+	cue    *net.UnixConn
+	cancel context.CancelFunc
+	done   chan struct{}
+	result Result
+	err    error
+}
+
+func startCued[Arguments, Result any](
+	limit time.Duration, method privsep.Method[Arguments, Result], helper *privsep.Helper, arguments Arguments, files ...*os.File,
+) *cued[Result] {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	call := &cued[Result]{cancel: cancel, done: make(chan struct{})}
+	var theirs *os.File
+	call.cue, theirs, call.err = linux.SocketPair(unix.SOCK_SEQPACKET)
+	go func() {
+		defer close(call.done)
+		defer cancel()
+		if call.err == nil {
+			defer theirs.Close()
+			call.result, call.err = method.Call(ctx, helper, arguments, append([]*os.File{theirs}, files...)...)
+		}
+	}()
+	return call
+}
+
+// finish gives the cue. If ctx ends before the answer comes, the helper is killed.
+func (c *cued[Result]) finish(ctx context.Context, dir *os.File) (Result, error) {
+	defer context.AfterFunc(ctx, c.cancel)()
+	if c.cue != nil {
+		// If this fails, the helper says why, or that it got no cue.
+		_ = linux.Send(c.cue, []byte{0}, dir)
+	}
+	c.abandon()
+	return c.result, c.err
+}
+
+// abandon returns once the helper has let go of the files.
+func (c *cued[Result]) abandon() {
+	if c.cue != nil {
+		c.cue.Close()
+	}
+	<-c.done
+}

@@ -20,6 +20,7 @@ type Server struct {
 	PIDFile        string       `toml:"pid_file"`
 	User           string       `toml:"user"`
 	ConfigFile     string       `toml:"config_file"`
+	Container      string       `toml:"container,omitempty"`
 	AcceptModules  []string     `toml:"accept_modules"`
 	ReexecCommand  string       `toml:"reexec_command"`
 	ReexecInterval Duration     `toml:"reexec_interval"`

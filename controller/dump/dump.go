@@ -3,8 +3,10 @@ package dump
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -17,7 +19,7 @@ import (
 )
 
 // CRIU runs in the server's namespaces, as it would otherwise take them for part of the dump.
-var sharedNamespaces = []string{"mnt", "net", "ipc", "uts", "cgroup"}
+var sharedNamespaces = []string{"pid", "mnt", "net", "ipc", "uts", "cgroup"}
 
 // Dumper dumps the children of one server. It keeps a CRIU process started ahead.
 type Dumper struct {
@@ -125,7 +127,11 @@ func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.
 	if err != nil {
 		return Raw{}, err
 	}
-	options := &rpc.CriuOpts{Pid: new(int32(child.PID)), LeaveRunning: new(true), External: []string{"unix[" + socket + "]"}}
+	pid, err := innerPID(child)
+	if err != nil {
+		return Raw{}, err
+	}
+	options := &rpc.CriuOpts{Pid: &pid, LeaveRunning: new(true), External: []string{"unix[" + socket + "]"}}
 	for _, file := range files {
 		options.External = append(options.External, file.DumpName)
 	}
@@ -142,6 +148,17 @@ func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.
 		return Raw{}, err
 	}
 	return Raw{process}, nil
+}
+
+// innerPID is the child's id as CRIU sees it, which differs for a server in a container.
+func innerPID(child *linux.Process) (int32, error) {
+	status, err := child.Status()
+	ids := status["NSpid"]
+	if len(ids) == 0 {
+		return 0, errors.Join(fmt.Errorf("process %d has no id", child.PID), err)
+	}
+	pid, err := strconv.ParseInt(ids[len(ids)-1], 10, 32)
+	return int32(pid), err
 }
 
 // onlySocket returns the inode number of the child's one descriptor.

@@ -20,10 +20,12 @@ extern THREAD_LOCAL struct scope scope;
  */
 __attribute__((always_inline)) static inline void wipe_stack_from(uintptr_t bottom)
 {
+    bottom &= ~(uintptr_t)7;
     __asm__ volatile("mov %%rsp, %%rcx\n\t"
                      "sub %%rdi, %%rcx\n\t"
                      "jbe 1f\n\t"
-                     "rep stosb\n"
+                     "shr $3, %%rcx\n\t"
+                     "rep stosq\n"
                      "1:"
                      : "+D"(bottom)
                      : "a"(0)

@@ -6,6 +6,7 @@
 
 server=$1
 folder=$TOP/patches/$server
+apply=$TOP/scripts/apply-honey-patches.sh
 # A recipe sets PACKAGE and ADAPTER_DIR, and defines `compile DESTINATION stock|honey`.
 # shellcheck source=patches/nginx/recipe.sh
 . "$folder/recipe.sh"
@@ -15,17 +16,6 @@ export PATH=/usr/lib/ccache:$PATH CCACHE_DIR=$CACHE/ccache CCACHE_NOHASHDIR=1
 export DEB_BUILD_MAINT_OPTIONS=hardening=+all DEB_BUILD_PATH=.
 export HP_INCLUDE=$TOP/hp-lib/include HP_LIBRARY=$TOP/build/lib
 
-# Adds our sources, then the hooks, then each flaw. NAME.SUITE.patch applies to that suite only.
-apply_honey_patches() {
-    local diff
-    mkdir -p "$ADAPTER_DIR"
-    printf '%s\n' "${inputs[@]}" | grep -v '\.patch$' | xargs -d '\n' cp -t "$ADAPTER_DIR"
-    for diff in "$folder"/adapter/*.patch "$folder"/CVE-*/*.patch; do
-        [[ $diff =~ \.(bookworm|trixie)\.patch$ && $diff != *.$SUITE.patch ]] && continue
-        patch -p1 --fuzz=0 --no-backup-if-mismatch <"$diff"
-    done
-}
-
 build_stock() {
     cp -a "$debian/source/." .
     CCACHE_BASEDIR=$PWD compile "$1" stock
@@ -33,13 +23,15 @@ build_stock() {
 
 build_honey() {
     cp -a "$debian/source/." .
-    apply_honey_patches
+    "$apply" "$server" .
     CCACHE_BASEDIR=$PWD compile "$1" honey
 }
 
 mapfile -t inputs < <(find "$folder" -mindepth 2 -type f ! -name '*.toml' | LC_ALL=C sort)
 common=("$debian/version" "$folder/recipe.sh" "$TOP/scripts/build-server.sh")
 stock=$(cached "$server-stock" "$(fingerprint "${common[@]}")" build_stock)
-honey=$(cached "$server" "$(fingerprint "${common[@]}" "${inputs[@]}" "$HP_INCLUDE")" build_honey)
+honey=$(cached "$server" "$(fingerprint "${common[@]}" "$apply" "${inputs[@]}" "$HP_INCLUDE")" build_honey)
 publish "$stock" "servers/$server-stock"
 publish "$honey" "servers/$server"
+# `kipper patches new` reads it.
+publish "$debian/source" "sources/$server"

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from harness import host
-from harness.client import request_bytes
+from harness.client import TLS13, request_bytes
 from harness.site import SERVERS, Site
 
 TRUST_THE_HEADER = {
@@ -14,6 +14,7 @@ TRUST_THE_HEADER = {
     "apache": "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1",
     "lighttpd": 'extforward.forwarder = ("127.0.0.1" => "trust")',
 }
+LIST_BALANCER = '--settings=admission.balancers = ["127.0.0.1"]'
 
 
 def declined(site, connection, headers=()):
@@ -25,7 +26,7 @@ def declined(site, connection, headers=()):
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_connection_whose_address_came_from_a_header_never_moves(server):
     forwarded = ["X-Forwarded-For: 198.18.0.7"]
-    with Site(server, "--include", TRUST_THE_HEADER[server]) as site:
+    with Site(server, LIST_BALANCER, "--include", TRUST_THE_HEADER[server]) as site:
         with site.connect() as connection:
             assert declined(site, connection, forwarded) == ("observed", "127.0.0.1", "198.18.0.7")
         with site.connect() as connection:
@@ -33,6 +34,27 @@ def test_a_connection_whose_address_came_from_a_header_never_moves(server):
             assert declined(site, connection) == ("observed", "127.0.0.1", None)
         with site.connect() as connection:
             site.enter_decoy(connection)
+
+
+def through_balancer(site, balancer="127.0.0.1"):
+    line = b"PROXY TCP4 198.18.0.7 127.0.0.1 4321 443\r\n"
+    return site.connect(TLS13, source=balancer, preface=line)
+
+
+@pytest.mark.parametrize(
+    ("server", "directives"),
+    [(server, "") for server in SERVERS]
+    + [("nginx", "set_real_ip_from 127.0.0.0/8; real_ip_header proxy_protocol;")],
+)
+def test_only_a_listed_balancers_client_moves_and_under_its_own_address(server, directives):
+    with Site(f"{server}+proxy-protocol", LIST_BALANCER, "--include", directives) as site:
+        with through_balancer(site) as connection:
+            site.enter_decoy(connection)
+            [moved] = host.wait_for(site.incidents, "the incident")
+        assert (moved["source_ip"], moved["source_port"]) == ("198.18.0.7", 4321)
+        assert (moved["outcome"], moved["balancer_ip"]) == ("decoy", "127.0.0.1")
+        with through_balancer(site, "127.0.0.2") as connection:
+            assert declined(site, connection) == ("observed", "127.0.0.2", "198.18.0.7")
 
 
 def test_lists_and_limits():

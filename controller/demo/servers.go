@@ -11,6 +11,9 @@ import (
 // privateMounts runs the server in a mount namespace like the one that systemd gives it.
 const privateMounts = "private-mounts"
 
+// proxyProtocol makes the HTTPS port expect a balancer's PROXY line.
+const proxyProtocol = "proxy-protocol"
+
 // kind is how one of the servers is run.
 type kind struct {
 	program string
@@ -30,7 +33,7 @@ func kindOf(options Options) (kind, error) {
 	if !known {
 		return kind, fmt.Errorf("there is no server %q; choose from: %s", options.Server, strings.Join(patches.Servers, ", "))
 	}
-	allowed := append(slices.Clone(kind.variants), privateMounts)
+	allowed := append(slices.Clone(kind.variants), privateMounts, proxyProtocol)
 	for _, variant := range options.Variants {
 		if !slices.Contains(allowed, variant) {
 			return kind, fmt.Errorf("%s has no variant %q; choose from: %s", options.Server, variant, strings.Join(allowed, ", "))

@@ -69,10 +69,11 @@ class SharedReader:
 
 
 class Connection:
-    def __init__(self, host, port, context=None, source=None, session=None):
+    def __init__(self, host, port, context=None, source=None, session=None, preface=b""):
         self.socket = socket.create_connection((host, port), TIMEOUT, source and (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.address, self.port = self.socket.getsockname()[:2]
+        self.socket.sendall(preface)
         if context:
             self.socket = context.wrap_socket(
                 self.socket, server_hostname="localhost", session=session

@@ -93,6 +93,15 @@ AP_DECLARE(void) ap_hp_note_tls(conn_rec *c, void **ssl)
     }
 }
 
+AP_DECLARE(void) ap_hp_note_balanced(conn_rec *c, apr_sockaddr_t *address)
+{
+    ap_hp_client_t *client = ap_hp_client(c);
+
+    if (client) {
+        client->balanced = address;
+    }
+}
+
 /* A thread works for a client from here, or from resume_connection, until it
  * suspends the connection or takes up another.
  */
@@ -172,7 +181,8 @@ static int note_forwarded(request_rec *r)
 {
     ap_hp_client_t *client = ap_hp_client(r->connection);
 
-    if (client && r->useragent_addr != r->connection->client_addr) {
+    if (client && r->useragent_addr != r->connection->client_addr
+        && r->useragent_addr != client->balanced) {
         hp_session_forwarded(&client->session);
     }
     return DECLINED;

@@ -16,6 +16,8 @@ typedef struct {
     conn_rec *c;
     /** Where mod_ssl keeps its SSL pointer, or NULL */
     void **tls;
+    /** The client's address by the PROXY protocol, or NULL */
+    apr_sockaddr_t *balanced;
     /** Set while the adapter's own hook runs the other ones */
     unsigned int processing:1;
     unsigned int proxying:1;
@@ -40,6 +42,9 @@ AP_DECLARE(ap_hp_client_t *) ap_hp_client(conn_rec *c);
 
 /** Called by mod_ssl. A TLS connection that was not announced never moves. */
 AP_DECLARE(void) ap_hp_note_tls(conn_rec *c, void **ssl);
+
+/** Called by mod_remoteip. Any other change of address counts as a header's. */
+AP_DECLARE(void) ap_hp_note_balanced(conn_rec *c, apr_sockaddr_t *address);
 
 extern const struct hp_adapter ap_hp_adapter;
 

@@ -29,6 +29,7 @@ static void prepare(void *request, struct hp_plan *plan)
     conn_rec *c = r->connection->master ? r->connection->master : r->connection;
     ap_hp_client_t *client = NULL;
     const char *site = r->hostname ? r->hostname : "";
+    apr_sockaddr_t *address = r->useragent_addr;
     apr_os_sock_t socket = -1;
 
     if (r->connection->master) {
@@ -48,9 +49,12 @@ static void prepare(void *request, struct hp_plan *plan)
         hp_plan_refuse(plan, "earlier answers could not be sent");
     }
 
+    if (client && client->balanced) {
+        address = client->balanced;
+    }
     apr_os_sock_get(&socket, ap_get_conn_socket(c));
     hp_plan_client(plan, socket, client && client->tls ? *client->tls : NULL,
-                   (struct sockaddr *)&r->useragent_addr->sa);
+                   (struct sockaddr *)&address->sa);
     hp_plan_describe(plan, site, strlen(site), r->the_request,
                      strlen(r->the_request));
 }

@@ -191,6 +191,7 @@ ngx_http_hp_plan_request(ngx_http_request_t *r, struct hp_plan *plan)
     ngx_pool_cleanup_t  *cln;
 
     ngx_http_hp_note_headers(r);
+    ngx_http_realip_look_ahead(r);
 
     if (r->blocked) {
         hp_plan_refuse(plan, "a request is waiting for a thread");
@@ -261,6 +262,29 @@ ngx_http_hp_plan_streams(ngx_http_v2_connection_t *h2c, ngx_array_t *pending,
 }
 
 
+/* The PROXY protocol names the client even where realip is not told to look. */
+
+static struct sockaddr *
+ngx_http_hp_client_address(ngx_http_request_t *r)
+{
+    ngx_addr_t             addr;
+    ngx_proxy_protocol_t  *pp;
+
+    pp = ngx_http_hp_connection(r)->proxy_protocol;
+
+    if (pp == NULL
+        || ngx_parse_addr(r->pool, &addr, pp->src_addr.data, pp->src_addr.len)
+           != NGX_OK)
+    {
+        return r->connection->sockaddr;
+    }
+
+    ngx_inet_set_port(addr.sockaddr, pp->src_port);
+
+    return addr.sockaddr;
+}
+
+
 static void
 ngx_http_hp_prepare(void *request, struct hp_plan *plan)
 {
@@ -279,7 +303,7 @@ ngx_http_hp_prepare(void *request, struct hp_plan *plan)
                      r->headers_in.server.len,
                      (char *) r->request_line.data, r->request_line.len);
     hp_plan_client(plan, c->fd, c->ssl ? c->ssl->connection : NULL,
-                   r->connection->sockaddr);
+                   ngx_http_hp_client_address(r));
 
     if (!(ngx_event_flags & NGX_USE_EPOLL_EVENT)) {
         hp_plan_refuse(plan, "nginx is not using epoll");

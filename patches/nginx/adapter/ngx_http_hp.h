@@ -15,6 +15,9 @@ void ngx_http_hp_note_forwarded(ngx_http_request_t *r);
 void ngx_http_hp_note_v2_input(ngx_connection_t *c, u_char *buffer, size_t size,
     u_char *end);
 
+/* notes whether the location would take the client's address from a header */
+void ngx_http_realip_look_ahead(ngx_http_request_t *r);
+
 /*
  * For flaws whose fix rejects nothing: calls hp_fork() once per request.
  * Returns 1 if the connection has left; the request is then finalized.

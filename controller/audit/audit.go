@@ -48,6 +48,10 @@ func Run(ctx context.Context, settings *config.Config, configured config.Server)
 	if os.Geteuid() != 0 {
 		return Report{}, errors.New("the audit must run as root")
 	}
+	if configured.Container != "" {
+		return Report{}, fmt.Errorf("%s runs in a container, and the audit can only copy a server of the host's\n"+
+			"hint: audit a copy of its configuration on a host", configured.Name)
+	}
 	a, err := prepare(settings, configured)
 	if err != nil {
 		return Report{}, err
@@ -95,11 +99,13 @@ func prepare(settings *config.Config, configured config.Server) (a *audit, err e
 }
 
 // scratchSettings keeps all that decides what a decoy holds, and lifts all that limits who gets one.
+// Its probes are reported to nobody.
 func scratchSettings(settings config.Config, server config.Server, scratch string, box *sandbox.Sandbox) config.Config {
 	server.PIDFile, server.ReexecCommand = linux.PathOf(box.Root)+server.PIDFile, ""
 	settings.Servers, settings.Mode, settings.Patches = []config.Server{server}, config.Decoy, config.Patches{}
 	settings.Socket, settings.StateDir = filepath.Join(scratch, "run/workers.sock"), filepath.Join(scratch, "state")
 	settings.Admission = config.Admission{AddressPerMinute: 1000, PrefixPerMinute: 1000, AddressAtOnce: 8, PrefixAtOnce: 8}
+	settings.Console, settings.Metrics, settings.Outputs = config.Listener{}, config.Listener{}, nil
 	settings.Decoys.Warm, settings.Decoys.Max = 1, 8
 	settings.Deadlines.Stage.Duration = searchTimeout
 	return settings

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"kipper/controller/config"
+	"kipper/controller/residence"
 	"kipper/controller/serverconf"
 	"kipper/controller/wire"
 	"kipper/decoy-images/honey"
@@ -95,7 +96,11 @@ var assignment = regexp.MustCompile(`^(?:export\s+)?[A-Za-z_]\w*\s*=\s*([^=\s].*
 func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	statements, err := serverconf.Read(f.server.Name, f.server.ConfigFile)
+	var statements []serverconf.Statement
+	err := residence.Residence(f.server.Container).Within(func() (err error) {
+		statements, err = serverconf.Read(f.server.Name, f.server.ConfigFile)
+		return err
+	})
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w\nhint: set config_file in [[server]]", err)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"kipper/controller/config"
 	"kipper/controller/linux"
+	"kipper/controller/residence"
 )
 
 // Server is a configured server, with its user looked up.
@@ -36,9 +37,13 @@ func Resolve(server config.Server) (*Server, error) {
 	if uidErr != nil || gidErr != nil || uid < 1 || uid > 65534 || gid < 1 || gid > 65534 {
 		return nil, fmt.Errorf("the user of %s, %q, must have a uid and a gid from 1 to 65534", server.Name, server.User)
 	}
-	if resolved, err := filepath.EvalSymlinks(server.Executable); err == nil {
-		server.Executable = resolved
-	}
+	_ = residence.Residence(server.Container).Within(func() error {
+		resolved, err := filepath.EvalSymlinks(server.Executable)
+		if err == nil {
+			server.Executable = resolved
+		}
+		return err
+	})
 	return &Server{server, uid, gid}, nil
 }
 
@@ -110,8 +115,12 @@ func (s *Server) checkUser(process *linux.Process) error {
 
 // Master opens the process that the pid file names.
 func (s *Server) Master() (*linux.Process, error) {
-	file, err := os.OpenFile(s.PIDFile, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-	if err != nil {
+	home := residence.Residence(s.Container)
+	var file *os.File
+	if err := home.Within(func() (err error) {
+		file, err = os.OpenFile(s.PIDFile, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+		return err
+	}); err != nil {
 		return nil, fmt.Errorf("its pid file cannot be read: %w", err)
 	}
 	defer file.Close()
@@ -124,7 +133,7 @@ func (s *Server) Master() (*linux.Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s holds no process id", s.PIDFile)
 	}
-	master, err := linux.OpenProcess(pid)
+	master, err := home.Process(pid)
 	if err != nil {
 		return nil, fmt.Errorf("%s is stale: %w", s.PIDFile, err)
 	}

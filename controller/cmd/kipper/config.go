@@ -21,9 +21,7 @@ func configCommand() *cobra.Command {
 	show := &cobra.Command{
 		Use: "show", Short: "Print the settings in effect, defaults included", Args: cobra.NoArgs,
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
-			for i := range settings.Secrets.Values {
-				settings.Secrets.Values[i] = "(not shown)"
-			}
+			settings.HideSecrets()
 			return toml.NewEncoder(os.Stdout).Encode(settings)
 		}),
 	}

@@ -1,27 +1,36 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"kipper/controller/config"
 	"kipper/controller/daemon"
 	"kipper/controller/handoff"
+	"kipper/controller/lifecycle"
+	"kipper/controller/stock"
 )
+
+const stockCheckInterval = 5 * time.Second
 
 func runCommand() *cobra.Command {
 	var options handoff.Options
 	command := &cobra.Command{
 		Use: "run", Short: "Run the controller in the foreground", Args: cobra.NoArgs,
-		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
+		Long: "Run the controller in the foreground, until SIGTERM. On SIGHUP it reads its configuration again.",
+		RunE: func(command *cobra.Command, _ []string) error {
 			if options.Unredacted && !startedByDemo() {
 				return errors.New("only `kipper demo` can switch redaction off")
 			}
-			return daemon.Run(command.Context(), settings, options)
-		}),
+			return runController(command.Context(), configPath(command), options)
+		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.KeepImages, "keep-images", "", "")
@@ -29,6 +38,28 @@ func runCommand() *cobra.Command {
 	flags.Lookup("keep-images").Hidden = true
 	flags.Lookup("no-redaction").Hidden = true
 	return command
+}
+
+func runController(ctx context.Context, path string, options handoff.Options) error {
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	var systemd lifecycle.Systemd
+	go systemd.FeedWatchdog(ctx)
+
+	serve := func(ctx context.Context, settings *config.Config, ready func()) error {
+		defer context.AfterFunc(ctx, systemd.Pause)()
+		options.Ready = func() {
+			systemd.Ready("serving in "+settings.Mode+" mode", func() error {
+				_, err := controller(settings).Status()
+				return err
+			})
+			go stock.Watch(ctx, settings.Servers, stockCheckInterval, controller(settings).Alert)
+			ready()
+		}
+		return daemon.Run(ctx, settings, options)
+	}
+	load := func() (*config.Config, error) { return config.Load(path) }
+	return lifecycle.Controller{Load: load, Serve: serve}.Run(ctx, reload)
 }
 
 // startedByDemo reports whether the parent runs this same program.

@@ -57,6 +57,18 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	}
 }
 
+func TestValuesOutOfRangeNameTheirLine(t *testing.T) {
+	second := "\n[[server]]\nname = 'apache'\npid_file = '/run/a.pid'\nexecutable = 'apache2'\nreexec_interval = '0.1s'\n"
+	_, err := Parse([]byte("# A comment.\r\nmode = 'on'\r\n[decoys]\n\nprocesses = 1\n" + server + second))
+	for _, wanted := range []string{
+		"line 2: mode is", "line 5: decoys.processes is 1", "line 15: [[server]] number 2: executable is", "line 16: reexec_interval is",
+	} {
+		if err == nil || !strings.Contains(err.Error(), wanted) {
+			t.Errorf("wanted %q in %v", wanted, err)
+		}
+	}
+}
+
 func TestAnErrorNeverQuotesASecret(t *testing.T) {
 	for _, text := range []string{"secrets.values = ['hunter2' 'x']", "secrets.valeus = ['hunter2']", "secrets.patterns = ['hunter2(']"} {
 		if _, err := Parse([]byte(text + server)); err == nil || strings.Contains(err.Error(), "hunter2") {

@@ -68,7 +68,7 @@ func (c *Config) Override(text []byte) error {
 		server.ConfigFile = cmp.Or(server.ConfigFile, serverconf.DefaultFile[server.Name])
 		server.ReexecInterval = cmp.Or(server.ReexecInterval, Duration{time.Hour})
 	}
-	return c.check()
+	return withLines(c.check(), text)
 }
 
 var wrongType = regexp.MustCompile(`cannot decode TOML (.+) into struct field \S+ of type (?:config\.)?(.+)`)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ import (
 	"kipper/controller/demo"
 	"kipper/controller/paths"
 	"kipper/controller/rootfs"
+	"kipper/controller/stock"
 	"kipper/patches"
 )
 
@@ -25,7 +27,7 @@ type check struct {
 	cure string
 }
 
-const build = "run `sudo make` in Kipper's folder"
+const build = "install Kipper's packages again, or run `sudo make` in its folder"
 
 var prerequisites = []check{
 	{"running as root", isRoot, "use sudo"},
@@ -36,7 +38,8 @@ var prerequisites = []check{
 	{"decoy image", exists(paths.DecoyRoot()+"/etc/passwd", paths.DecoyInit()), build},
 	{"libhp", exists(paths.Lib("libhp.so.1")), build},
 	{"CRIU", criuStarts, build + "; if it is built, the kernel needs CONFIG_CHECKPOINT_RESTORE and Kipper no seccomp filter"},
-	{"a honey-patched server", func(context.Context) error { _, err := builtServer(); return err }, build},
+	{"a honey-patched server", func(context.Context) error { _, err := builtServer(); return err },
+		"run `kipper-servers rebuild SERVER`, or `sudo make` in Kipper's folder"},
 }
 
 // Examine reports on each prerequisite and, if all hold, makes a real hand-off on a scratch site.
@@ -126,11 +129,14 @@ func criuStarts(ctx context.Context) error {
 
 func builtServer() (string, error) {
 	for _, server := range patches.Servers {
-		if _, err := os.Stat(paths.Lib("kipper/servers/" + server)); err == nil {
-			return server, nil
+		programs, _ := filepath.Glob(paths.Lib("kipper/servers/" + server + "/sbin/*"))
+		for _, program := range programs {
+			if patched, _ := stock.HoneyPatched(program); patched {
+				return server, nil
+			}
 		}
 	}
-	return "", errors.New("none is built")
+	return "", errors.New("none is built or installed")
 }
 
 func handOff(ctx context.Context) error {

@@ -7,12 +7,18 @@ import (
 )
 
 // Lib names a file under lib/, which is the sibling of the folder that holds the command.
+// Debian keeps shared libraries one folder further down.
 func Lib(name string) string {
 	command, err := os.Executable()
 	if err != nil {
 		command = "/usr/bin/kipper"
 	}
-	return filepath.Join(filepath.Dir(command), "..", "lib", name)
+	lib := filepath.Join(filepath.Dir(command), "..", "lib")
+	packaged := filepath.Join(lib, "x86_64-linux-gnu", name)
+	if _, err := os.Stat(packaged); err == nil {
+		return packaged
+	}
+	return filepath.Join(lib, name)
 }
 
 // CRIU is Kipper's own build of CRIU.

@@ -36,18 +36,20 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().String("config", config.DefaultPath, "the configuration `file`")
 	root.AddCommand(
-		runCommand(), statusCommand(), rearmCommand(), decoyCommand(), decoysCommand(),
-		patchesCommand(), configCommand(), honeytokensCommand(),
+		initCommand(), runCommand(), statusCommand(), rearmCommand(), decoyCommand(), decoysCommand(),
+		patchesCommand(), configCommand(), honeytokensCommand(), manualCommand(),
 		untilHangUp(demoCommand()), untilHangUp(doctorCommand()), untilHangUp(auditCommand()),
 	)
 	root.AddCommand(analystCommands()...)
 	return root
 }
 
+func configPath(command *cobra.Command) string { return command.Flag("config").Value.String() }
+
 // configured adapts a command that needs the configuration.
 func configured(run func(*cobra.Command, *config.Config, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
-		settings, err := config.Load(command.Flag("config").Value.String())
+		settings, err := config.Load(configPath(command))
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"kipper/controller/config"
+	"kipper/controller/daemon"
+	"kipper/controller/survey"
+)
+
+func initCommand() *cobra.Command {
+	var only, executable, serverConfig string
+	var dryRun, force bool
+	var host survey.Host
+	command := &cobra.Command{
+		Use: "init", Short: "Find this host's web servers, and write a configuration in observe mode", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			names := survey.Installed()
+			switch {
+			case only != "":
+				names = []string{only}
+			case executable != "" || serverConfig != "":
+				return errors.New("--executable and --server-config need --server")
+			case len(names) == 0:
+				return errors.New("found none of Debian's nginx, apache2 and lighttpd\n" +
+					"hint: name another with --server, --executable and --server-config")
+			}
+			for _, name := range names {
+				server, err := survey.Examine(name, executable, serverConfig)
+				if err != nil {
+					return err
+				}
+				host.Servers = append(host.Servers, server)
+			}
+			if host.ConfigPath = configPath(command); dryRun {
+				return errors.Join(host.Describe(os.Stderr), host.Draft(os.Stdout))
+			}
+			return initialise(host, force)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&only, "server", "", "set up only the server of this `name`")
+	flags.StringVar(&executable, "executable", "", "that server's `program`, if it is not Debian's")
+	flags.StringVar(&serverConfig, "server-config", "", "that server's main configuration `file`, if it is not Debian's")
+	flags.StringVar(&host.StateDir, "state-dir", config.Default().StateDir, "the `folder` for incidents and images")
+	flags.StringVar(&host.EventLog, "event-log", "/var/log/kipper/events.jsonl", "the `file` for events")
+	flags.BoolVar(&dryRun, "dry-run", false, "print the configuration, and change nothing")
+	flags.BoolVar(&force, "force", false, "replace a configuration that exists, keeping it as FILE.old")
+	return command
+}
+
+func initialise(host survey.Host, force bool) error {
+	if os.Geteuid() != 0 {
+		return errors.New("`kipper init` must run as root, unless with --dry-run")
+	}
+	_, err := os.Lstat(host.ConfigPath)
+	replacing := err == nil
+	if replacing && !force {
+		return fmt.Errorf("%s exists\nhint: --force replaces it, and --dry-run prints what would be written", host.ConfigPath)
+	}
+	var text bytes.Buffer
+	if err := errors.Join(host.Describe(os.Stdout), host.Draft(&text)); err != nil {
+		return err
+	}
+	settings, err := config.Parse(text.Bytes())
+	if err != nil {
+		return fmt.Errorf("what was found makes no valid configuration: %w\nhint: --dry-run prints it, to mend by hand", err)
+	}
+	if replacing {
+		if err := os.Rename(host.ConfigPath, host.ConfigPath+".old"); err != nil {
+			return err
+		}
+	}
+	// The admin may add credentials to it.
+	if err := errors.Join(os.MkdirAll(filepath.Dir(host.ConfigPath), 0o755), renameio.WriteFile(host.ConfigPath, text.Bytes(), 0o600)); err != nil {
+		return err
+	}
+	fmt.Printf("\nwrote %s, in observe mode\n", host.ConfigPath)
+	if err := daemon.TryImages(settings); err != nil {
+		return fmt.Errorf("building the decoy image: %w\nhint: mend %s, then run `kipper decoy build`", err, host.ConfigPath)
+	}
+	fmt.Println("built the decoy image, and found none of your keys or known credentials in it")
+	return host.Advise(os.Stdout)
+}

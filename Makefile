@@ -4,8 +4,10 @@
 #   make demo       tell the story in the terminal; SERVER=apache or lighttpd for the others
 #   make test       lint, then run every test
 #   make bench      measure hand-offs and overhead beside their baselines
+#   make packages   build Debian packages; SUITES=bookworm or trixie for one release
 
 SERVER ?= nginx
+SUITES ?= trixie bookworm
 SERVERS := $(patsubst patches/%/recipe.sh,%,$(wildcard patches/*/recipe.sh))
 
 export PATH := $(CURDIR)/build/go/bin:$(PATH):/usr/sbin:/sbin
@@ -101,6 +103,21 @@ test-vm:
 	scripts/install-packages.sh vm
 	scripts/in-virtual-machine.sh -v tests/test_containment.py
 
+# ---- Packaging. Packages are built and installed only in roots and machines of their own.
+
+packages:
+	scripts/install-packages.sh roots
+	set -e; for suite in $(SUITES); do scripts/build-packages.sh $$suite; done
+
+# The admins' page, for each server, in a Debian 13 virtual machine.
+test-install: PACKAGE_TESTS = test_admins_page.py
+test-vagrant: PACKAGE_TESTS = test_vagrant.py
+test-rebuild: PACKAGE_TESTS = test_rebuild.py
+test-install test-vagrant: SUITES = trixie
+test-install test-vagrant test-rebuild: packages test-packages
+	scripts/install-packages.sh vm
+	SUITES='$(SUITES)' $(VENV)/pytest packaging/tests/$(PACKAGE_TESTS) $(PYTEST)
+
 # ---- Measuring
 
 # QUICK=1 takes fewer samples.
@@ -116,4 +133,5 @@ clean:
 	rm -rf build
 
 .PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire test-packages lint \
-	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm bench bench-parts clean
+	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm \
+	packages test-install test-vagrant test-rebuild bench bench-parts clean

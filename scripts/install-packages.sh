@@ -1,10 +1,10 @@
 #!/bin/bash
 # Installs the Debian packages that are missing. None of them is a web server.
-# Usage: install-packages.sh build|test|upstream|bench|vm
+# Usage: install-packages.sh build|test|upstream|bench|vm|roots|packages|server-packages
+# shellcheck disable=SC2034 # The lists are chosen by name.
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-# shellcheck disable=SC2034
 build=(
     build-essential ca-certificates ccache debian-archive-keyring dpkg-dev pkg-config xz-utils
     lxc mmdebstrap
@@ -13,25 +13,24 @@ build=(
     libpcre2-dev zlib1g-dev libcrypt-dev libnghttp2-dev
     libapr1-dev libaprutil1-dev autoconf automake libtool libxxhash-dev
 )
-# shellcheck disable=SC2034
 test=(
     apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev nmap openssl procps
     python3-venv shellcheck
     coccinelle      # kipper patches new
     chromium tshark # the console and the captures
 )
-# shellcheck disable=SC2034
 upstream=(
     libanyevent-perl libdatetime-perl libfcgi-perl libhttp-dav-perl libnet-ssleay-perl
     libprotocol-http2-perl libwww-perl
 )
-# shellcheck disable=SC2034
 bench=(libpcap-dev libtins-dev valgrind)
-# shellcheck disable=SC2034
-vm=(e2fsprogs qemu-system-x86)
+vm=(dpkg-dev e2fsprogs mmdebstrap qemu-system-x86)
+roots=(ca-certificates debian-archive-keyring mmdebstrap)
+packages=("${build[@]}" debhelper lintian)
+server_packages=(build-essential ccache debian-archive-keyring libprotobuf-c-dev libssl-dev protobuf-c-compiler)
 
 [[ $SUITE =~ ^(bookworm|trixie)$ ]] || die "Kipper builds on Debian 12 and 13; this is '$SUITE'"
-declare -n wanted=$1
+declare -n wanted=${1//-/_}
 missing=()
 for package in "${wanted[@]}"; do
     # shellcheck disable=SC2016

@@ -56,6 +56,15 @@ publish() {
     ln -sfn "$1" "$TOP/build/lib/kipper/$2"
 }
 
+# source_files: the project's files, relative to its top and ended by NULs. Git is not needed.
+source_files() {
+    if [[ -e $TOP/.git ]]; then
+        git -c safe.directory="$TOP" -C "$TOP" ls-files -z --cached --others --exclude-standard
+    else
+        find "$TOP" \( -path "$TOP/build" -o -name __pycache__ \) -prune -o ! -type d -printf '%P\0'
+    fi
+}
+
 # mirror LABEL: the address that the host's apt uses for "Debian" or "Debian-Security".
 mirror() {
     # shellcheck disable=SC2016

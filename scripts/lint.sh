@@ -17,5 +17,11 @@ go tool staticcheck ./...
 say "ruff, mypy and shellcheck"
 build/venv/bin/ruff check --quiet
 build/venv/bin/ruff format --check --quiet
-build/venv/bin/mypy benchmarks
-shellcheck --external-sources .ci/run scripts/*.sh decoy-images/*.sh patches/*/recipe.sh tests/*/*.sh
+mapfile -d '' files < <(source_files)
+# Tests need no type annotations.
+printf '%s\n' "${files[@]}" | grep '\.py$' | grep -vE '(^|/)tests/' | xargs -d '\n' build/venv/bin/mypy
+# A shell script is known by its first line, whatever its name.
+for file in "${files[@]}"; do
+    [[ -f $file ]] || continue
+    if [[ $file == *.sh ]] || head -n 1 "$file" | grep -qaE '^#!.*[/ ](ba|da)?sh\b'; then echo "$file"; fi
+done | xargs -d '\n' shellcheck --external-sources

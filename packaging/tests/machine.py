@@ -1,0 +1,92 @@
+"""A Debian 13 virtual machine with no network, driven through QEMU's guest agent."""
+
+import base64
+import json
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+TOP = Path(__file__).resolve().parents[2]
+TIMEOUT = 1800
+
+
+class Guest:
+    def __init__(self, path):
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(TIMEOUT)
+        self.socket.connect(str(path))
+        self.answers = self.socket.makefile()
+
+    def close(self):
+        self.answers.close()
+        self.socket.close()
+
+    def call(self, command, **arguments):
+        self.socket.sendall(
+            json.dumps({"execute": command, "arguments": arguments}).encode() + b"\n"
+        )
+        answer = json.loads(self.answers.readline())
+        assert "return" in answer, answer
+        return answer["return"]
+
+    def attempt(self, script):
+        """Runs a script as root. Returns its exit status, and all that it printed."""
+        began = time.monotonic()
+        started = self.call(
+            "guest-exec",
+            path="/bin/bash",
+            arg=["-eo", "pipefail", "-c", f"exec 2>&1 </dev/null\n{script}"],
+            env=[
+                "PATH=/usr/sbin:/usr/bin",
+                "HOME=/root",
+                "LANG=C.UTF-8",
+                "DEBIAN_FRONTEND=noninteractive",
+            ],
+            **{"capture-output": True},
+        )
+        while not (status := self.call("guest-exec-status", **started))["exited"]:
+            assert time.monotonic() < began + TIMEOUT, f"timed out: {script}"
+            time.sleep(0.5)
+        output = base64.b64decode(status.get("out-data", "")).decode(errors="replace")
+        print(f"$ {script.strip()}\n{output}[{time.monotonic() - began:.0f} s]", flush=True)
+        return status.get("exitcode", -1), output
+
+    def run(self, script):
+        status, output = self.attempt(script)
+        assert status == 0, f"exit status {status} from: {script}\n{output[-3000:]}"
+        return output
+
+    def until(self, condition):
+        """Waits for a shell condition to hold."""
+        return self.run(
+            f"for _ in $(seq 150); do if {condition}; then exit; fi; sleep 2; done; exit 1"
+        )
+
+
+def make_disk(folder, disk):
+    subprocess.run(["mkfs.ext4", "-qF", "-d", folder, disk, "1G"], check=True)
+
+
+def boot(scratch, ours):
+    """Starts QEMU on a throw-away copy of the disk. `ours` is a disk to mount at /media/ours."""
+    machine = subprocess.check_output([TOP / "scripts/make-test-machine.sh"], text=True).strip()
+    options = f"""
+        -accel tcg -cpu qemu64 -smp 1 -m 2G -nic none -display none -no-reboot
+        -serial file:{scratch}/console -kernel {machine}/vmlinuz -initrd {machine}/initrd.img
+        -drive file={machine}/disk,format=raw,if=virtio,snapshot=on
+        -drive file={machine}/mirror,format=raw,if=virtio,readonly=on
+        -drive file={ours},format=raw,if=virtio,readonly=on
+        -chardev socket,id=agent,path={scratch}/agent,server=on,wait=off
+        -device virtio-serial -device virtserialport,chardev=agent,name=org.qemu.guest_agent.0"""
+    kernel = (
+        "root=/dev/vda rw loglevel=4 systemd.show_status=1 console=ttyS0 panic=-1 mitigations=off"
+    )
+    qemu = subprocess.Popen(["qemu-system-x86_64", *options.split(), "-append", kernel])
+    console, deadline = Path(scratch, "console"), time.monotonic() + TIMEOUT
+    while not (console.exists() and b"login:" in console.read_bytes()):
+        if qemu.poll() is not None or time.monotonic() > deadline:
+            qemu.kill()
+            raise AssertionError(f"the machine did not boot; see {console}")
+        time.sleep(1)
+    return qemu

@@ -1,0 +1,201 @@
+"""Follows docs/admins.md word for word, from Debian's stock server to decoys and back."""
+
+import json
+import re
+
+import pytest
+from machine import TOP
+from sites import COMMON, PROBES, SITES
+
+PACKAGES = "/media/ours/build/packages/trixie"
+CURL = "curl --silent --show-error --max-time 300 --cacert /etc/ssl/shop.pem"
+# The only setting that the page does not have: emulation is slow.
+PATIENCE = (
+    """printf '[deadlines]\\nstage = "2m"\\ncontainer_start = "10m"\\n' >>/etc/kipper/kipper.toml"""
+)
+
+
+class Admin:
+    def __init__(self, guest, server):
+        self.guest, self.server, self.run = guest, server, guest.run
+        self.service = server.replace("apache", "apache2")
+
+    def follow(self, heading):
+        """Runs the commands under one of the page's headings."""
+        page = (TOP / "docs/admins.md").read_text()
+        section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+        [commands] = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+        return self.run(f"cd {PACKAGES}\n{commands}")
+
+    def site_is_served(self):
+        return "The shop" in self.run(
+            f"{CURL} --retry 20 --retry-all-errors https://localhost/index.html"
+        )
+
+    def runs_honey_patched(self):
+        """Looks at the processes, since a package that is installed need not be running."""
+        self.guest.until(
+            f"! ls -l $(pgrep -x {self.service} | sed 's|.*|/proc/&/exe|') | grep -c deleted"
+        )
+        return "libhp" in self.run(
+            f"cat /proc/$(pgrep -ox {self.service})/maps | awk '{{print $6}}' | sort -u | xargs"
+        )
+
+    def settings(self):
+        """The server's configuration and packages, and which of those apt may remove."""
+        return self.run(f"""
+            find /etc/{self.service} -type f -o -type l | sort | xargs sha256sum | sha256sum
+            dpkg-query -Wf '${{Package}}\\n' | grep {self.service}
+            apt-mark showmanual | grep {self.service}""")
+
+    def incidents(self):
+        return json.loads(self.run("kipper incidents list --json | tr -d ' \\n'"))
+
+    def await_decoys(self):
+        self.guest.until("kipper status | grep -E 'decoys +[1-9][0-9]* warm'")
+
+    def probe(self):
+        """Returns the outcome of one probe over TLS."""
+        before = len(self.incidents())
+        self.run(f"{CURL} --output /dev/null --write-out '%{{http_code}}\\n' {PROBES[self.server]}")
+        self.guest.until(
+            f"[ $(kipper incidents list --json | grep -c '\"outcome\"') -gt {before} ]"
+        )
+        incident = self.incidents()[-1]
+        assert incident["tls"]
+        return incident["outcome"]
+
+
+def set_up_stock_site(admin):
+    admin.run(COMMON + SITES[admin.server])
+    assert admin.site_is_served()
+    assert not admin.runs_honey_patched()
+
+
+def install(admin):
+    before = admin.settings()
+    assert "honey-patched" in admin.follow("Install")
+    assert admin.site_is_served()
+    assert admin.runs_honey_patched()
+    assert admin.settings() == before
+    assert "lxcbr" not in admin.run("ip link")
+    assert admin.run("systemd-analyze verify --man=no kipper.service kipper-rebuild.service") == ""
+
+
+def switch_on(admin):
+    findings = admin.follow("Set up")
+    assert "/etc/ssl/private/shop.key" in findings
+    admin.run(PATIENCE)
+    admin.follow("Observe")
+    assert admin.probe() == "observed"
+    if "accept_modules" in findings:
+        admin.run("sed -i 's/^# accept_modules/accept_modules/' /etc/kipper/kipper.toml")
+    admin.follow("Switch decoys on")
+    admin.await_decoys()
+    assert admin.probe() == "decoy"
+
+
+def try_it(admin):
+    before = {each["id"] for each in admin.incidents()}
+    admin.await_decoys()
+    address = re.findall(r"http://127\.0\.0\.1:8741\S+", admin.follow("Try it"))[-1]
+    landed = [
+        each
+        for each in admin.incidents()
+        if each["id"] not in before and each["outcome"] == "decoy"
+    ]
+    assert landed
+    browser = "curl --silent --fail --location --cookie /tmp/jar --cookie-jar /tmp/jar"
+    page = admin.run(
+        f"{browser} '{address}' >/dev/null; {browser} http://127.0.0.1:8741/incidents/{landed[0]['id']}"
+    )
+    assert landed[0]["patch"] in page
+
+
+def reload_badly(admin):
+    admin.run("cp /etc/kipper/kipper.toml /root/; sed -i 's/^mode/mdoe/' /etc/kipper/kipper.toml")
+    assert admin.guest.attempt("systemctl reload kipper")[0] != 0
+    admin.guest.until("journalctl -u kipper | grep 'line 5: unknown key'")
+    admin.run("cp /root/kipper.toml /etc/kipper/")
+    assert re.search(r"mode +decoy", admin.run("kipper status"))
+
+
+def rotate_log(admin):
+    admin.run("logrotate --force /etc/logrotate.d/kipper; test -s /var/log/kipper/events.jsonl.1")
+    admin.await_decoys()
+    assert admin.probe() == "decoy"
+    admin.guest.until("grep -c CVE- /var/log/kipper/events.jsonl")
+
+
+def restart_in_either_order(admin):
+    for order in ([admin.service, "kipper"], ["kipper", admin.service]):
+        admin.run(f"systemctl stop {order[0]}; systemctl stop {order[1]}")
+        admin.run(f"systemctl start {order[0]}; systemctl start {order[1]}")
+        assert admin.site_is_served()
+        admin.await_decoys()
+        assert admin.probe() == "decoy"
+
+
+def upgrade(admin):
+    before = [each["id"] for each in admin.incidents()]
+    main_pid = "systemctl show --value -p MainPID kipper"
+    earlier = admin.run(main_pid)
+    admin.run("apt-get install -qq --no-install-recommends /media/ours/upgrade/*.deb")
+    assert admin.run("dpkg-query -Wf '${Version}' kipper").endswith("u1")
+    assert admin.run(main_pid) not in (earlier, "0\n")
+    assert [each["id"] for each in admin.incidents()] == before
+    admin.await_decoys()
+    assert admin.probe() == "decoy"
+
+
+def get_update_from_debian(admin):
+    """First goes back by choice and forth again, since the update leaves nothing to go back from."""
+    admin.run("kipper-servers revert")
+    assert admin.site_is_served()
+    assert not admin.runs_honey_patched()
+    admin.run(f"kipper-servers install {PACKAGES}; systemctl restart kipper")
+
+    alert = f"the honey-patches are gone from {admin.server}"
+    count_alerts = f"grep -c '{alert}' /var/log/kipper/events.jsonl || true"
+    before = int(admin.run(count_alerts))
+    admin.run("echo 'deb [trusted=yes] file:/media/mirror/security ./' >>/etc/apt/sources.list")
+    assert "the honey-patches are gone" in admin.run("apt-get -qq update; apt-get -qq upgrade")
+    admin.guest.until(f"[ $({count_alerts}) -gt {before} ] && kipper status | grep '{alert}'")
+    assert admin.site_is_served()
+    assert not admin.runs_honey_patched()
+
+    status, output = admin.guest.attempt(f"kipper-servers install {PACKAGES}")
+    assert status != 0
+    assert "is older; nothing was changed" in output
+    assert "+deb13u99" in admin.run(f"dpkg-query -W {admin.service}")
+
+
+def take_it_off(admin):
+    admin.follow("Take it off")
+    assert admin.site_is_served()
+    assert not admin.runs_honey_patched()
+    assert leftovers(admin) == ""
+
+
+def leftovers(admin):
+    return admin.run("""
+        ps -eo uid,comm | awk '$1 >= 1879048192 || $2 ~ /kipper|criu|lxc|dnsmasq/'
+        find /sys/fs/cgroup /run /etc /var/lib /var/log /var/cache -maxdepth 3 -name '*kipper*'
+        dpkg-query -W | grep -E 'kipper|libhp' || true""")
+
+
+@pytest.mark.parametrize("server", SITES)
+def test_from_stock_to_decoys_and_back(guest, server):
+    admin = Admin(guest, server)
+    set_up_stock_site(admin)
+    install(admin)
+    switch_on(admin)
+    try_it(admin)
+    assert "lxc.payload.kipper" in leftovers(admin)
+    reload_badly(admin)
+    rotate_log(admin)
+    restart_in_either_order(admin)
+    upgrade(admin)
+    assert "atchdog" not in admin.run("journalctl -u kipper --output cat | tail -n 200")
+    get_update_from_debian(admin)
+    take_it_off(admin)

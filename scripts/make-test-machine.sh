@@ -6,8 +6,10 @@
 
 system=linux-image-cloud-amd64,systemd-sysv,udev,dbus,apparmor,qemu-guest-agent
 system+=,ca-certificates,curl,iproute2,logrotate,openssl,perl,procps,sudo
-servers=(nginx libnginx-mod-stream apache2 lighttpd lighttpd-mod-openssl lighttpd-mod-deflate)
-others=(haproxy libprotobuf-c1 lxc mmdebstrap)
+# Setting these up would take emulation many minutes. test_rebuild.py installs on a bare root.
+system+=,lxc,ssl-cert,libaprutil1-dbd-sqlite3,libaprutil1-ldap,media-types
+servers=(nginx libnginx-mod-stream apache2 lighttpd lighttpd-mod-openssl)
+others=(haproxy libprotobuf-c1)
 
 make_system() {
     suite_sources deb trixie | mmdebstrap --mode=root --variant=minbase --include="$system" \
@@ -22,6 +24,10 @@ make_system() {
     # Emulation is slow: workers and systemd must wait longer than they would.
     printf '[Manager]\nDefaultEnvironment=HP_TIMEOUT_MS=10000\nDefaultTimeoutStartSec=10min\nDefaultDeviceTimeoutSec=10min\n' \
         >root/etc/systemd/system.conf.d/emulated.conf
+    # As the admins' page leaves a host that had no LXC.
+    ln -s /dev/null root/etc/systemd/system/lxc-net.service
+    # Each package's installation runs all generators several times.
+    find root/usr/lib/systemd/system-generators -type f ! -name '*fstab*' ! -name '*getty*' -delete
     mkfs.ext4 -q -d root "$1/disk" 6G
 }
 

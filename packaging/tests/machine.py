@@ -47,7 +47,8 @@ class Guest:
         )
         while not (status := self.call("guest-exec-status", **started))["exited"]:
             assert time.monotonic() < began + TIMEOUT, f"timed out: {script}"
-            time.sleep(0.5)
+            # The guest logs each question, which is slow under emulation.
+            time.sleep(min(10, 1 + (time.monotonic() - began) / 5))
         output = base64.b64decode(status.get("out-data", "")).decode(errors="replace")
         print(f"$ {script.strip()}\n{output}[{time.monotonic() - began:.0f} s]", flush=True)
         return status.get("exitcode", -1), output
@@ -60,7 +61,7 @@ class Guest:
     def until(self, condition):
         """Waits for a shell condition to hold."""
         return self.run(
-            f"for _ in $(seq 150); do if {condition}; then exit; fi; sleep 2; done; exit 1"
+            f"for _ in $(seq 100); do if {condition}; then exit; fi; sleep 5; done; exit 1"
         )
 
 
@@ -79,8 +80,9 @@ def boot(scratch, ours):
         -drive file={ours},format=raw,if=virtio,readonly=on
         -chardev socket,id=agent,path={scratch}/agent,server=on,wait=off
         -device virtio-serial -device virtserialport,chardev=agent,name=org.qemu.guest_agent.0"""
+    # With the same addresses in each process, QEMU can use its translations again.
     kernel = (
-        "root=/dev/vda rw loglevel=4 systemd.show_status=1 console=ttyS0 panic=-1 mitigations=off"
+        "root=/dev/vda rw loglevel=4 console=ttyS0 panic=-1 mitigations=off norandmaps"
     )
     qemu = subprocess.Popen(["qemu-system-x86_64", *options.split(), "-append", kernel])
     console, deadline = Path(scratch, "console"), time.monotonic() + TIMEOUT

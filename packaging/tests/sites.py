@@ -2,8 +2,8 @@
 
 COMMON = """
 apt-get -qq update
-mkdir -p /srv/shop/www /srv/shop/static/img
-echo "The shop" >/srv/shop/www/index.html
+mkdir -p /srv/shop/www/dav /srv/shop/static/img
+echo "The shop" | tee /srv/shop/www/{,dav/}index.html
 echo "An image" >/srv/shop/static/img/a.txt
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=localhost \
     -addext subjectAltName=DNS:localhost -keyout /etc/ssl/private/shop.key -out /etc/ssl/shop.pem
@@ -20,6 +20,7 @@ server {
     ssl_certificate /etc/ssl/shop.pem;
     ssl_certificate_key /etc/ssl/private/shop.key;
     root /srv/shop/www;
+    location /dav/ { dav_methods COPY; }
 }
 END
 # nginx drops its environment when it upgrades itself, and emulation needs this one.

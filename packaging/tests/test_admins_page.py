@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import unquote
 
 import pytest
 from machine import TOP
@@ -98,18 +99,13 @@ def switch_on(admin):
 def try_it(admin):
     before = {each["id"] for each in admin.incidents()}
     admin.await_decoys()
-    address = re.findall(r"http://127\.0\.0\.1:8741\S+", admin.follow("Try it"))[-1]
-    landed = [
-        each
-        for each in admin.incidents()
-        if each["id"] not in before and each["outcome"] == "decoy"
-    ]
+    console, token = re.search(r"(http://\S+/)#token=(\S+)", admin.follow("Try it")).groups()
+    new = [each for each in admin.incidents() if each["id"] not in before]
+    landed = [each for each in new if each["outcome"] == "decoy"]
     assert landed
-    browser = "curl --silent --fail --location --cookie /tmp/jar --cookie-jar /tmp/jar"
-    page = admin.run(
-        f"{browser} '{address}' >/dev/null; {browser} http://127.0.0.1:8741/incidents/{landed[0]['id']}"
-    )
-    assert landed[0]["patch"] in page
+    assert "Kipper" in admin.run(f"{CURL} {console}")
+    shown = admin.run(f"{CURL} -H 'Authorization: Bearer {unquote(token)}' {console}api/incidents")
+    assert landed[0]["id"] in shown
 
 
 def reload_badly(admin):
@@ -179,7 +175,7 @@ def take_it_off(admin):
 
 def leftovers(admin):
     return admin.run("""
-        ps -eo uid,comm | awk '$1 >= 1879048192 || $2 ~ /kipper|criu|lxc|dnsmasq/'
+        ps -eo uid,comm | awk '$1 >= 1879048192 || $2 ~ /kipper|criu|lxc-start|dnsmasq/'
         find /sys/fs/cgroup /run /etc /var/lib /var/log /var/cache -maxdepth 3 -name '*kipper*'
         dpkg-query -W | grep -E 'kipper|libhp' || true""")
 

@@ -12,13 +12,8 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"strings"
 	"time"
-
-	"kipper/controller/decoy"
-	"kipper/controller/handoff"
-	"kipper/controller/incident"
 )
 
 const (
@@ -27,35 +22,11 @@ const (
 	maxAlertBytes = 2048
 )
 
-// Status is a running controller's state.
-type Status struct {
-	PID  int    `json:"pid"`
-	Mode string `json:"mode"`
-	// Disarmed is why hand-offs are stopped, if they are.
-	Disarmed      string           `json:"disarmed,omitempty"`
-	Workers       int              `json:"workers"`
-	Pools         []decoy.Status   `json:"pools"`
-	Decoys        []handoff.Active `json:"decoys"`
-	Counts        []handoff.Count  `json:"counts"`
-	LostIncidents int64            `json:"lost_incidents"`
-	Alerts        []incident.Alert `json:"alerts"`
-}
-
 // Serve answers until the listener is closed.
-func Serve(listener net.Listener, service *handoff.Service) {
+func Serve(listener net.Listener, service *Controller) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /status", func(response http.ResponseWriter, _ *http.Request) {
-		status := Status{
-			PID: os.Getpid(), Mode: service.Config.Mode, Disarmed: service.Alarm.Reason(), Workers: service.Workers(),
-			Pools: []decoy.Status{}, Decoys: service.Tally.Active(), Counts: service.Tally.Counts(),
-			LostIncidents: service.Recorder.Lost(), Alerts: service.Recorder.Alerts(),
-		}
-		for _, target := range service.Targets {
-			if target.Pool != nil {
-				status.Pools = append(status.Pools, target.Pool.Status())
-			}
-		}
-		_ = json.NewEncoder(response).Encode(status)
+		_ = json.NewEncoder(response).Encode(service.Status())
 	})
 	routes.HandleFunc("DELETE /decoys/{name}", func(response http.ResponseWriter, request *http.Request) {
 		if name := request.PathValue("name"); !service.Tally.Kill(name) {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"time"
@@ -58,6 +59,12 @@ type Output struct {
 
 // Target is where the output leads. A webhook's can hold a secret.
 func (o Output) Target() string { return o.Path + o.Address + o.URL }
+
+// NodeName is how events name this host.
+func (c *Config) NodeName() string {
+	hostname, _ := os.Hostname()
+	return cmp.Or(c.Node, hostname)
+}
 
 // HideSecrets readies the settings for showing.
 func (c *Config) HideSecrets() {

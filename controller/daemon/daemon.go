@@ -18,8 +18,8 @@ import (
 	"kipper/controller/criu"
 	"kipper/controller/decoy"
 	"kipper/controller/dump"
+	"kipper/controller/evidence"
 	"kipper/controller/handoff"
-	"kipper/controller/incident"
 	"kipper/controller/paths"
 	"kipper/controller/privsep"
 	"kipper/controller/reexec"
@@ -31,6 +31,9 @@ import (
 
 // Enough for every decoy, and for a burst of questions beside them.
 const maxCallers = config.MaxDecoys + 512
+
+// The stand-ins' helper has the first uid, and the screen's have the next ones.
+const witnessUIDOffset = 8
 
 // ErrStopping is why a decoy ends when the controller does.
 var ErrStopping = errors.New("the controller stopped")
@@ -49,12 +52,11 @@ func Run(ctx context.Context, settings *config.Config, options handoff.Options) 
 	if service.Alarm, err = admit.LoadAlarm(settings.StateDir); err != nil {
 		return err
 	}
-	store, err := incident.Open(settings.Database())
+	reports, err := openReporting(service)
 	if err != nil {
 		return err
 	}
-	service.Recorder = incident.NewRecorder(store)
-	defer service.Recorder.Close()
+	defer reports.close()
 	seed, err := Seed(settings.StateDir)
 	if err != nil {
 		return err
@@ -70,18 +72,22 @@ func Run(ctx context.Context, settings *config.Config, options handoff.Options) 
 	}
 
 	if settings.Mode == config.Observe {
-		return serve(ctx, service)
+		return serve(ctx, reports)
 	}
-	return serveWithDecoys(ctx, service, seed)
+	return serveWithDecoys(ctx, reports, seed)
 }
 
-func serveWithDecoys(ctx context.Context, service *handoff.Service, seed honey.Seed) (err error) {
-	settings := service.Config
+func serveWithDecoys(ctx context.Context, reports *reporting, seed honey.Seed) (err error) {
+	service, settings := reports.Service, reports.Config
 	shared := decoy.Shared{Config: settings}
 	if shared.Slots, err = container.ClaimBlock(settings.Decoys.Max); err != nil {
 		return err
 	}
 	defer shared.Slots.Close()
+	if service.Gatherer, err = evidence.Start(settings, service.Recorder, shared.Slots.HelperUID()+witnessUIDOffset); err != nil {
+		return err
+	}
+	defer service.Gatherer.Close()
 	probing, cancel := context.WithTimeout(ctx, settings.Deadlines.ContainerStart.Duration)
 	defer cancel()
 	if shared.CRIU, err = criu.Open(probing, paths.CRIU()); err != nil {
@@ -106,10 +112,11 @@ func serveWithDecoys(ctx context.Context, service *handoff.Service, seed honey.S
 		target.Dumper = dump.New(shared.CRIU)
 		defer target.Dumper.Close()
 	}
-	return serve(ctx, service)
+	return serve(ctx, reports)
 }
 
-func serve(parent context.Context, service *handoff.Service) error {
+func serve(parent context.Context, reports *reporting) error {
+	service := reports.Service
 	// Anyone may connect, because the kernel says who has.
 	workers, err := listen("unixpacket", service.Config.Socket, 0o666)
 	if err != nil {
@@ -135,7 +142,8 @@ func serve(parent context.Context, service *handoff.Service) error {
 			running.Go(func() { target.Reexec.Run(ctx) })
 		}
 	}
-	go admin.Serve(commands, service)
+	reports.start()
+	go admin.Serve(commands, &reports.Controller)
 	slog.Info("ready", "mode", service.Config.Mode, "socket", service.Config.Socket)
 	if service.Options.Ready != nil {
 		service.Options.Ready()

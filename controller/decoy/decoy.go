@@ -29,6 +29,7 @@ type Decoy struct {
 	Network   *network.Network
 	Restorer  *restore.Restorer
 	StandIns  *standin.Running
+	Vantage   Vantage
 
 	server    *worker.Server
 	libraries *layer
@@ -81,6 +82,7 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 	if err != nil {
 		return nil, err
 	}
+	decoy.takeVantage()
 	decoy.Restorer, err = restore.Start(p.CRIU, decoy.Container)
 	return decoy, err
 }
@@ -164,6 +166,8 @@ func (d *Decoy) close() {
 	if d.StandIns != nil {
 		d.StandIns.Close()
 	}
+	// Closing a packet socket waits for every processor, and the slot need not.
+	go d.Vantage.Packets.Close()
 	if d.Network != nil {
 		d.Network.Close()
 	}

@@ -8,12 +8,15 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"kipper/controller/admit"
 	"kipper/controller/decoy"
 	"kipper/controller/dump"
+	"kipper/controller/evidence"
 	"kipper/controller/fault"
 	"kipper/controller/incident"
 	"kipper/controller/linux"
@@ -55,11 +58,12 @@ type handoff struct {
 	redacted screen.Redacted
 	verified screen.Verified
 	restored *linux.Process
+	visit    *evidence.Visit
 }
 
 func (h *handoff) run(ctx context.Context) {
 	h.record.Outcome = incident.Pending
-	h.Recorder.Record(h.record)
+	h.Recorder.Add(incident.Change{Incident: &h.record})
 	err := h.move(ctx)
 
 	pool := h.caller.target.Pool
@@ -81,6 +85,7 @@ func (h *handoff) run(ctx context.Context) {
 	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
 	h.record.Honeytokens = h.worker.baseline.Honeytokens
 	h.conclude(&h.record, incident.Decoy, "")
+	h.visit.Begin(h.record, h.ask, h.verifiedPages())
 	h.caller.target.Reexec.Request()
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
@@ -101,7 +106,7 @@ func (h *handoff) move(ctx context.Context) error {
 		{"redact", h.redact},
 		{"verify", h.verify},
 		{"restore", h.restore},
-		{"confine", h.confine},
+		{"confine", h.watchAndConfine},
 	} {
 		stageCtx, cancel := context.WithTimeout(ctx, h.Config.Deadlines.Stage.Duration)
 		fault.Reached(stage.name)
@@ -115,8 +120,26 @@ func (h *handoff) move(ctx context.Context) error {
 	return nil
 }
 
+// watchAndConfine starts the watch after the restore, whose opens are not the visitor's.
+func (h *handoff) watchAndConfine(ctx context.Context) error {
+	h.visit = h.Gatherer.Watch(h.decoy, h.record)
+	err := h.confine(ctx)
+	if err != nil && ctx.Err() == nil && h.restored.Alive() && !errors.Is(err, syscall.EPIPE) {
+		// The process is there, and is not confined as it should be.
+		h.record.Severity = incident.Safety
+	}
+	return err
+}
+
+// verifiedPages opens the memory that the decoy was given, or returns nil.
+func (h *handoff) verifiedPages() *os.File {
+	pages, _ := os.Open(filepath.Join(linux.PathOf(h.verified.Dir()), "pages-1.img"))
+	return pages
+}
+
 func (h *handoff) fail(err error) {
 	if errors.Is(err, screen.ErrLeak) {
+		h.record.Severity = incident.Safety
 		h.Alarm.Raise(fmt.Sprintf("incident %s: %v", h.record.ID, err))
 	}
 	slog.Error("a hand-off failed", "incident", h.record.ID, "error", err)
@@ -126,6 +149,9 @@ func (h *handoff) fail(err error) {
 		if conn != nil {
 			conn.Close()
 		}
+	}
+	if h.visit != nil {
+		h.visit.Abandon()
 	}
 }
 
@@ -164,11 +190,7 @@ func (h *handoff) relay(ctx context.Context) {
 	defer end(nil)
 	defer h.Tally.begin(Active{h.record, h.restored.PID, end})()
 
-	summary := relay.Run(ctx, h.client, h.decoyEnd, h.Config.Decoys.IdleTimeout.Duration)
-	h.record.Ended, h.record.End = time.Now().UTC(), summary.End
-	h.record.Contacts, h.record.MoreContacts = h.decoy.StandIns.Contacts()
-	h.record.BytesFromClient, h.record.BytesToClient = summary.FromClient, summary.ToClient
-	h.Recorder.Record(h.record)
+	h.visit.End(relay.Run(ctx, h.client, h.decoyEnd, h.Config.Decoys.IdleTimeout.Duration, h.visit.Tap.Carried))
 }
 
 // conclude counts and records an attempt's outcome.
@@ -179,7 +201,10 @@ func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, 
 		reason = ""
 	}
 	s.Tally.count(outcome, reason)
+	if s.Concluded != nil {
+		s.Concluded(*record)
+	}
 	if outcome != admit.Ignored {
-		s.Recorder.Record(*record)
+		s.Recorder.Add(incident.Concluded(*record))
 	}
 }

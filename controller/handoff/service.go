@@ -14,6 +14,7 @@ import (
 	"kipper/controller/config"
 	"kipper/controller/decoy"
 	"kipper/controller/dump"
+	"kipper/controller/evidence"
 	"kipper/controller/incident"
 	"kipper/controller/linux"
 	"kipper/controller/reexec"
@@ -61,8 +62,12 @@ type Service struct {
 	Alarm    *admit.Alarm
 	Screen   *screen.Screen
 	Recorder *incident.Recorder
-	Tally    Tally
-	Tests    Tests
+	// Gatherer is nil in observe mode.
+	Gatherer *evidence.Gatherer
+	// Concluded, if set, is shown each attempt that has its outcome.
+	Concluded func(incident.Incident)
+	Tally     Tally
+	Tests     Tests
 
 	registry    registry
 	strangerLog sync.Mutex

@@ -1,10 +1,10 @@
-// Package incident records each attempt on a honey-patch.
+// Package incident records each attempt on a honey-patch, and the evidence of what followed.
 package incident
 
 import (
 	"crypto/rand"
 	"encoding/hex"
-	"strconv"
+	"strings"
 	"time"
 )
 
@@ -42,7 +42,11 @@ type Incident struct {
 	Request       string    `json:"request"`
 	Outcome       Outcome   `json:"outcome"`
 	Reason        string    `json:"reason,omitempty"`
-	Test          bool      `json:"test,omitempty"`
+
+	Severity Severity `json:"severity"`
+	// Test marks the admin's own probes, and Held what must not be deleted.
+	Test bool `json:"test,omitempty"`
+	Held bool `json:"held,omitempty"`
 
 	Decoy     string  `json:"decoy,omitempty"`
 	Stages    []Stage `json:"stages,omitempty"`
@@ -57,7 +61,19 @@ type Incident struct {
 	BytesToClient   int64     `json:"bytes_to_client,omitempty"`
 	Contacts        []Contact `json:"contacts,omitempty"`
 	MoreContacts    int       `json:"more_contacts,omitempty"`
+
+	// Commands are the first programs that were run.
+	Commands   []string `json:"commands,omitempty"`
+	LostEvents int64    `json:"lost_events,omitempty"`
+	LostBytes  int64    `json:"lost_bytes,omitempty"`
+	// Missing says which kinds of evidence could not be gathered, and why.
+	Missing []string `json:"missing,omitempty"`
 }
+
+func (i Incident) live() bool { return i.Outcome == Pending || (i.Outcome == Decoy && i.End == "") }
+
+// IsHTTP2 reports whether the triggering request came in frames.
+func (i Incident) IsHTTP2() bool { return strings.HasSuffix(i.Request, " HTTP/2.0") }
 
 // Contact is an attempt of a decoy's to reach the world outside.
 type Contact struct {
@@ -83,11 +99,4 @@ func NewID(now time.Time) string {
 	var random [5]byte
 	_, _ = rand.Read(random[:])
 	return now.UTC().Format("20060102-150405-") + hex.EncodeToString(random[:])
-}
-
-// Printable writes an attacker's bytes as ASCII with Go's escapes, which loses nothing and is
-// inert in a terminal or a log.
-func Printable(raw []byte) string {
-	quoted := strconv.QuoteToASCII(string(raw))
-	return quoted[1 : len(quoted)-1]
 }

@@ -9,33 +9,24 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
-	_ "modernc.org/sqlite" // registers the driver
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
 )
 
-// migrations[n] takes a database from version n to n+1. Never change one that has been released.
-var migrations = []string{`
-	CREATE TABLE incidents (
-		number    INTEGER PRIMARY KEY AUTOINCREMENT,
-		id        TEXT NOT NULL UNIQUE,
-		time      INTEGER NOT NULL, -- Unix milliseconds
-		patch     TEXT NOT NULL,
-		source_ip TEXT NOT NULL,
-		outcome   TEXT NOT NULL,
-		document  TEXT NOT NULL     -- the Incident, as JSON
-	) STRICT;
-	CREATE INDEX incidents_by_time ON incidents (time);
-	CREATE INDEX incidents_by_source ON incidents (source_ip);
-	CREATE INDEX incidents_by_outcome ON incidents (outcome);`,
-}
+const (
+	// The log is cut back to this after a burst, so that the quota describes the disk's use.
+	forWriting = "_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=journal_size_limit(4194304)&_txlock=immediate"
+	forReading = "mode=ro"
+	maxReaders = 3
+)
 
 // Store is the SQLite database of incidents.
 type Store struct{ db *sql.DB }
 
 func open(path, options string) (*Store, int, error) {
-	location := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(5000)&" + options}
+	location := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(5000)&_pragma=temp_store(memory)&" + options}
 	db, err := sql.Open("sqlite", location.String())
 	if err != nil {
 		return nil, 0, err
@@ -52,122 +43,170 @@ func open(path, options string) (*Store, int, error) {
 	return &Store{db}, version, nil
 }
 
-// Open opens the store for the controller, making or upgrading it as needed.
+// Open opens the store for writing, making or upgrading it as needed.
 func Open(path string) (*Store, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	store, version, err := open(path, "_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)")
-	if err != nil {
-		return nil, err
+	return upgraded(path, forWriting)
+}
+
+func upgraded(path, options string) (*Store, error) {
+	store, version, err := open(path, options)
+	if err != nil || version == len(migrations) {
+		return store, err
 	}
-	for ; err == nil && version < len(migrations); version++ {
-		_, err = store.db.Exec(fmt.Sprintf("BEGIN; %s; PRAGMA user_version = %d; COMMIT", migrations[version], version+1))
-	}
-	if err == nil {
-		_, err = store.db.Exec(`UPDATE incidents SET outcome = ?1, document = json_set(document,
-			'$.outcome', ?1, '$.reason', 'the controller ended during the hand-off') WHERE outcome = ?2`, Failed, Pending)
-	}
-	if err != nil {
+	if err := store.inTransaction(func(transaction *sql.Tx) error {
+		// A command and the controller can get here together.
+		err := transaction.QueryRow("PRAGMA user_version").Scan(&version)
+		for ; err == nil && version < len(migrations); version++ {
+			_, err = transaction.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", migrations[version], version+1))
+		}
+		return err
+	}); err != nil {
 		store.Close()
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("upgrading %s: %w", path, err)
 	}
 	return store, nil
+}
+
+// Read opens the store for reading, whether or not a controller is running. One that does not
+// exist reads as empty, and one of an earlier format is upgraded.
+func Read(path string) (*Store, error) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return upgraded(path, "mode=memory")
+	} else if err != nil {
+		return nil, err
+	}
+	store, version, err := open(path, forReading)
+	// On a full disk SQLite cannot make the index of its log. With an empty log it needs none.
+	if log, _ := os.Stat(path + "-wal"); lacksRoom(err) && (log == nil || log.Size() == 0) {
+		store, version, err = open(path, forReading+"&immutable=1")
+	}
+	if err == nil && version < len(migrations) {
+		store.Close()
+		return Open(path)
+	}
+	return store, err
+}
+
+// Shared is Read for the controller, whose console and outputs read at the same time.
+func Shared(path string) (*Store, error) {
+	store, _, err := open(path, forReading)
+	if err == nil {
+		store.db.SetMaxOpenConns(maxReaders)
+	}
+	return store, err
+}
+
+func lacksRoom(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	if !ok {
+		return false
+	}
+	code := failure.Code() & 0xff
+	return code == codes.SQLITE_FULL || code == codes.SQLITE_IOERR || code == codes.SQLITE_CANTOPEN
 }
 
 // Close closes it.
 func (s *Store) Close() error { return s.db.Close() }
 
-// save adds or updates the incidents, all or none.
-func (s *Store) save(incidents []Incident) error {
+func (s *Store) inTransaction(work func(*sql.Tx) error) error {
 	transaction, err := s.db.Begin()
 	if err != nil {
 		return err
 	}
 	defer transaction.Rollback()
-	for _, incident := range incidents {
-		document, err := json.Marshal(incident)
-		if err != nil {
-			return err
-		}
-		if _, err := transaction.Exec(`INSERT INTO incidents (id, time, patch, source_ip, outcome, document)
-			VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET outcome = ?5, document = ?6`,
-			incident.ID, incident.Time.UnixMilli(), incident.Patch, incident.SourceIP, incident.Outcome, string(document),
-		); err != nil {
-			return err
-		}
+	if err := work(transaction); err != nil {
+		return err
 	}
 	return transaction.Commit()
 }
 
-// trim deletes all but `keep` incidents. Those that reached no decoy go first, then the oldest.
-func (s *Store) trim(keep int) (deleted int64, err error) {
-	var count int
-	if err := s.db.QueryRow("SELECT count(*) FROM incidents").Scan(&count); err != nil || count <= keep {
-		return 0, err
-	}
-	result, err := s.db.Exec(`DELETE FROM incidents WHERE number IN
-		(SELECT number FROM incidents ORDER BY outcome NOT IN (?, ?), number LIMIT ?)`, Observed, Refused, count-keep)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
+// Save stores the changes, all or none.
+func (s *Store) Save(changes ...Change) error {
+	return s.inTransaction(func(transaction *sql.Tx) error { return save(transaction, changes) })
 }
 
-// Filter picks incidents. A zero field picks all.
-type Filter struct {
-	ID, Patch, SourceIP string
-	Outcome             Outcome
-	Since               time.Time
-	// Newest keeps only that many.
-	Newest int
+func save(transaction *sql.Tx, changes []Change) (err error) {
+	prepared := map[string]*sql.Stmt{}
+	execute := func(query string, arguments ...any) {
+		if err == nil && prepared[query] == nil {
+			prepared[query], err = transaction.Prepare(query)
+		}
+		if err == nil {
+			_, err = prepared[query].Exec(arguments...)
+		}
+	}
+	document := func(value any) string {
+		text, encodingErr := json.Marshal(value)
+		err = errors.Join(err, encodingErr)
+		return string(text)
+	}
+	for _, change := range changes {
+		id := ""
+		if i := change.Incident; i != nil {
+			id = i.ID
+			execute(`INSERT INTO incidents (id, time, patch, source_ip, outcome, document, severity, test, live)
+				VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+				ON CONFLICT (id) DO UPDATE SET outcome = ?5, document = ?6, severity = ?7, live = ?9`,
+				id, i.Time.UnixMilli(), i.Patch, i.SourceIP, i.Outcome, document(i), int(i.Severity), i.Test, i.live())
+		}
+		for _, event := range change.Events {
+			execute("INSERT INTO events (incident, document) VALUES (?, ?)", id, document(event))
+		}
+		for _, piece := range change.Pieces {
+			execute("INSERT INTO pieces VALUES (?, ?, ?, ?, coalesce(?, x''))", id, piece.Source, piece.Time.UnixNano(), piece.Name, piece.Data)
+		}
+	}
+	return err
 }
 
-// List reads incidents, oldest first. It works whether or not a controller is running.
-func List(path string, filter Filter) ([]Incident, error) {
-	incidents := []Incident{}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return incidents, nil
-	} else if err != nil {
-		return nil, err
-	}
-	store, version, err := open(path, "mode=ro")
-	if err != nil {
-		return nil, err
-	}
-	defer store.Close()
-	if version == 0 {
-		return incidents, nil
-	}
+// interrupted closes the incidents that a controller left open when it died.
+func (s *Store) interrupted() (changes []Change, err error) {
+	err = s.eachIncident("WHERE live", nil, func(incident Incident) error {
+		if incident.Outcome == Pending {
+			incident.Outcome, incident.Reason = Failed, "the controller ended during the hand-off"
+			changes = append(changes, Concluded(incident))
+		} else {
+			incident.Ended, incident.End = time.Now().UTC(), "the controller died"
+			changes = append(changes, Change{Incident: &incident, Events: []Event{Ending(incident)}})
+		}
+		return nil
+	})
+	return changes, err
+}
 
-	query, arguments := "SELECT document FROM incidents WHERE outcome != ?", []any{Pending}
-	for column, value := range map[string]string{
-		"id": filter.ID, "patch": filter.Patch, "source_ip": filter.SourceIP, "outcome": string(filter.Outcome),
-	} {
-		if value != "" {
-			query, arguments = query+" AND "+column+" = ?", append(arguments, value)
+// Hold keeps incidents from being deleted, or lets them be again: all of them, or none.
+func (s *Store) Hold(held bool, ids ...string) error {
+	return s.inTransaction(func(transaction *sql.Tx) error {
+		for _, id := range ids {
+			result, err := transaction.Exec("UPDATE incidents SET held = ? WHERE id = ?", held, id)
+			if err != nil {
+				return err
+			}
+			if count, _ := result.RowsAffected(); count == 0 {
+				return unknown(id)
+			}
+		}
+		return nil
+	})
+}
+
+// Cursor returns the last event that an output has dealt with. A new output starts at the present.
+func (s *Store) Cursor(output string) (event int64, err error) {
+	err = s.db.QueryRow("SELECT event FROM cursors WHERE output = ?", output).Scan(&event)
+	if errors.Is(err, sql.ErrNoRows) {
+		if event, err = s.LastEvent(); err == nil {
+			// On a full disk the next SetCursor makes up for this one.
+			_ = s.SetCursor(output, event)
 		}
 	}
-	if !filter.Since.IsZero() {
-		query, arguments = query+" AND time >= ?", append(arguments, filter.Since.UnixMilli())
-	}
-	query += " ORDER BY number DESC"
-	if filter.Newest > 0 {
-		query, arguments = query+" LIMIT ?", append(arguments, filter.Newest)
-	}
-	rows, err := store.db.Query(query, arguments...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var document []byte
-		var incident Incident
-		if err := errors.Join(rows.Scan(&document), json.Unmarshal(document, &incident)); err != nil {
-			return nil, err
-		}
-		incidents = append(incidents, incident)
-	}
-	slices.Reverse(incidents)
-	return incidents, rows.Err()
+	return event, err
+}
+
+// SetCursor moves it.
+func (s *Store) SetCursor(output string, event int64) error {
+	_, err := s.db.Exec("INSERT OR REPLACE INTO cursors VALUES (?, ?)", output, event)
+	return err
 }

@@ -1,75 +1,203 @@
 package incident
 
 import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
 
-func openStore(t *testing.T, path string) *Store {
-	store, err := Open(path)
+var roomy = Quota{Incidents: 1000, Bytes: 1 << 30}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func openStore(t *testing.T, path string) *Store {
+	store := must(Open(path))
 	t.Cleanup(func() { store.Close() })
 	return store
 }
 
-func listed(t *testing.T, path string, filter Filter) (summary []string) {
-	incidents, err := List(path, filter)
-	if err != nil {
-		t.Fatal(err)
+func expect(t *testing.T, path string, filter Filter, want ...string) {
+	t.Helper()
+	var got []string
+	for _, incident := range must(List(path, filter)) {
+		got = append(got, incident.ID+" "+string(incident.Outcome))
 	}
-	for _, incident := range incidents {
-		summary = append(summary, incident.ID+" "+string(incident.Outcome))
+	if !slices.Equal(got, want) {
+		t.Errorf("%+v: got %v, want %v", filter, got, want)
 	}
-	return summary
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("timed out waiting for ", what)
+		}
+	}
 }
 
 func TestRecordFilterAndRecover(t *testing.T) {
 	path, now := filepath.Join(t.TempDir(), "odd ?name", "incidents.db"), time.Now()
-	recorder := NewRecorder(openStore(t, path))
+	expect(t, path, Filter{})
+	store := openStore(t, path)
+	recorder := must(NewRecorder(store, roomy))
 	for _, incident := range []Incident{
 		{ID: "a", Outcome: Pending, Time: now.Add(-time.Hour)},
 		{ID: "b", Outcome: Refused, Time: now, SourceIP: "::1"},
 		{ID: "c", Outcome: Pending, Time: now},
-		{ID: "a", Outcome: Decoy},
+		{ID: "a", Outcome: Decoy, Severity: Interaction},
 	} {
-		recorder.Record(incident)
+		recorder.Add(Change{Incident: &incident})
 	}
+	recorder.Alert("line\nbreak")
 	recorder.Close()
-	expect := func(filter Filter, want ...string) {
-		t.Helper()
-		if got := listed(t, path, filter); !slices.Equal(got, want) {
-			t.Errorf("%+v: got %v, want %v", filter, got, want)
-		}
-	}
-	expect(Filter{}, "a decoy", "b refused")
-	expect(Filter{SourceIP: "::1"}, "b refused")
+	expect(t, path, Filter{}, "a decoy", "b refused")
+	expect(t, path, Filter{SourceIP: "::1"}, "b refused")
+	expect(t, path, Filter{Severity: Interaction}, "a decoy")
 
-	store := openStore(t, path)
-	expect(Filter{Since: now.Add(-time.Minute)}, "b refused", "c failed")
-	expect(Filter{Newest: 1}, "c failed")
-	if deleted, err := store.trim(2); deleted != 1 || err != nil {
-		t.Errorf("trim gave %d, %v", deleted, err)
+	recorder = must(NewRecorder(store, roomy))
+	defer recorder.Close()
+	expect(t, path, Filter{Since: now.Add(-time.Minute)}, "b refused", "c failed")
+	expect(t, path, Filter{Until: now.Add(-time.Minute)}, "a decoy")
+	expect(t, path, Filter{Newest: 1}, "c failed")
+	expect(t, path, Filter{Newest: 1, Before: "c"}, "b refused")
+	if alerts, story := recorder.Alerts(), must(store.Story("a")); len(alerts) != 1 || alerts[0].Text != `line\x0abreak` || story.Events[0].Kind != KindEnd {
+		t.Errorf("got %v and %+v", alerts, story)
 	}
-	expect(Filter{}, "a decoy", "c failed")
+}
+
+func TestTheFirstFormatStillOpens(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "incidents.db")
+	old, _, err := open(path, forWriting)
+	check(t, err)
+	must(old.db.Exec(migrations[0] + `; PRAGMA user_version = 1;
+		INSERT INTO incidents (id, time, patch, source_ip, outcome, document) VALUES
+		('a', 1798192800000, 'CVE-1', '198.18.0.7', 'decoy', '{"id":"a","time":"2026-12-25T10:00:00Z","outcome":"decoy","end":"idle",
+			"contacts":[{"time":"2026-12-25T10:00:01Z","kind":"dns","destination":"127.0.0.53:53","sent":"files.example."}]}'),
+		('b', 1798192800000, 'CVE-1', '198.18.0.7', 'failed', '{"id":"b","outcome":"failed","reason":"two\nlines"}'),
+		('c', 1798192800000, 'CVE-2', '198.18.0.8', 'pending', '{"id":"c","outcome":"pending"}')`))
+	old.Close()
+
+	expect(t, path, Filter{}, "a decoy", "b failed")
+	store := openStore(t, path)
+	must(NewRecorder(store, roomy)).Close()
+	expect(t, path, Filter{Outcome: Failed}, "b failed", "c failed")
+	if story := must(store.Story("a")); story.Severity != Interaction || story.End != "idle" || len(story.Events) != 1 || story.Events[0].Line() != "files.example." {
+		t.Errorf("got %+v", story)
+	}
+	overview := must(store.Overview(time.UnixMilli(1798192800000), 2, 1))
+	if got := fmt.Sprint(overview.Buckets[1].Counts, overview.Patches, overview.Sources); got != "[2 1 0] [{CVE-1 2} {CVE-2 1}] [{198.18.0.7 2} {198.18.0.8 1}]" {
+		t.Errorf("got %s", got)
+	}
 }
 
 func TestANewerFormatIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "incidents.db")
-	if _, err := openStore(t, path).db.Exec("PRAGMA user_version = 99"); err != nil {
-		t.Fatal(err)
-	}
+	must(openStore(t, path).db.Exec("PRAGMA user_version = 99"))
 	if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("got %v", err)
 	}
 }
 
-func TestPrintableIsInert(t *testing.T) {
-	if got, want := Printable([]byte("GET /\x1b[2J\r\n\xff\\é")), `GET /\x1b[2J\r\n\xff\\\u00e9`; got != want {
+func TestProbesGoFirstAndEachDeletionIsReported(t *testing.T) {
+	path, now := filepath.Join(t.TempDir(), "incidents.db"), time.Now()
+	store := openStore(t, path)
+	for _, incident := range []Incident{
+		{ID: "held", Outcome: Refused, Time: now.Add(-48 * time.Hour)},
+		{ID: "expired", Outcome: Decoy, End: "x", Severity: Interaction, Time: now.Add(-48 * time.Hour)},
+		{ID: "visit", Outcome: Decoy, End: "x", Severity: Interaction, Time: now},
+		{ID: "live", Outcome: Decoy, Time: now},
+		{ID: "scan", Outcome: Decoy, End: "x", Time: now},
+		{ID: "refusal", Outcome: Refused, Time: now},
+	} {
+		check(t, store.Save(Change{Incident: &incident, Pieces: []Piece{{Source: Content, Data: make([]byte, 1<<20)}}}))
+	}
+	check(t, store.Hold(true, "held"))
+	if err := store.Hold(true, "scan", "none"); !errors.Is(err, ErrUnknown) {
+		t.Errorf("got %v", err)
+	}
+	for _, step := range []struct {
+		quota  Quota
+		report string
+	}{
+		{Quota{5, 1 << 30, 24 * time.Hour}, "deleted 1 incidents older than evidence.retention; 1 were more than probes: expired"},
+		{Quota{4, 1 << 30, 0}, "deleted 1 incidents over evidence.incidents"},
+		{Quota{4, 3800 << 10, 0}, "deleted 1 incidents over evidence.total_mb"},
+	} {
+		last := must(store.LastEvent())
+		must(store.trim(step.quota, now))
+		if events := must(store.EventsAfter(last, 9)); len(events) != 1 || events[0].Text != step.report {
+			t.Errorf("got %+v, want %s", events, step.report)
+		}
+		if step.quota == (Quota{4, 1 << 30, 0}) {
+			expect(t, path, Filter{}, "held refused", "visit decoy", "live decoy", "scan decoy")
+		}
+	}
+	expect(t, path, Filter{}, "held refused", "visit decoy", "live decoy")
+	if done := must(store.trim(Quota{1, 1 << 20, 0}, now)); !done.stuck || must(store.Usage()).Incidents != 2 || len(must(store.Pieces("visit", Content))) != 0 {
+		t.Errorf("got %+v", done)
+	}
+}
+
+func TestAFullDiskLosesNothingThatWasRecorded(t *testing.T) {
+	dir := os.Getenv("KIPPER_SMALL_DISK")
+	if dir == "" {
+		// The test runs again where it can mount without the host seeing it.
+		again := exec.Command(os.Args[0], "-test.run", t.Name())
+		again.Env, again.SysProcAttr = append(os.Environ(), "KIPPER_SMALL_DISK="+t.TempDir()), &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+		if output, err := again.CombinedOutput(); err != nil {
+			t.Fatalf("this needs root: %v\n%s", err, output)
+		}
+		return
+	}
+	check(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=2m"))
+	path, filler := filepath.Join(dir, "incidents.db"), filepath.Join(dir, "filler")
+	fill := func() {
+		if err := os.WriteFile(filler, make([]byte, 2<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+			t.Fatal(err)
+		}
+	}
+	store := must(Open(path))
+	check(t, store.Save(Concluded(Incident{ID: "before", Outcome: Refused})))
+	recorder := must(NewRecorder(store, roomy))
+	fill()
+	recorder.Add(Concluded(Incident{ID: "during", Outcome: Refused}))
+	eventually(t, "the failure", func() bool { return recorder.Health().Error != "" })
+	expect(t, path, Filter{}, "before refused")
+
+	check(t, os.Remove(filler))
+	eventually(t, "the recovery", func() bool { return recorder.Health().Error == "" })
+	recorder.Close()
+	if alerts := recorder.Alerts(); len(alerts) != 1 || !strings.Contains(alerts[0].Text, "full") || recorder.Lost() != 0 {
+		t.Errorf("got %v, and %d lost", alerts, recorder.Lost())
+	}
+	store.Close()
+	fill()
+	expect(t, path, Filter{}, "before refused", "during refused")
+}
+
+func TestPrintableIsInertAndLosesNothing(t *testing.T) {
+	const raw = "GET /\x1b[2J\r\n\xff\\é"
+	if got, want := Printable([]byte(raw)), `GET /\x1b[2J\r\n\xff\\\u00e9`; got != want || Inert(got) != got || string(Raw(got)) != raw {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -22,17 +22,22 @@ type Summary struct {
 	End                  string
 }
 
+// Tap is shown each chunk before it is passed on. It must not wait, or keep the data.
+type Tap func(fromClient bool, data []byte)
+
 type relay struct {
+	tap   Tap
 	idle  time.Duration
 	timer *time.Timer
 }
 
 // pump copies until its source ends, then passes the end on. It reports whether writes worked.
-func (r *relay) pump(to, from *net.TCPConn, count *atomic.Int64) bool {
+func (r *relay) pump(to, from *net.TCPConn, fromClient bool, count *atomic.Int64) bool {
 	buffer := make([]byte, 32<<10)
 	for {
 		size, err := from.Read(buffer)
 		if size > 0 {
+			r.tap(fromClient, buffer[:size])
 			if _, err := to.Write(buffer[:size]); err != nil {
 				return false
 			}
@@ -46,12 +51,12 @@ func (r *relay) pump(to, from *net.TCPConn, count *atomic.Int64) bool {
 }
 
 // Run relays until the decoy closes, nothing moves for idle, or ctx ends. It closes both sockets.
-func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration) Summary {
+func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration, tap Tap) Summary {
 	// The server may have corked the socket before it let go.
 	_ = linux.Control(client, func(descriptor int) error {
 		return unix.SetsockoptInt(descriptor, unix.SOL_TCP, unix.TCP_CORK, 0)
 	})
-	r := &relay{idle, time.NewTimer(idle)}
+	r := &relay{tap, idle, time.NewTimer(idle)}
 	defer r.timer.Stop()
 
 	var fromClient, toClient atomic.Int64
@@ -59,14 +64,14 @@ func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration) Su
 	inputDone, outputDone := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(inputDone)
-		if !r.pump(decoy, client, &fromClient) {
+		if !r.pump(decoy, client, true, &fromClient) {
 			_, _ = io.Copy(io.Discard, client)
 		}
 		clientEnded.Store(true)
 	}()
 	go func() {
 		defer close(outputDone)
-		r.pump(client, decoy, &toClient)
+		r.pump(client, decoy, false, &toClient)
 	}()
 
 	var end string

@@ -4,47 +4,51 @@ import (
 	"bufio"
 	"encoding/json"
 	"net"
-	"slices"
 	"sync"
+	"time"
 
 	"kipper/controller/incident"
 )
 
 const (
-	maxContacts  = 256
 	maxLineBytes = 16 << 10
+	closeTimeout = time.Second
 )
 
-// Running is one decoy's stand-ins, and what they have been sent.
+// Running is one decoy's stand-ins.
 type Running struct {
 	helper *net.UnixConn
+	ended  chan struct{}
 
-	mutex    sync.Mutex
-	contacts []incident.Contact
-	dropped  int
+	mutex sync.Mutex
+	show  func(incident.Contact)
 }
 
 func (r *Running) collect() {
+	defer close(r.ended)
 	lines := bufio.NewScanner(r.helper)
 	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {
 		var contact incident.Contact
 		r.mutex.Lock()
-		if len(r.contacts) == maxContacts {
-			r.dropped++
-		} else if json.Unmarshal(lines.Bytes(), &contact) == nil && contact.Kind != "" {
-			r.contacts = append(r.contacts, contact)
+		if r.show != nil && json.Unmarshal(lines.Bytes(), &contact) == nil && contact.Kind != "" {
+			r.show(contact)
 		}
 		r.mutex.Unlock()
 	}
 }
 
-// Contacts returns the first 256 that the decoy has made, and counts the others.
-func (r *Running) Contacts() (first []incident.Contact, dropped int) {
+// Watch shows each contact that the decoy makes from now on.
+func (r *Running) Watch(show func(incident.Contact)) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return slices.Clone(r.contacts), r.dropped
+	r.show = show
 }
 
-// Close stops the stand-ins.
-func (r *Running) Close() { r.helper.Close() }
+// Close stops the stand-ins, and returns once their last contacts have been shown.
+func (r *Running) Close() {
+	_ = r.helper.SetReadDeadline(time.Now().Add(closeTimeout))
+	_ = r.helper.CloseWrite()
+	<-r.ended
+	r.helper.Close()
+}

@@ -26,22 +26,26 @@ const (
 
 // reporter tells the controller what the decoy has tried to reach.
 type reporter struct {
+	// answering is held for reading by each connection that has yet to be reported.
+	answering sync.RWMutex
+
 	mutex   sync.Mutex
 	encoder *json.Encoder
 }
 
-func (r *reporter) report(kind string, destination net.Addr, sent []byte) {
+func (r *reporter) report(at time.Time, kind string, destination net.Addr, sent []byte) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	_ = r.encoder.Encode(incident.Contact{
-		Time: time.Now().UTC(), Kind: kind, Destination: destination.String(), Sent: incident.Printable(sent),
+		Time: at.UTC(), Kind: kind, Destination: destination.String(), Sent: incident.Printable(sent),
 	})
 }
 
 // answerPort shows the banner, or answers an HTTP request with the page, and records what is sent.
 func (s service) answerPort(conn net.Conn, contacts *reporter) {
 	defer conn.Close()
-	isHTTP := s.Protocol == outsideHTTP
+	contacts.answering.RLock()
+	began, isHTTP := time.Now(), s.Protocol == outsideHTTP
 	if !isHTTP {
 		_, _ = conn.Write(s.Page)
 	}
@@ -53,7 +57,8 @@ func (s service) answerPort(conn net.Conn, contacts *reporter) {
 			break
 		}
 	}
-	contacts.report("tcp", conn.LocalAddr(), sent)
+	contacts.report(began, "tcp", conn.LocalAddr(), sent)
+	contacts.answering.RUnlock()
 	if isHTTP {
 		_, _ = fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(s.Page), s.Page)
 	}
@@ -106,7 +111,7 @@ func serveDNS(conn *net.UDPConn, contacts *reporter) {
 			return
 		}
 		if name, reply, err := answerQuery(query[:size]); err == nil {
-			contacts.report("dns", conn.LocalAddr(), []byte(name))
+			contacts.report(time.Now(), "dns", conn.LocalAddr(), []byte(name))
 			_, _, _ = conn.WriteMsgUDPAddrPort(reply, sentTo[:sentToSize], client)
 		}
 	}

@@ -49,6 +49,8 @@ func serveAll(call privsep.Call, services []service) (struct{}, error) {
 		go service.serve(boundedListener{netutil.LimitListener(listener, maxConnections), call.Context}, contacts)
 	}
 	<-call.Context.Done()
+	contacts.answering.Lock()
+	defer contacts.answering.Unlock()
 	return struct{}{}, nil
 }
 

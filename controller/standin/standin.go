@@ -120,7 +120,7 @@ func (s *Set) Start(ctx context.Context, helper *privsep.Helper, place Place) (*
 	if err != nil {
 		return nil, err
 	}
-	running := &Running{helper: conn}
+	running := &Running{helper: conn, ended: make(chan struct{})}
 	go running.collect()
 	return running, nil
 }

@@ -288,10 +288,12 @@ type Ask struct {
 	Browser   bool   `protobuf:"varint,6,opt,name=browser,proto3" json:"browser,omitempty"`
 	Forwarded bool   `protobuf:"varint,7,opt,name=forwarded,proto3" json:"forwarded,omitempty"`
 	// Why the connection cannot move. If set, the worker does not wait for a Verdict.
-	Obstacle      string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
-	Site          []byte `protobuf:"bytes,9,opt,name=site,proto3" json:"site,omitempty"`
-	Request       []byte `protobuf:"bytes,10,opt,name=request,proto3" json:"request,omitempty"`
-	Tls           bool   `protobuf:"varint,11,opt,name=tls,proto3" json:"tls,omitempty"`
+	Obstacle string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	Site     []byte `protobuf:"bytes,9,opt,name=site,proto3" json:"site,omitempty"`
+	Request  []byte `protobuf:"bytes,10,opt,name=request,proto3" json:"request,omitempty"`
+	Tls      bool   `protobuf:"varint,11,opt,name=tls,proto3" json:"tls,omitempty"`
+	// Absent without TLS, and for a connection that cannot move.
+	Secrets       *TrafficSecrets `protobuf:"bytes,12,opt,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -403,6 +405,110 @@ func (x *Ask) GetTls() bool {
 	return false
 }
 
+func (x *Ask) GetSecrets() *TrafficSecrets {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+// What opens the records of one TLS connection, and of no other.
+type TrafficSecrets struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As on the wire, such as 0x0304.
+	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The cipher suite's name at IANA.
+	Suite string `protobuf:"bytes,2,opt,name=suite,proto3" json:"suite,omitempty"`
+	// TLS 1.3: each side's application traffic secret.
+	Client []byte `protobuf:"bytes,3,opt,name=client,proto3" json:"client,omitempty"`
+	Server []byte `protobuf:"bytes,4,opt,name=server,proto3" json:"server,omitempty"`
+	// TLS 1.2.
+	Master        []byte `protobuf:"bytes,5,opt,name=master,proto3" json:"master,omitempty"`
+	ClientRandom  []byte `protobuf:"bytes,6,opt,name=client_random,json=clientRandom,proto3" json:"client_random,omitempty"`
+	ServerRandom  []byte `protobuf:"bytes,7,opt,name=server_random,json=serverRandom,proto3" json:"server_random,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrafficSecrets) Reset() {
+	*x = TrafficSecrets{}
+	mi := &file_wire_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrafficSecrets) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrafficSecrets) ProtoMessage() {}
+
+func (x *TrafficSecrets) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrafficSecrets.ProtoReflect.Descriptor instead.
+func (*TrafficSecrets) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TrafficSecrets) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *TrafficSecrets) GetSuite() string {
+	if x != nil {
+		return x.Suite
+	}
+	return ""
+}
+
+func (x *TrafficSecrets) GetClient() []byte {
+	if x != nil {
+		return x.Client
+	}
+	return nil
+}
+
+func (x *TrafficSecrets) GetServer() []byte {
+	if x != nil {
+		return x.Server
+	}
+	return nil
+}
+
+func (x *TrafficSecrets) GetMaster() []byte {
+	if x != nil {
+		return x.Master
+	}
+	return nil
+}
+
+func (x *TrafficSecrets) GetClientRandom() []byte {
+	if x != nil {
+		return x.ClientRandom
+	}
+	return nil
+}
+
+func (x *TrafficSecrets) GetServerRandom() []byte {
+	if x != nil {
+		return x.ServerRandom
+	}
+	return nil
+}
+
 type Verdict struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Admitted bool                   `protobuf:"varint,1,opt,name=admitted,proto3" json:"admitted,omitempty"`
@@ -416,7 +522,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_wire_proto_msgTypes[4]
+	mi := &file_wire_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +534,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[4]
+	mi := &file_wire_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +547,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{4}
+	return file_wire_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Verdict) GetAdmitted() bool {
@@ -474,7 +580,7 @@ type Released struct {
 
 func (x *Released) Reset() {
 	*x = Released{}
-	mi := &file_wire_proto_msgTypes[5]
+	mi := &file_wire_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +592,7 @@ func (x *Released) String() string {
 func (*Released) ProtoMessage() {}
 
 func (x *Released) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[5]
+	mi := &file_wire_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +605,7 @@ func (x *Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released.ProtoReflect.Descriptor instead.
 func (*Released) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{5}
+	return file_wire_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Released) GetFiles() []*Released_File {
@@ -521,7 +627,7 @@ type Parked struct {
 
 func (x *Parked) Reset() {
 	*x = Parked{}
-	mi := &file_wire_proto_msgTypes[6]
+	mi := &file_wire_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +639,7 @@ func (x *Parked) String() string {
 func (*Parked) ProtoMessage() {}
 
 func (x *Parked) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[6]
+	mi := &file_wire_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +652,7 @@ func (x *Parked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parked.ProtoReflect.Descriptor instead.
 func (*Parked) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{6}
+	return file_wire_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Parked) GetKeep() []uint64 {
@@ -573,7 +679,7 @@ type Go struct {
 
 func (x *Go) Reset() {
 	*x = Go{}
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +691,7 @@ func (x *Go) String() string {
 func (*Go) ProtoMessage() {}
 
 func (x *Go) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +704,7 @@ func (x *Go) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Go.ProtoReflect.Descriptor instead.
 func (*Go) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{7}
+	return file_wire_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Go) GetDisabledPatches() []string {
@@ -625,7 +731,7 @@ type Released_File struct {
 
 func (x *Released_File) Reset() {
 	*x = Released_File{}
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +743,7 @@ func (x *Released_File) String() string {
 func (*Released_File) ProtoMessage() {}
 
 func (x *Released_File) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +756,7 @@ func (x *Released_File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released_File.ProtoReflect.Descriptor instead.
 func (*Released_File) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{5, 0}
+	return file_wire_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *Released_File) GetPath() []byte {
@@ -682,7 +788,7 @@ const file_wire_proto_rawDesc = "" +
 	"\x06ranges\x18\x01 \x03(\x06R\x06ranges\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12 \n" +
 	"\venvironment\x18\x03 \x03(\fR\venvironment\x12%\n" +
-	"\x0ethread_pointer\x18\x04 \x01(\x06R\rthreadPointer\"\x96\x02\n" +
+	"\x0ethread_pointer\x18\x04 \x01(\x06R\rthreadPointer\"\xc4\x02\n" +
 	"\x03Ask\x12!\n" +
 	"\x06worker\x18\x01 \x01(\v2\t.hp.HelloR\x06worker\x12\x14\n" +
 	"\x05patch\x18\x02 \x01(\tR\x05patch\x12\x12\n" +
@@ -695,7 +801,16 @@ const file_wire_proto_rawDesc = "" +
 	"\x04site\x18\t \x01(\fR\x04site\x12\x18\n" +
 	"\arequest\x18\n" +
 	" \x01(\fR\arequest\x12\x10\n" +
-	"\x03tls\x18\v \x01(\bR\x03tls\"]\n" +
+	"\x03tls\x18\v \x01(\bR\x03tls\x12,\n" +
+	"\asecrets\x18\f \x01(\v2\x12.hp.TrafficSecretsR\asecrets\"\xd2\x01\n" +
+	"\x0eTrafficSecrets\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12\x14\n" +
+	"\x05suite\x18\x02 \x01(\tR\x05suite\x12\x16\n" +
+	"\x06client\x18\x03 \x01(\fR\x06client\x12\x16\n" +
+	"\x06server\x18\x04 \x01(\fR\x06server\x12\x16\n" +
+	"\x06master\x18\x05 \x01(\fR\x06master\x12#\n" +
+	"\rclient_random\x18\x06 \x01(\fR\fclientRandom\x12#\n" +
+	"\rserver_random\x18\a \x01(\fR\fserverRandom\"]\n" +
 	"\aVerdict\x12\x1a\n" +
 	"\badmitted\x18\x01 \x01(\bR\badmitted\x12\x17\n" +
 	"\apark_ms\x18\x02 \x01(\rR\x06parkMs\x12\x1d\n" +
@@ -724,30 +839,32 @@ func file_wire_proto_rawDescGZIP() []byte {
 	return file_wire_proto_rawDescData
 }
 
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_wire_proto_goTypes = []any{
-	(*Request)(nil),       // 0: hp.Request
-	(*Hello)(nil),         // 1: hp.Hello
-	(*Manifest)(nil),      // 2: hp.Manifest
-	(*Ask)(nil),           // 3: hp.Ask
-	(*Verdict)(nil),       // 4: hp.Verdict
-	(*Released)(nil),      // 5: hp.Released
-	(*Parked)(nil),        // 6: hp.Parked
-	(*Go)(nil),            // 7: hp.Go
-	(*Released_File)(nil), // 8: hp.Released.File
+	(*Request)(nil),        // 0: hp.Request
+	(*Hello)(nil),          // 1: hp.Hello
+	(*Manifest)(nil),       // 2: hp.Manifest
+	(*Ask)(nil),            // 3: hp.Ask
+	(*TrafficSecrets)(nil), // 4: hp.TrafficSecrets
+	(*Verdict)(nil),        // 5: hp.Verdict
+	(*Released)(nil),       // 6: hp.Released
+	(*Parked)(nil),         // 7: hp.Parked
+	(*Go)(nil),             // 8: hp.Go
+	(*Released_File)(nil),  // 9: hp.Released.File
 }
 var file_wire_proto_depIdxs = []int32{
 	1, // 0: hp.Request.hello:type_name -> hp.Hello
 	3, // 1: hp.Request.ask:type_name -> hp.Ask
-	5, // 2: hp.Request.released:type_name -> hp.Released
-	6, // 3: hp.Request.parked:type_name -> hp.Parked
+	6, // 2: hp.Request.released:type_name -> hp.Released
+	7, // 3: hp.Request.parked:type_name -> hp.Parked
 	1, // 4: hp.Ask.worker:type_name -> hp.Hello
-	8, // 5: hp.Released.files:type_name -> hp.Released.File
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	4, // 5: hp.Ask.secrets:type_name -> hp.TrafficSecrets
+	9, // 6: hp.Released.files:type_name -> hp.Released.File
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -767,7 +884,7 @@ func file_wire_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

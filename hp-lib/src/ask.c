@@ -2,6 +2,7 @@
 #include "process.h"
 #include "session.h"
 #include "state.h"
+#include "traffic.h"
 
 #include <netinet/in.h>
 #include <unistd.h>
@@ -46,11 +47,18 @@ static bool send_ask(const struct handoff *handoff, const char *patch)
     ask.site = plan->site;
     ask.request = plan->request;
     ask.tls = plan->tls != NULL;
+    struct traffic_secrets secrets;
+    if (plan->tls && !plan->obstacle && !ask.forwarded) {
+        traffic_describe(plan->tls, &secrets);
+        ask.secrets = &secrets.message;
+    }
 
     Hp__Request request = HP__REQUEST__INIT;
     request.kind_case = HP__REQUEST__KIND_ASK;
     request.ask = &ask;
-    return channel_send(handoff->channel, &request, NULL, 0);
+    bool sent = channel_send(handoff->channel, &request, NULL, 0);
+    OPENSSL_cleanse(&secrets, sizeof secrets);
+    return sent;
 }
 
 static bool await_admission(struct handoff *handoff)

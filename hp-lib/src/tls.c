@@ -1,6 +1,7 @@
 #include "tls.h"
 
 #include "secrets.h"
+#include "traffic.h"
 
 #include <openssl/core_names.h>
 #include <openssl/err.h>
@@ -51,7 +52,8 @@ static void on_free(void *object, void *data, CRYPTO_EX_DATA *all, int index, lo
 bool tls_watch(void)
 {
     watching = true;
-    return CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_EVP_PKEY, 0, &keys, on_new, NULL, on_free) >=
+    return traffic_init() &&
+           CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_EVP_PKEY, 0, &keys, on_new, NULL, on_free) >=
                0 &&
            CRYPTO_get_ex_new_index(CRYPTO_EX_INDEX_SSL_CTX, 0, &contexts, on_new, NULL, on_free) >=
                0;
@@ -125,6 +127,8 @@ void tls_warm_up(void)
         return;
     in_use = true;
     ERR_set_mark();
+    for (size_t i = 0; i < contexts.count; i++)
+        traffic_follow(contexts.objects[i]);
     load_all_EVP_CIPHER();
     load_all_EVP_MD();
     load_all_EVP_MAC();

@@ -1,4 +1,4 @@
-/* All that libhp knows about OpenSSL. */
+/* What libhp knows about OpenSSL's keys, contexts and random generators. */
 #pragma once
 
 #include "hp.h"

@@ -15,3 +15,9 @@ def unpacked(*packages):
     root = Path(subprocess.check_output([script, *packages], text=True, timeout=900).strip())
     libraries = f"{root}/usr/lib/x86_64-linux-gnu:{root}/lib/x86_64-linux-gnu"
     return root, {**os.environ, "LD_LIBRARY_PATH": libraries}
+
+
+def promtool():
+    """Debian 12 has it in the server's package."""
+    in_server = "bookworm" in Path("/etc/os-release").read_text()
+    return unpacked("prometheus" if in_server else "promtool")[0] / "usr/bin/promtool"

@@ -1,10 +1,10 @@
 package main
 
 import (
+	"bufio"
+	"encoding/json"
 	"fmt"
-	"net/netip"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,57 +13,170 @@ import (
 	"kipper/controller/incident"
 )
 
-func analystCommands() []*cobra.Command { return []*cobra.Command{incidentsCommand()} }
+const tableLength = 100
 
-func incidentsCommand() *cobra.Command {
-	show := withJSON(&cobra.Command{
-		Use: "show ID", Short: "Show one incident", Args: cobra.ExactArgs(1),
-		RunE: configured(func(command *cobra.Command, settings *config.Config, arguments []string) error {
-			found, err := incident.List(settings.Database(), incident.Filter{ID: arguments[0]})
-			if err != nil {
-				return err
-			}
-			if len(found) != 1 {
-				return fmt.Errorf("there is no incident %q", arguments[0])
-			}
-			return report(command, found[0], func() { incident.Describe(os.Stdout, found[0]) })
-		}),
+func analystCommands() []*cobra.Command {
+	return []*cobra.Command{
+		group("incidents", "Read the record of attempts",
+			listIncidentsCommand(), showIncidentCommand(), watchIncidentsCommand(), replayIncidentCommand(), exportIncidentsCommand(),
+			holdCommand("hold", "Keep incidents from being deleted", true), holdCommand("release", "Let held incidents be deleted again", false)),
+		consoleCommand(), captureCommand(),
+	}
+}
+
+// withStore adapts a command that reads the store.
+func withStore(run func(*cobra.Command, *incident.Store, []string) error) func(*cobra.Command, []string) error {
+	return configured(func(command *cobra.Command, settings *config.Config, arguments []string) error {
+		store, err := incident.Read(settings.Database())
+		if err != nil {
+			return err
+		}
+		defer store.Close()
+		return run(command, store, arguments)
 	})
-	return group("incidents", "Read the record of attempts", listIncidentsCommand(), show)
+}
+
+func wantsJSON(command *cobra.Command) bool {
+	wanted, _ := command.Flags().GetBool("json")
+	return wanted
+}
+
+// moment is a flag that takes an age, a date or a time.
+type moment struct{ *time.Time }
+
+func (m moment) Type() string   { return "when" }
+func (m moment) String() string { return "" }
+
+func (m moment) Set(text string) error {
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		if age > 0 {
+			*m.Time = time.Now().Add(-age)
+		}
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if parsed, err := time.Parse(layout, text); err == nil {
+			*m.Time = parsed
+			return nil
+		}
+	}
+	return fmt.Errorf("it must be like 24h, %s or %s", time.DateOnly, "2006-01-02T15:04:05Z")
+}
+
+// withFilter gives a command the flags that fill in filter.
+func withFilter(command *cobra.Command, filter *incident.Filter) *cobra.Command {
+	flags := command.Flags()
+	flags.Var(moment{&filter.Since}, "since", "only those since then: an age such as 24h, or a date or time in UTC")
+	flags.Var(moment{&filter.Until}, "until", "only those before then")
+	flags.StringVar(&filter.SourceIP, "source", "", "only those from this `address`")
+	flags.StringVar(&filter.Patch, "patch", "", "only those on this `patch`")
+	flags.StringVar((*string)(&filter.Outcome), "outcome", "", "only decoy, observed, refused or failed")
+	flags.TextVar(&filter.Severity, "severity", incident.Probe, "only those of at least this `severity`: probe, interaction or safety")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if err := filter.Check(); err != nil {
+			return fmt.Errorf("--%w", err)
+		}
+		return nil
+	}
+	return command
 }
 
 func listIncidentsCommand() *cobra.Command {
 	var filter incident.Filter
-	var since time.Duration
-	command := withJSON(&cobra.Command{
+	command := withFilter(withJSON(&cobra.Command{
 		Use: "list", Short: "List incidents, oldest first", Args: cobra.NoArgs,
-		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
-			outcomes := []incident.Outcome{"", incident.Decoy, incident.Observed, incident.Refused, incident.Failed}
-			if !slices.Contains(outcomes, filter.Outcome) {
-				return fmt.Errorf("--outcome is %q; it must be one of %v", filter.Outcome, outcomes[1:])
+		RunE: withStore(func(command *cobra.Command, store *incident.Store, _ []string) error {
+			if wantsJSON(command) {
+				return listAsJSON(store, filter)
 			}
-			if filter.SourceIP != "" {
-				source, err := netip.ParseAddr(filter.SourceIP)
-				if err != nil {
-					return fmt.Errorf("--source: %q is not an IP address", filter.SourceIP)
-				}
-				filter.SourceIP = source.Unmap().String()
+			limited := !command.Flags().Changed("last")
+			if limited {
+				filter.Newest = tableLength + 1
 			}
-			if since > 0 {
-				filter.Since = time.Now().Add(-since)
-			}
-			found, err := incident.List(settings.Database(), filter)
+			found, err := store.List(filter)
 			if err != nil {
 				return err
 			}
-			return report(command, found, func() { incident.Table(os.Stdout, found) })
+			if limited && len(found) > tableLength {
+				found = found[1:]
+				defer fmt.Fprintf(os.Stderr, "These are the newest %d. --last 0 lists all.\n", tableLength)
+			}
+			output := bufio.NewWriter(os.Stdout)
+			incident.Table(output, found)
+			return output.Flush()
+		}),
+	}), &filter)
+	command.Flags().IntVar(&filter.Newest, "last", 0, "only the newest `count`, or 0 for all; a table has 100 unless this is given")
+	return command
+}
+
+// listAsJSON holds one incident at a time, however many there are.
+func listAsJSON(store *incident.Store, filter incident.Filter) error {
+	output, separator, end := bufio.NewWriter(os.Stdout), "[\n  ", "[]"
+	if err := store.Each(filter, func(each incident.Incident) error {
+		text, err := json.MarshalIndent(each, "  ", "  ")
+		if err == nil {
+			_, err = fmt.Fprintf(output, "%s%s", separator, text)
+		}
+		separator, end = ",\n  ", "\n]"
+		return err
+	}); err != nil {
+		return err
+	}
+	fmt.Fprintln(output, end)
+	return output.Flush()
+}
+
+func showIncidentCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use: "show ID", Short: "Show one incident and its timeline", Args: cobra.ExactArgs(1),
+		RunE: withStore(func(command *cobra.Command, store *incident.Store, arguments []string) error {
+			story, err := store.Story(arguments[0])
+			if err != nil {
+				return err
+			}
+			return report(command, story, func() {
+				incident.Describe(os.Stdout, story.Incident)
+				fmt.Println()
+				incident.Timeline(os.Stdout, story.Events...)
+			})
 		}),
 	})
-	flags := command.Flags()
-	flags.DurationVar(&since, "since", 0, "only those of the last `duration`, such as 24h")
-	flags.StringVar(&filter.SourceIP, "source", "", "only those from this `address`")
-	flags.StringVar(&filter.Patch, "patch", "", "only those on this `patch`")
-	flags.StringVar((*string)(&filter.Outcome), "outcome", "", "only decoy, observed, refused or failed")
-	flags.IntVar(&filter.Newest, "last", 0, "only the newest `count`")
+}
+
+func replayIncidentCommand() *cobra.Command {
+	var speed float64
+	command := &cobra.Command{
+		Use: "replay ID", Short: "Play an incident's conversation again, with what it caused", Args: cobra.ExactArgs(1),
+		RunE: withStore(func(command *cobra.Command, store *incident.Store, arguments []string) error {
+			if !(speed >= 0) {
+				return fmt.Errorf("--speed is %v; it must be 0 or more", speed)
+			}
+			story, err := store.Story(arguments[0])
+			if err != nil {
+				return err
+			}
+			conversation, err := store.Pieces(story.ID, incident.FromClient, incident.FromDecoy)
+			if err != nil {
+				return err
+			}
+			return incident.Replay(command.Context(), os.Stdout, story, conversation, speed)
+		}),
+	}
+	command.Flags().Float64Var(&speed, "speed", 1, "play this many `times` as fast; 0 makes no pauses")
 	return command
+}
+
+func holdCommand(name, summary string, held bool) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " ID...", Short: summary, Args: cobra.MinimumNArgs(1),
+		RunE: configured(func(_ *cobra.Command, settings *config.Config, ids []string) error {
+			store, err := incident.Open(settings.Database())
+			if err != nil {
+				return err
+			}
+			defer store.Close()
+			return store.Hold(held, ids...)
+		}),
+	}
 }

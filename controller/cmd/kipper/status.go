@@ -1,8 +1,13 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"net/url"
 	"os"
+	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -10,6 +15,7 @@ import (
 
 	"kipper/controller/admin"
 	"kipper/controller/config"
+	"kipper/controller/console"
 )
 
 func controller(settings *config.Config) admin.Client { return admin.Client(settings.AdminSocket()) }
@@ -32,7 +38,7 @@ func statusCommand() *cobra.Command {
 func printStatus(status admin.Status) {
 	table := newTable()
 	defer table.Flush()
-	fmt.Fprintf(table, "mode\t%s\nworkers\t%d\n", status.Mode, status.Workers)
+	fmt.Fprintf(table, "node\t%s\nmode\t%s\nworkers\t%d\n", status.Node, status.Mode, status.Workers)
 	if status.Disarmed != "" {
 		fmt.Fprintf(table, "DISARMED\t%s\n", status.Disarmed)
 	}
@@ -47,6 +53,42 @@ func printStatus(status admin.Status) {
 	}
 	if status.LostIncidents > 0 {
 		fmt.Fprintf(table, "NOT RECORDED\t%d\n", status.LostIncidents)
+	}
+	line := func(name string, parts ...string) {
+		if parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" }); len(parts) > 0 {
+			fmt.Fprintf(table, "%s\t%s\n", name, strings.Join(parts, "; "))
+		}
+	}
+	store := status.Store
+	line("store", fmt.Sprintf("%d incidents in %.1f MiB, %d deleted, %d events lost",
+		store.Incidents, float64(store.Bytes)/(1<<20), store.Deleted, store.LostEvents), store.Error)
+	for _, missing := range status.Missing {
+		line("MISSING", missing)
+	}
+	for _, output := range status.Outputs {
+		line("output", fmt.Sprintf("%s: %d sent, %d behind", output.Name, output.Sent, output.Behind), output.Error)
+	}
+	line("console", status.Console.URL, status.Console.Error)
+	line("metrics", status.Metrics.URL, status.Metrics.Error)
+}
+
+func consoleCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "console", Short: "Print the link that opens the console, with its token", Args: cobra.NoArgs,
+		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
+			status, err := controller(settings).Status()
+			if err != nil {
+				return err
+			}
+			if status.Console.URL == "" {
+				return errors.New("the console is not running: " + cmp.Or(status.Console.Error, "console.listen is empty"))
+			}
+			token, err := console.Token(settings.StateDir)
+			if err == nil {
+				fmt.Println(status.Console.URL + "#token=" + url.QueryEscape(token))
+			}
+			return err
+		}),
 	}
 }
 

@@ -1,0 +1,95 @@
+package admin
+
+import (
+	"os"
+
+	"kipper/controller/decoy"
+	"kipper/controller/handoff"
+	"kipper/controller/incident"
+	"kipper/controller/output"
+)
+
+// Status is a running controller's state.
+type Status struct {
+	PID  int    `json:"pid"`
+	Node string `json:"node"`
+	Mode string `json:"mode"`
+	// Disarmed is why hand-offs are stopped, if they are.
+	Disarmed      string           `json:"disarmed,omitempty"`
+	Workers       int              `json:"workers"`
+	Pools         []decoy.Status   `json:"pools"`
+	Decoys        []handoff.Active `json:"decoys"`
+	Counts        []handoff.Count  `json:"counts"`
+	LostIncidents int64            `json:"lost_incidents"`
+	Alerts        []incident.Alert `json:"alerts"`
+	Store         Store            `json:"store"`
+	// Missing is the evidence that this host cannot gather.
+	Missing []string        `json:"missing,omitempty"`
+	Outputs []output.Status `json:"outputs"`
+	Console Endpoint        `json:"console,omitzero"`
+	Metrics Endpoint        `json:"metrics,omitzero"`
+}
+
+// Store is what the store holds, and how recording goes.
+type Store struct {
+	incident.Usage
+	incident.Health
+}
+
+// Endpoint is where something is served, and why that is not where it should be.
+type Endpoint struct {
+	URL   string `json:"url,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// Controller is the parts of a running controller that report or take orders.
+type Controller struct {
+	*handoff.Service
+	Node             string
+	Store            *incident.Store
+	Outputs          *output.Set
+	Console, Metrics Endpoint
+}
+
+// Status asks each part.
+func (c *Controller) Status() Status {
+	status := Status{
+		PID: os.Getpid(), Node: c.Node, Mode: c.Config.Mode, Disarmed: incident.Inert(c.Alarm.Reason()), Workers: c.Workers(),
+		Pools: []decoy.Status{}, Decoys: c.Tally.Active(), Counts: c.Tally.Counts(),
+		LostIncidents: c.Recorder.Lost(), Alerts: c.Recorder.Alerts(), Store: Store{Health: c.Recorder.Health()},
+		Missing: c.Gatherer.Missing(), Outputs: c.Outputs.Status(), Console: c.Console, Metrics: c.Metrics,
+	}
+	var err error
+	if status.Store.Usage, err = c.Store.Usage(); err != nil {
+		status.Store.Error = err.Error()
+	}
+	for _, target := range c.Targets {
+		if target.Pool != nil {
+			status.Pools = append(status.Pools, target.Pool.Status())
+		}
+	}
+	return status
+}
+
+// Health is the part of the status that a heartbeat carries.
+func (c *Controller) Health() output.Health {
+	status := c.Status()
+	health := output.Health{Workers: status.Workers, LostRecords: status.LostIncidents}
+	problem := func(subject, text string) {
+		if text != "" {
+			health.Problems = append(health.Problems, incident.Shorten(incident.Inert(subject+": "+text), 200))
+		}
+	}
+	problem("disarmed", status.Disarmed)
+	problem("store", status.Store.Error)
+	for _, pool := range status.Pools {
+		health.WarmDecoys += pool.Warm
+		problem(pool.Server+" decoys", pool.Error)
+	}
+	for _, each := range status.Outputs {
+		if each.Error != "" {
+			problem(each.Name, "down")
+		}
+	}
+	return health
+}

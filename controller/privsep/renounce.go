@@ -1,0 +1,30 @@
+package privsep
+
+import (
+	"fmt"
+	"os"
+
+	"kipper/controller/linux"
+)
+
+const nobody = 65534
+
+// Renounce is for a command that is about to parse hostile bytes, and has opened all that it needs.
+// If it runs as root, it goes on as nobody, in an empty root where the host allows one.
+func Renounce() error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	root, err := linux.Tmpfs("empty", 4096, 0o555)
+	if err != nil {
+		// Root in a container may not mount.
+		root, err = os.Open("/")
+	}
+	if err == nil {
+		err = dropPrivileges(nobody, root)
+	}
+	if err != nil {
+		return fmt.Errorf("giving up root: %w\nhint: run this as another user", err)
+	}
+	return nil
+}

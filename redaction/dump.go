@@ -46,8 +46,8 @@ func (d *dump) names() map[string]string {
 	return names
 }
 
-// discarded are files that CRIU writes for any process, and that a decoy does without.
-var discarded = []string{"stats-dump", "timens-0.img", "apparmor.img"}
+// discarded are files that CRIU writes about the surroundings of a process, and that a decoy does without.
+var discarded = []string{"stats-dump", "timens-0.img", "apparmor.img", "cgroup.img"}
 
 type message[T any] interface {
 	*T

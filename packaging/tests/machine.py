@@ -81,9 +81,7 @@ def boot(scratch, ours):
         -chardev socket,id=agent,path={scratch}/agent,server=on,wait=off
         -device virtio-serial -device virtserialport,chardev=agent,name=org.qemu.guest_agent.0"""
     # With the same addresses in each process, QEMU can use its translations again.
-    kernel = (
-        "root=/dev/vda rw loglevel=4 console=ttyS0 panic=-1 mitigations=off norandmaps"
-    )
+    kernel = "root=/dev/vda rw loglevel=4 console=ttyS0 panic=-1 mitigations=off norandmaps"
     qemu = subprocess.Popen(["qemu-system-x86_64", *options.split(), "-append", kernel])
     console, deadline = Path(scratch, "console"), time.monotonic() + TIMEOUT
     while not (console.exists() and b"login:" in console.read_bytes()):

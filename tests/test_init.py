@@ -63,3 +63,13 @@ def test_init_loses_nothing_and_refuses_a_key_in_public():
         assert failed.returncode == 1
         assert "www/backup.pem: this file holds a private key" in failed.stderr
         assert written.with_suffix(".toml.old").read_text() == "# The admin's own.\n"
+
+
+def test_the_audit_finds_a_pid_file_behind_a_link():
+    """Debian's Apache keeps it under /var/run, which is an absolute link."""
+    with Site("apache", "--settings=mode = 'observe'") as site:
+        (site.dir / "var-run").symlink_to(site.dir / "run")
+        site.config.write_text(
+            site.config.read_text().replace("/run/server.pid", "/var-run/server.pid")
+        )
+        assert "No leak was found" in site.command("audit").stdout

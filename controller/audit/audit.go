@@ -101,6 +101,10 @@ func prepare(settings *config.Config, configured config.Server) (a *audit, err e
 // scratchSettings keeps all that decides what a decoy holds, and lifts all that limits who gets one.
 // Its probes are reported to nobody.
 func scratchSettings(settings config.Config, server config.Server, scratch string, box *sandbox.Sandbox) config.Config {
+	// An absolute link on the way, such as /var/run, would lead out of the sandbox to production's file.
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(server.PIDFile)); err == nil {
+		server.PIDFile = filepath.Join(dir, filepath.Base(server.PIDFile))
+	}
 	server.PIDFile, server.ReexecCommand = linux.PathOf(box.Root)+server.PIDFile, ""
 	settings.Servers, settings.Mode, settings.Patches = []config.Server{server}, config.Decoy, config.Patches{}
 	settings.Socket, settings.StateDir = filepath.Join(scratch, "run/workers.sock"), filepath.Join(scratch, "state")

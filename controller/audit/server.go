@@ -106,7 +106,7 @@ func (a *audit) start(ctx context.Context, box *sandbox.Sandbox) (addresses []ne
 		}
 	}()
 
-	if err := a.await(ctx, startTimeout, func() bool {
+	if err := a.await(ctx, max(startTimeout, a.settings.Deadlines.ContainerStart.Duration), func() bool {
 		status, _ := a.admin().Status()
 		return status.Workers > 0
 	}); err != nil {

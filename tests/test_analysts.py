@@ -60,7 +60,7 @@ def team(tmp_path_factory):
             'node = "web-1"\nheartbeat = "1s"\ndecoys.warm = 2\nmetrics.listen = "127.0.0.1:0"\n',
             team.secured.output(),
             team.plain.output(threshold="interaction"),
-            team.webhook.output("/json"),
+            team.webhook.output("/json", "heartbeats = true"),
             team.webhook.output("/slack", 'format = "slack"'),
             f'[[output]]\ntype = "file"\npath = "{team.file}"',
         ]
@@ -160,6 +160,7 @@ def test_syslog_shows_every_step_in_order(team, intrusion):
     headers = [header for header, _ in team.secured.messages()]
     assert ["1", "warning", "web-1", "kipper", "exec"] in headers
     wait_for(lambda: b" info web-1 kipper heartbeat " in b"".join(team.plain.raw()), "a heartbeat")
+    wait_for(lambda: b'"heartbeat"' in b"".join(team.webhook.raw("/json")), "one at the webhook")
 
 
 def test_the_console_shows_every_step_in_order(team, intrusion):
@@ -342,6 +343,7 @@ def test_thresholds_test_marks_and_alerts(team):
 
 
 def test_the_file_is_opened_again_on_a_hang_up(team):
+    wait_for(team.file.exists, "the file")
     rotated = team.file.rename(team.file.with_suffix(".1"))
     os.kill(team.site.controller_pid, signal.SIGHUP)
     wait_for(team.file.exists, "the new file")
@@ -368,3 +370,59 @@ def test_an_output_that_was_down_catches_up_after_a_crash(team):
     last = sent_of(story(site, cut_short.connection), team.secured.events)[-1]
     assert last["message"].endswith("the controller died")
     assert "uname -a" in last["kipper"]["commands"]
+
+
+def test_taken_ports_retention_and_holds(team):
+    def observed():
+        with site.connect() as connection:
+            connection.probe(site.exploit)
+        return site.incident(connection)["id"]
+
+    taken = team.site.status()["console"]["url"].split("/")[2]
+    settings = f'mode = "observe"\nconsole.listen = "{taken}"\nmetrics.listen = "{taken}"'
+    with Site("nginx", "--settings", settings) as site:
+        status = site.status()
+        assert taken in status["console"]["error"]
+        assert "in use" in status["metrics"]["error"]
+        assert fetch(status["console"]["url"])[0] == 200
+
+        held, _ = observed(), observed()
+        site.command("incidents", "hold", held)
+        site.reconfigure(lambda text: re.sub("retention = .*", "retention = '1s'", text))
+        wait_for(lambda: site.status()["store"]["deleted"], "the other to expire")
+        assert [(each["id"], each["held"]) for each in site.incidents()] == [(held, True)]
+        assert "deleted 1 incidents older" in (site.dir / "logs/controller.log").read_text()
+
+
+def test_a_leak_is_a_failure_of_safety(team):
+    settings = "decoys.warm = 1\n" + team.webhook.output("/pager", 'threshold = "safety"')
+    with Site("nginx", "--settings", settings, faults=True) as site:
+        probe(site)
+        site.await_warm()
+        site.fault_file.write_text("leak-key")
+        with site.connect() as connection:
+            connection.probe(site.exploit)
+        [[alert]] = [
+            each["events"] for each in wait_for(lambda: team.webhook.bodies("/pager"), "it")
+        ]
+        assert alert["kipper"]["severity"] == "safety"
+        assert "found key material" in alert["event"]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["incidents", "list", "--since=yesterday"], "must be like 24h"),
+        (["incidents", "list", "--severity=high"], "one of: probe, interaction, safety"),
+        (["incidents", "watch", "--source=nowhere"], "not an IP address"),
+        (["incidents", "replay", "none"], 'there is no incident "none"'),
+        (["incidents", "hold", "none"], 'there is no incident "none"'),
+        (["incidents", "export", "--patch=none"], "no incident matches"),
+        (["incidents", "export", "--anonymize=some"], "one of: zero, prefix"),
+        (["capture", "summary", __file__], "neither a pcap nor a pcapng"),
+    ],
+)
+def test_bad_input_names_its_cause(team, arguments, cause):
+    done = team.site.command(*arguments, check=False)
+    assert done.returncode == 1
+    assert cause in done.stderr

@@ -59,6 +59,7 @@ def test_http2_is_decoded(server):
         assert "x-mark: second" in events(told, "request")[-1]["detail"]
         assert events(told, "response")[0]["text"] == f"HTTP/2.0 {first.status}"
         assert "Example shop" in str(events(told, "response"))
+        assert "client.bin" in export(site, told).keys() - export(site, told, "--anonymize=zero")
 
 
 def test_a_dropper_that_deletes_itself_is_kept(apache):

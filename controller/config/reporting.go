@@ -47,10 +47,11 @@ type Output struct {
 	Address string `toml:"address,omitempty"`
 	TLS     bool   `toml:"tls,omitempty"`
 
-	URL       string   `toml:"url,omitempty"`
-	Format    string   `toml:"format,omitempty"`
-	Group     Duration `toml:"group,omitempty"`
-	PerMinute int      `toml:"per_minute,omitempty"`
+	URL        string   `toml:"url,omitempty"`
+	Format     string   `toml:"format,omitempty"`
+	Group      Duration `toml:"group,omitempty"`
+	PerMinute  int      `toml:"per_minute,omitempty"`
+	Heartbeats bool     `toml:"heartbeats,omitempty"`
 
 	CAFile   string `toml:"ca_file,omitempty"`
 	CertFile string `toml:"cert_file,omitempty"`
@@ -165,8 +166,8 @@ func (o Output) check() error {
 		}
 		problems = append(problems, oneOf("format", o.Format, "json", SlackFormat),
 			within("group", o.Group.Duration, 10*time.Millisecond, time.Hour), within("per_minute", o.PerMinute, 1, 6000))
-		rest.URL, rest.Format, rest.Group, rest.PerMinute = "", "", Duration{}, 0
-		secured, own = address.Scheme == "https", "url, format, group and per_minute"
+		rest.URL, rest.Format, rest.Group, rest.PerMinute, rest.Heartbeats = "", "", Duration{}, 0, false
+		secured, own = address.Scheme == "https", "url, format, group, per_minute and heartbeats"
 	default:
 		return oneOf("type", o.Type, FileOutput, SyslogOutput, WebhookOutput)
 	}

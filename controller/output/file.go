@@ -18,18 +18,18 @@ type file struct {
 	open  *os.File
 }
 
-// onHangUp listens at once, and returns the loop that opens the file again after each SIGHUP.
+// onHangUp listens at once, and returns the loop that opens the file, now and after each SIGHUP.
 func (f *file) onHangUp(ctx context.Context) func() {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	return func() {
 		defer signal.Stop(hangUps)
 		for {
+			// An empty batch makes the file. If that fails, the next event reports it.
+			_ = f.send(ctx, batch{})
 			select {
 			case <-hangUps:
 				f.close()
-				// An empty batch makes the new file. If that fails, the next event reports it.
-				_ = f.send(ctx, batch{})
 			case <-ctx.Done():
 				f.close()
 				return

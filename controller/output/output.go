@@ -70,7 +70,7 @@ func New(outputs []config.Output, source Source) (*Set, error) {
 			address, _ := url.Parse(settings.URL)
 			f.sink, name = &webhook{node: source.Node, settings: settings}, settings.Type+" "+address.Host
 			f.group, f.spacing = settings.Group.Duration, time.Minute/time.Duration(settings.PerMinute)
-			if settings.Format == config.SlackFormat {
+			if !settings.Heartbeats {
 				f.Heartbeat = 0
 			}
 		}

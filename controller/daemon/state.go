@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -18,6 +19,20 @@ import (
 	"kipper/controller/worker"
 	"kipper/decoy-images/honey"
 )
+
+// The kernel takes a while to close a killed controller's packet sockets, and its lock and its
+// listeners stay until then.
+const predecessorWait = 3 * time.Second
+
+// staysTrue reports whether busy holds for all of that wait.
+func staysTrue(busy func() bool) bool {
+	for deadline := time.Now().Add(predecessorWait); busy(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return true
+		}
+	}
+	return false
+}
 
 // lockState makes sure that one controller alone uses the folder.
 func lockState(dir string) (*os.File, error) {
@@ -30,7 +45,7 @@ func lockState(dir string) (*os.File, error) {
 	}
 	if info, _ := lock.Stat(); info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 {
 		err = fmt.Errorf("state_dir, %s, must be a folder that only root can write", dir)
-	} else if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+	} else if staysTrue(func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil }) {
 		err = fmt.Errorf("another controller is using %s", dir)
 	}
 	if err != nil {
@@ -81,8 +96,10 @@ func TryImages(settings *config.Config) error {
 
 // listen takes over the socket of a controller that has died, but not of one that is running.
 func listen(network, path string, mode fs.FileMode) (*net.UnixListener, error) {
-	if conn, err := net.Dial(network, path); err == nil {
-		conn.Close()
+	if staysTrue(func() bool {
+		conn, err := net.Dial(network, path)
+		return err == nil && conn.Close() == nil
+	}) {
 		return nil, fmt.Errorf("another controller is listening on %s", path)
 	}
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {

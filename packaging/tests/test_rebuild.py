@@ -60,5 +60,6 @@ def test_lost_honey_patches_are_built_again(run):
 
     run(f"{install} lighttpd-mod-webdav")
     assert run("dpkg-query -Wf '${Version}' lighttpd-mod-webdav") == ours
-    assert run("kipper-servers revert | tail -n 1").split() == ["lighttpd", stock, "stock"]
+    run("kipper-servers revert")
+    assert run("kipper-servers status").split() == ["lighttpd", stock, "stock"]
     assert run("dpkg-query -Wf '${Version}' lighttpd-mod-webdav") == stock

@@ -125,8 +125,8 @@ func TestNoChangedByteMakesItFail(t *testing.T) {
 const benchmarkPackets, benchmarkFlows, flowsAtOnce = 500_000, 5000, 250
 
 // writePlainTCP writes flows from as many clients, anywhere in the address space. Every other packet
-// has up to 1,460 bytes of payload, and the rest have none.
-func writePlainTCP(path string) {
+// has up to maxPayload bytes of payload, and the rest have none.
+func writePlainTCP(path string, maxPayload int) {
 	file, chance := must(os.Create(path)), rand.New(rand.NewPCG(1, 2))
 	defer file.Close()
 	buffered := bufio.NewWriter(file)
@@ -140,20 +140,29 @@ func writePlainTCP(path string) {
 		client := clients[i/(benchmarkPackets/benchmarkFlows*flowsAtOnce)*flowsAtOnce+chance.IntN(flowsAtOnce)]
 		each := frame(client, server, false, &layers.TCP{ACK: true})
 		if i%2 == 1 {
-			each = frame(server, client, false, &layers.TCP{ACK: true}, make(gopacket.Payload, chance.IntN(1461)))
+			each = frame(server, client, false, &layers.TCP{ACK: true}, make(gopacket.Payload, chance.IntN(maxPayload+1)))
 		}
 		must(0, writer.WritePacket(facts(time.Duration(i)*time.Microsecond, each), each))
 	}
 	must(0, buffered.Flush())
 }
 
-// Each turn runs every reader once. The ratios are of their medians, and Kipper's time includes its table.
 func BenchmarkSummary(b *testing.B) {
 	path, baseline := filepath.Join(b.TempDir(), "tcp.pcap"), filepath.Join(b.TempDir(), "baseline")
 	if output, err := exec.Command("g++", "-O2", "-o", baseline, "testdata/baseline.cpp", "-lpcap", "-ltins").CombinedOutput(); err != nil {
 		b.Fatalf("this needs libpcap-dev and libtins-dev: %v\n%s", err, output)
 	}
-	writePlainTCP(path)
+	// Without payload, reading the file hides the least of the decoding.
+	for _, maxPayload := range []int{1460, 0} {
+		b.Run(fmt.Sprint("payload=", maxPayload), func(b *testing.B) {
+			writePlainTCP(path, maxPayload)
+			compareReaders(b, baseline, path)
+		})
+	}
+}
+
+// Each turn runs every reader once. The ratios are of their medians, and Kipper's time includes its table.
+func compareReaders(b *testing.B, baseline, path string) {
 	times := map[string][]time.Duration{}
 	for b.Loop() {
 		for _, library := range []string{"libpcap", "libtins"} {

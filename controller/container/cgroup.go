@@ -129,7 +129,14 @@ func lxcCgroups(pattern string) (found []string) {
 // removeCgroups clears up after a monitor that was killed, once its processes have gone.
 func removeCgroups(namePattern string) {
 	deadline := time.Now().Add(removeTimeout)
-	for _, dir := range lxcCgroups("lxc.*." + namePattern) {
+	dirs := lxcCgroups("lxc.*." + namePattern)
+	for _, dir := range dirs {
+		// A monitor that is killed while it starts a container can leave a child that waits for it for ever.
+		if kill := filepath.Join(dir, "cgroup.kill"); exists(kill) {
+			_ = os.WriteFile(kill, []byte("1"), 0)
+		}
+	}
+	for _, dir := range dirs {
 		for os.Remove(dir) != nil && exists(dir) && time.Now().Before(deadline) {
 			time.Sleep(5 * time.Millisecond)
 		}

@@ -40,10 +40,10 @@ var redactMethod = privsep.Declare("redact", func(call privsep.Call, job redacti
 		return redaction.Result{}, err
 	}
 	pages, err := reserve(outputDir, redaction.PagesName, job.LikelySize(baseline["pages"]))
-	defer pages.File.Close()
 	if err != nil {
 		return redaction.Result{}, err
 	}
+	defer pages.File.Close()
 
 	if err := onCue(cue, func(file *os.File) error { return raw.add(file.Name(), file, unix.PROT_READ) }); err != nil {
 		return redaction.Result{}, err

@@ -76,6 +76,9 @@ func reserve(dir *os.File, name string, size int) (reserved, error) {
 	for at := 0; err == nil && at < size; at += len(zeros) {
 		_, err = file.WriteAt(zeros[:min(len(zeros), size-at)], int64(at))
 	}
+	if err != nil {
+		file.Close()
+	}
 	return reserved{file}, err
 }
 

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/pelletier/go-toml/v2"
@@ -21,12 +24,18 @@ var manifests embed.FS
 
 // Patch is one manifest. Its ID and Server are the names of its folders.
 type Patch struct {
-	ID       string `toml:"-" json:"id"`
-	Server   string `toml:"-" json:"server"`
-	Summary  string `toml:"summary" json:"summary"`
-	Affected string `toml:"affected" json:"affected"`
-	Needs    string `toml:"needs" json:"needs"`
-	Trigger  string `toml:"trigger" json:"trigger"`
+	ID       string   `toml:"-" json:"id"`
+	Server   string   `toml:"-" json:"server"`
+	Summary  string   `toml:"summary" json:"summary"`
+	Affected Versions `toml:"affected" json:"affected"`
+	Needs    string   `toml:"needs" json:"needs"`
+	Trigger  string   `toml:"trigger" json:"trigger"`
+	// Honey is the false data that the decoy needs for the unfixed answers.
+	Honey string `toml:"honey" json:"honey"`
+	// Setting is a regular expression that finds what the flaw needs in a server's configuration.
+	// Its first group is the path that stands there where the demo site has Prefix.
+	Setting string `toml:"setting" json:"setting,omitempty"`
+	Prefix  string `toml:"prefix" json:"prefix,omitempty"`
 	// Emulated means that the old code is gone, and the decoy only imitates its symptom.
 	Emulated bool `toml:"emulated" json:"emulated"`
 	// Probes reach the flaw on the demo site. LookAlikes are innocent, and must not.
@@ -39,14 +48,46 @@ type Probe struct {
 	// Request is the request line without its version, then any headers, one on each line.
 	Request string `toml:"request" json:"request"`
 	Body    string `toml:"body" json:"body,omitempty"`
+	// Closes means that the decoy answers nothing more on the connection.
+	Closes  bool   `toml:"closes" json:"closes,omitempty"`
 	Fixed   Answer `toml:"fixed" json:"fixed"`
 	Unfixed Answer `toml:"unfixed" json:"unfixed,omitzero"`
 }
 
-// Answer is a status, and a text that the answer holds. Status 0 is a close without an answer.
+// Answer is a status, and texts that the answer holds and lacks. Status 0 is a close without an answer.
 type Answer struct {
 	Status int    `toml:"status" json:"status"`
 	Holds  string `toml:"holds" json:"holds,omitempty"`
+	Lacks  string `toml:"lacks" json:"lacks,omitempty"`
+	// expected keeps a probe's close in the JSON, which leaves out a look-alike's empty Unfixed.
+	expected bool
+}
+
+// A manifest writes padding as {TEXT*COUNT}.
+var repetition = regexp.MustCompile(`\{([^{}*\s]+)\*(\d{1,4})\}`)
+
+func expand(text string) string {
+	return repetition.ReplaceAllStringFunc(text, func(match string) string {
+		parts := repetition.FindStringSubmatch(match)
+		count, _ := strconv.Atoi(parts[2])
+		return strings.Repeat(parts[1], count)
+	})
+}
+
+func (p *Patch) read(manifest []byte) error {
+	if err := toml.NewDecoder(bytes.NewReader(manifest)).DisallowUnknownFields().Decode(p); err != nil {
+		return err
+	}
+	for _, probes := range [][]Probe{p.Probes, p.LookAlikes} {
+		for i := range probes {
+			probes[i].Request, probes[i].Body = expand(probes[i].Request), expand(probes[i].Body)
+		}
+	}
+	for i := range p.Probes {
+		p.Probes[i].Unfixed.expected = true
+	}
+	_, err := regexp.Compile(p.Setting)
+	return err
 }
 
 // All returns every patch, by server and then by ID.
@@ -56,13 +97,18 @@ var All = sync.OnceValue(func() (all []Patch) {
 		folder := path.Dir(name)
 		patch := Patch{ID: path.Base(folder), Server: path.Dir(folder)}
 		text, _ := manifests.ReadFile(name)
-		if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&patch); err != nil {
+		if err := patch.read(text); err != nil {
 			panic(fmt.Sprintf("built with a bad manifest: %s: %v", name, err))
 		}
 		all = append(all, patch)
 	}
 	return all
 })
+
+// Of returns one server's patches.
+func Of(server string) []Patch {
+	return slices.DeleteFunc(slices.Clone(All()), func(patch Patch) bool { return patch.Server != server })
+}
 
 // Find returns the patch with that ID.
 func Find(id string) (Patch, bool) {

@@ -32,6 +32,12 @@ def load(site, file):
     site.reload()
 
 
+def accept(settings, module):
+    if "accept_modules" not in settings:
+        settings = settings.replace("public =", "accept_modules = []\npublic =")
+    return settings.replace("accept_modules = [", f"accept_modules = ['{module}', ")
+
+
 def module_works(site):
     if site.server == "apache":
         return ("Cache-Control", "max-age=7777") in site.get("/index.html").headers
@@ -57,8 +63,6 @@ def test_stock_module(server):
             module
         ]
 
-        site.reconfigure(
-            lambda text: text.replace("public =", f"accept_modules = ['{module}']\npublic =")
-        )
+        site.reconfigure(lambda text: accept(text, module))
         with site.connect() as connection:
             site.enter_decoy(connection)

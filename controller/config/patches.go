@@ -2,9 +2,21 @@ package config
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 
 	"kipper/patches"
 )
+
+// releaseSeries keeps one server's version from being given for another.
+var releaseSeries = map[string]struct {
+	pattern *regexp.Regexp
+	example string
+}{
+	"nginx":    {regexp.MustCompile(`^(0\.[1-9]|1\.\d\d?)\.\d\d?$`), "1.4.0"},
+	"apache":   {regexp.MustCompile(`^(1\.3|2\.[024])\.\d\d?$`), "2.4.49"},
+	"lighttpd": {regexp.MustCompile(`^1\.4\.\d+$`), "1.4.34"},
+}
 
 // Patches switches honey-patches off.
 type Patches struct {
@@ -20,5 +32,56 @@ func (p Patches) check() error {
 	return nil
 }
 
+// CheckPersona accepts a version that the server can pose as, or none.
+func CheckPersona(server, persona string) error {
+	series, known := releaseSeries[server]
+	if _, err := patches.ParseVersion(persona); known && persona != "" && (err != nil || !series.pattern.MatchString(persona)) {
+		return fmt.Errorf("persona is %q; it must be a version of %s, such as %q", persona, server, series.example)
+	}
+	return nil
+}
+
+// Server returns the table of the server with that name.
+func (c *Config) Server(name string) (Server, bool) {
+	i := slices.IndexFunc(c.Servers, func(server Server) bool { return server.Name == name })
+	if i < 0 {
+		return Server{}, false
+	}
+	return c.Servers[i], true
+}
+
+// WhyDisabled returns the reason that a patch is off, or nothing if it is on.
+func (c *Config) WhyDisabled(patch patches.Patch) string {
+	if slices.Contains(c.Patches.Disabled, patch.ID) {
+		return "patches.disabled lists it"
+	}
+	server, _ := c.Server(patch.Server)
+	if version, err := patches.ParseVersion(server.Persona); err == nil && !patch.Affected.Include(version) {
+		return fmt.Sprintf("the persona, %s, did not have this flaw", version)
+	}
+	return ""
+}
+
 // DisabledPatches lists the patches that are off for one server.
-func (c *Config) DisabledPatches(server string) []string { return c.Patches.Disabled }
+func (c *Config) DisabledPatches(server string) []string {
+	ids := slices.Clone(c.Patches.Disabled)
+	for _, patch := range patches.Of(server) {
+		if c.WhyDisabled(patch) != "" && !slices.Contains(ids, patch.ID) {
+			ids = append(ids, patch.ID)
+		}
+	}
+	return ids
+}
+
+// PatchWarnings names each server whose enabled patches would give the pretence away.
+func (c *Config) PatchWarnings() (warnings []string) {
+	for _, server := range c.Servers {
+		enabled := slices.DeleteFunc(patches.Of(server.Name), func(patch patches.Patch) bool { return c.WhyDisabled(patch) != "" })
+		if a, b, found := patches.Clash(enabled); found {
+			warnings = append(warnings, fmt.Sprintf(
+				"the enabled patches fit no real version of %s: none had both %s (%s) and %s (%s); set persona in its [[server]] table",
+				server.Name, a.ID, a.Affected, b.ID, b.Affected))
+		}
+	}
+	return warnings
+}

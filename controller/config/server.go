@@ -21,6 +21,7 @@ type Server struct {
 	User           string       `toml:"user"`
 	ConfigFile     string       `toml:"config_file"`
 	Container      string       `toml:"container,omitempty"`
+	Persona        string       `toml:"persona"`
 	AcceptModules  []string     `toml:"accept_modules"`
 	ReexecCommand  string       `toml:"reexec_command"`
 	ReexecInterval Duration     `toml:"reexec_interval"`
@@ -50,6 +51,7 @@ type CachedPage struct {
 func (s Server) check() error {
 	problems := []error{
 		oneOf("name", s.Name, patches.Servers...),
+		CheckPersona(s.Name, s.Persona),
 		absolute("executable", s.Executable),
 		absolute("pid_file", s.PIDFile),
 		absoluteIfSet("config_file", s.ConfigFile),

@@ -126,6 +126,9 @@ func (d *Demo) startServer(ctx context.Context) (err error) {
 		"HP_SOCKET=" + d.Config.Socket, "DATABASE_PASSWORD=" + d.Secret + "-environment",
 		"HP_TIMEOUT_MS=" + cmp.Or(os.Getenv("HP_TIMEOUT_MS"), admissionTimeoutMS),
 	}
+	if d.Persona != "" {
+		command.Env = append(command.Env, "HP_BANNER_VERSION="+d.Persona)
+	}
 	if d.server, err = startProcess(d.Server, command, d.Path("logs/error.log")); err != nil {
 		return err
 	}

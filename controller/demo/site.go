@@ -35,6 +35,8 @@ type Options struct {
 	// Addresses are those to listen on. The default is loopback.
 	Addresses []netip.Addr
 	KeyType   string
+	// Persona is the version to pose as, in the banner too.
+	Persona string
 	// Include is more configuration for the server, and Settings more for the controller.
 	Include    string
 	Settings   []string
@@ -77,6 +79,9 @@ func (s *Site) ConfigPath() string { return s.Path("conf/controller.toml") }
 func newSite(options Options) (*Site, error) {
 	kind, err := kindOf(options)
 	if err != nil {
+		return nil, err
+	}
+	if err := config.CheckPersona(options.Server, options.Persona); err != nil {
 		return nil, err
 	}
 	if len(options.Addresses) == 0 {
@@ -154,7 +159,11 @@ func (s *Site) render(from, to string) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		parsed, err := template.ParseFS(sites, path)
+		source, err := sites.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		parsed, err := template.New(path).Parse(string(source))
 		if err != nil {
 			return err
 		}

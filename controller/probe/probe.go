@@ -40,6 +40,7 @@ type Result struct {
 	// Raw is the answer as it was sent.
 	Raw     []byte
 	Body    []byte
+	Header  http.Header
 	Elapsed time.Duration
 	// SourcePort identifies the attempt's incident.
 	SourcePort uint16
@@ -47,7 +48,8 @@ type Result struct {
 
 // Is reports whether the result is that answer.
 func (r Result) Is(answer patches.Answer) bool {
-	return r.Status == answer.Status && bytes.Contains(r.Raw, []byte(answer.Holds))
+	return r.Status == answer.Status && bytes.Contains(r.Raw, []byte(answer.Holds)) &&
+		(answer.Lacks == "" || !bytes.Contains(r.Raw, []byte(answer.Lacks)))
 }
 
 // Text is the probe as it goes on the wire.
@@ -94,7 +96,7 @@ func (t Target) Send(probe patches.Probe) (Result, error) {
 	method, _, _ := strings.Cut(probe.Request, " ")
 	response, err := http.ReadResponse(bufio.NewReader(io.TeeReader(io.LimitReader(conn, maxAnswerBytes), &raw)), &http.Request{Method: method})
 	if err == nil {
-		result.Status = response.StatusCode
+		result.Status, result.Header = response.StatusCode, response.Header
 		result.Body, err = io.ReadAll(response.Body)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {

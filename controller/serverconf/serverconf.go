@@ -28,6 +28,8 @@ type Statement struct {
 	// Table is the statement whose entry this is, such as an nginx map, if there is one.
 	// The first word of an entry is a value and not a directive's name.
 	Table []string
+	// Block is the statement that opened the innermost nginx block around this one.
+	Block []string
 }
 
 // Place names it without showing its values.
@@ -158,6 +160,7 @@ func Split(server, path, text string) (statements []Statement) {
 	text = strings.TrimPrefix(text, "\ufeff")
 	line, counted, open := 1, 0, false
 	var table []string
+	var blocks [][]string
 	for _, span := range syntax.token.FindAllStringIndex(text, -1) {
 		token := text[span[0]:span[1]]
 		line, counted = line+strings.Count(text[counted:span[0]], "\n"), span[0]
@@ -169,13 +172,21 @@ func Split(server, path, text string) (statements []Statement) {
 			} else if open && token == "{" && slices.Contains(nginxTables, statements[len(statements)-1].Words[0]) {
 				table = statements[len(statements)-1].Words
 			}
+			if server == "nginx" && token == "{" && open {
+				blocks = append(blocks, statements[len(statements)-1].Words)
+			} else if token == "}" && len(blocks) > 0 {
+				blocks = blocks[:len(blocks)-1]
+			}
 			open = false
 		case isComment || slices.Contains(syntax.ignore, token):
 		case open:
 			last := &statements[len(statements)-1]
 			last.Words = append(last.Words, unquote(token))
 		default:
-			statement := Statement{path, line, []string{unquote(token)}, table}
+			statement := Statement{File: path, Line: line, Words: []string{unquote(token)}, Table: table}
+			if len(blocks) > 0 {
+				statement.Block = blocks[len(blocks)-1]
+			}
 			if server == "lighttpd" && token[0] == '"' && len(statements) > 0 {
 				statement.Table = []string{statements[len(statements)-1].Directive()}
 			}

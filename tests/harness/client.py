@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import io
 import socket
 import ssl
 from dataclasses import dataclass, field
@@ -49,6 +50,8 @@ class Answer:
 
     def matches(self, expected):
         text = str(self.headers).encode() + self.body
+        if "lacks" in expected and expected["lacks"].encode() in text:
+            return False
         return self.status == expected["status"] and expected.get("holds", "").encode() in text
 
 
@@ -66,6 +69,21 @@ class SharedReader:
 
     def __getattr__(self, name):
         return getattr(self.file, name)
+
+
+class Recorder(io.RawIOBase):
+    """Keeps every byte that is read from a socket."""
+
+    def __init__(self, source):
+        self.source, self.received = source, bytearray()
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        size = self.source.recv_into(buffer)
+        self.received += buffer[:size]
+        return size
 
 
 class Connection:
@@ -109,6 +127,13 @@ class Connection:
     def probe(self, probe, headers=()):
         return self.request(probe["request"], probe.get("body", ""), headers)
 
+    def raw_answer(self, probe):
+        """The answer to a connection's first request, as it was sent."""
+        self.file.close()
+        self.file = io.BufferedReader(recorder := Recorder(self.socket))
+        self.probe(probe)
+        return bytes(recorder.received)
+
 
 class Http2Connection(Connection):
     """Streams that are opened together leave in one write."""
@@ -123,8 +148,10 @@ class Http2Connection(Connection):
     def open(self, text, headers=(), end=True):
         line, *lines = text.strip("\n").split("\n")
         method, path = line.split(" ", 1)
-        fields = [(":method", method), (":scheme", "https"), (":authority", "localhost")]
-        fields += [(":path", path), *(header.split(":", 1) for header in [*lines, *headers])]
+        given = [header.split(":", 1) for header in [*lines, *headers]]
+        host = next((value for name, value in given if name.lower() == "host"), "localhost")
+        fields = [(":method", method), (":scheme", "https"), (":authority", host), (":path", path)]
+        fields += [(name, value) for name, value in given if name.lower() != "host"]
         stream = self.state.get_next_available_stream_id()
         self.state.send_headers(stream, [(n.lower(), v.strip()) for n, v in fields], end)
         self.answers[stream] = Answer()

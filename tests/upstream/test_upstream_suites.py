@@ -11,8 +11,11 @@ import pytest
 
 from harness.site import kipper
 
-# The tests that send a honey-patched flaw's trigger, and so get a decoy's answer.
-SEND_A_TRIGGER = {"apache": set(), "lighttpd": set()}
+# The tests that send a honey-patched flaw's trigger, and so get a decoy's answer if one is warm.
+SEND_A_TRIGGER = {
+    "apache": {("t/security/CVE-2011-3368.t", 3), ("t/security/CVE-2011-3368-rewrite.t", 3)},
+    "lighttpd": set(),
+}
 FEWEST_PASSES = {"apache": 4000, "lighttpd": 150}
 
 
@@ -58,4 +61,4 @@ def test_results_match_the_stock_builds(server):
     assert patched == stock
     assert {
         test for test in stock | controlled if stock.get(test) != controlled.get(test)
-    } == SEND_A_TRIGGER[server]
+    } <= SEND_A_TRIGGER[server]

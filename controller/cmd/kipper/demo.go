@@ -55,6 +55,7 @@ func demoCommand() *cobra.Command {
 	flags.BoolVar(&options.Stock, "stock", false, "with --serve: run the server without honey-patches or a controller")
 	flags.StringSliceVar(&addresses, "address", nil, "listen on this `address` in place of loopback")
 	flags.StringVar(&options.KeyType, "key-type", "rsa", "rsa, ecdsa or ed25519")
+	flags.StringVar(&options.Persona, "persona", "", "pose as this `version`, with its flaws and its banner")
 	flags.StringVar(&options.Include, "include", "", "more `directives` for the server's configuration")
 	flags.StringArrayVar(&options.Settings, "settings", nil, "`TOML` to lay over the controller's configuration")
 	flags.BoolVar(&options.Unredacted, "no-redaction", false, "restore whole dumps, to measure what redaction costs")

@@ -3,6 +3,7 @@
 #include "ap_hp.h"
 
 #include "apr_allocator.h"
+#include "apr_strings.h"
 #include "http_config.h"
 #include "http_connection.h"
 #include "http_log.h"
@@ -10,6 +11,8 @@
 #include "http_protocol.h"
 #include "mpm_common.h"
 #include "util_filter.h"
+
+#include <stdlib.h>
 
 #define CLIENT_KEY "ap_hp_client"
 
@@ -34,6 +37,35 @@ void ap_hp_init(void)
 void ap_hp_before_workers(void)
 {
     report(init_status != HP_OK ? init_status : hp_before_workers());
+}
+
+const char *ap_hp_base_version(apr_pool_t *p, const char *suffix)
+{
+    const char *version = getenv("HP_BANNER_VERSION");
+
+    if (!version || !*version) {
+        version = AP_SERVER_BASEREVISION;
+    }
+    else if (strlen(version) > 15 || version[strspn(version, "0123456789.")]) {
+        ap_log_error(APLOG_MARK, APLOG_ERR, 0, ap_server_conf,
+                     "HP_BANNER_VERSION is not like 2.4.49, and is ignored");
+        version = AP_SERVER_BASEREVISION;
+    }
+    return apr_pstrcat(p, AP_SERVER_BASEPRODUCT "/", version, suffix, NULL);
+}
+
+int ap_hp_configured(const ap_directive_t *tree, const char *directive,
+                     int (*test)(const char *args, const char *, apr_pool_t *),
+                     const char *wanted, apr_pool_t *p)
+{
+    for (; tree; tree = tree->next) {
+        if ((ap_cstr_casecmp(tree->directive, directive) == 0
+             && test(tree->args, wanted, p))
+            || ap_hp_configured(tree->first_child, directive, test, wanted, p)) {
+            return 1;
+        }
+    }
+    return 0;
 }
 
 static void seal(apr_pool_t *pchild, server_rec *s)
@@ -163,31 +195,6 @@ static int process_connection(conn_rec *c)
     return processing.result;
 }
 
-static int note_headers(request_rec *r)
-{
-    ap_hp_client_t *client = ap_hp_client(r->connection);
-    const apr_array_header_t *headers = apr_table_elts(r->headers_in);
-    int i;
-
-    for (i = 0; client && i < headers->nelts; i++) {
-        const char *name = APR_ARRAY_IDX(headers, i, apr_table_entry_t).key;
-
-        hp_session_header(&client->session, name, strlen(name));
-    }
-    return DECLINED;
-}
-
-static int note_forwarded(request_rec *r)
-{
-    ap_hp_client_t *client = ap_hp_client(r->connection);
-
-    if (client && r->useragent_addr != r->connection->client_addr
-        && r->useragent_addr != client->balanced) {
-        hp_session_forwarded(&client->session);
-    }
-    return DECLINED;
-}
-
 /* Connections to back ends are pooled, so a client must not own what is
  * allocated for them. It owns only what its response filters allocate.
  */
@@ -229,8 +236,8 @@ void ap_hp_register_hooks(apr_pool_t *p)
     ap_hook_resume_connection(resume_connection, NULL, NULL, first);
     ap_hook_suspend_connection(suspend_connection, NULL, NULL, last);
     ap_hook_process_connection(process_connection, NULL, NULL, first);
-    ap_hook_post_read_request(note_headers, NULL, NULL, first);
-    ap_hook_post_read_request(note_forwarded, NULL, NULL, last);
+    ap_hook_post_read_request(ap_hp_note_headers, NULL, NULL, first);
+    ap_hook_post_read_request(ap_hp_note_forwarded, NULL, NULL, last);
     ap_hook_handler(proxy_as_nobody, NULL, NULL, first);
     client_filter = ap_register_output_filter("HP_CLIENT", filter_as_client,
                                               NULL, AP_FTYPE_RESOURCE - 1);

@@ -7,6 +7,7 @@
 #define AP_HP_H
 
 #include "httpd.h"
+#include "util_cfgtree.h"
 
 #include <hp.h>
 
@@ -26,6 +27,8 @@ typedef struct {
 void ap_hp_init(void);
 void ap_hp_register_hooks(apr_pool_t *p);
 void ap_hp_before_workers(void);
+int ap_hp_note_headers(request_rec *r);
+int ap_hp_note_forwarded(request_rec *r);
 
 /** Have an allocator give each node back at once, stale bytes and all */
 void ap_hp_keep_no_free_nodes(apr_allocator_t *allocator);
@@ -46,9 +49,27 @@ AP_DECLARE(void) ap_hp_note_tls(conn_rec *c, void **ssl);
 /** Called by mod_remoteip. Any other change of address counts as a header's. */
 AP_DECLARE(void) ap_hp_note_balanced(conn_rec *c, apr_sockaddr_t *address);
 
+/**
+ * For a honey-patch in the request line: tell libhp about the headers that
+ * follow, without reading them.
+ * @return 0 unless all of them have arrived. The connection must then stay.
+ */
+int ap_hp_note_unread_headers(request_rec *r);
+
+/** Whether any server has that directive, with arguments that pass the test */
+int ap_hp_configured(const ap_directive_t *tree, const char *directive,
+                     int (*test)(const char *args, const char *, apr_pool_t *),
+                     const char *wanted, apr_pool_t *p);
+
+/** Whether a header's value is a Shellshock probe, which no browser sends */
+#define AP_HP_IS_FUNCTION(value) (strncmp(value, "() {", 4) == 0)
+
+/** @return "Apache/", the version that the server poses as, and the suffix */
+const char *ap_hp_base_version(apr_pool_t *p, const char *suffix);
+
 extern const struct hp_adapter ap_hp_adapter;
 
-/* The flaws' triggers, each defined in its own folder */
+/* Defined in the folder of CVE-2021-41773 */
 const char *ap_hp_traversal(request_rec *r, char **path);
 
 #endif /* AP_HP_H */

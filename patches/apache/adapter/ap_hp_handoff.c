@@ -3,6 +3,7 @@
 #include "ap_hp.h"
 
 #include "apr_portable.h"
+#include "http_config.h"
 #include "http_connection.h"
 #include "http_core.h"
 #include "http_ssl.h"
@@ -23,6 +24,26 @@ static apr_status_t flush(conn_rec *c)
     return rv;
 }
 
+static int map_is_not(const char *args, const char *type, apr_pool_t *p)
+{
+    ap_getword_conf(p, &args);
+    return ap_cstr_casecmpn(ap_getword_conf(p, &args), type, strlen(type)) != 0;
+}
+
+/* These are read into the request's own pool, and may hold credentials. */
+static int has_read_private_files(request_rec *r)
+{
+    const struct htaccess_result *read;
+
+    for (read = r->htaccess; read; read = read->next) {
+        if (read->htaccess) {
+            return 1;
+        }
+    }
+    return r->filename
+           && ap_hp_configured(ap_conftree, "RewriteMap", map_is_not, "int:", r->pool);
+}
+
 static void prepare(void *request, struct hp_plan *plan)
 {
     request_rec *r = request;
@@ -40,6 +61,9 @@ static void prepare(void *request, struct hp_plan *plan)
     }
     else if (r->main || r->prev || client->proxying) {
         hp_plan_refuse(plan, "the request is a subrequest or an internal redirect");
+    }
+    else if (has_read_private_files(r)) {
+        hp_plan_refuse(plan, "the request may have read a .htaccess file or a RewriteMap");
     }
     else if (ap_ssl_conn_is_ssl(c) && !client->tls) {
         hp_plan_refuse(plan, "the TLS module is not a honey-patched one");

@@ -30,6 +30,9 @@ connection * li_hp_new_connection (server *srv, connection *(*make)(server *));
 /* returns 1 if it has run handler for con; handler must then return */
 int li_hp_reenter (connection *con, void (*handler)(connection *));
 
+/* hp_fork() for a request that mod_extforward has not seen yet */
+enum hp_result li_hp_fork_early (const char *patch, request_st *r);
+
 extern const struct hp_adapter li_hp_adapter;
 
 #endif

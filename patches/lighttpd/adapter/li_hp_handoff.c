@@ -12,9 +12,11 @@
 
 #include "base.h"
 #include "chunk.h"
+#include "configfile.h"
 #include "connections.h"
 #include "fdevent.h"
 #include "h2.h"
+#include "http_header.h"
 #include "http_kv.h"
 #include "li_hp_headers.h"
 #include "log.h"
@@ -78,6 +80,36 @@ static void li_hp_prepare (void * const request, struct hp_plan * const plan) {
 
     hp_plan_keep(plan, &log_monotonic_secs, sizeof(log_monotonic_secs));
     hp_plan_keep(plan, &log_epoch_secs, sizeof(log_epoch_secs));
+}
+
+static int li_hp_has_header (const request_st * const r, const char * const name, const uint32_t len) {
+    return NULL != http_header_request_get(r, http_header_hkey_get(name, len), name, len);
+}
+
+/* whether r has a header from which some condition takes clients' addresses */
+static int li_hp_may_be_forwarded (const request_st * const r) {
+    const array * const contexts = r->con->srv->config_context;
+    for (uint32_t i = 0; i < contexts->used; ++i) {
+        const array * const settings = ((data_config *)contexts->data[i])->value;
+        if (array_get_element_klen(settings, CONST_STR_LEN("extforward.forwarder"))
+            && (li_hp_has_header(r, CONST_STR_LEN("X-Forwarded-For"))
+                || li_hp_has_header(r, CONST_STR_LEN("Forwarded-For"))))
+            return 1;
+
+        const data_array * const names = (const data_array *)
+          array_get_element_klen(settings, CONST_STR_LEN("extforward.headers"));
+        for (uint32_t j = 0; names && TYPE_ARRAY == names->type && j < names->value.used; ++j) {
+            const data_string * const name = (data_string *)names->value.data[j];
+            if (li_hp_has_header(r, BUF_PTR_LEN(&name->value))) return 1;
+        }
+    }
+    return 0;
+}
+
+enum hp_result li_hp_fork_early (const char * const patch, request_st * const r) {
+    if (li_hp_may_be_forwarded(r))
+        hp_session_forwarded(&r->con->hp.session);
+    return hp_fork(patch, r);
 }
 
 

@@ -22,6 +22,7 @@ void
 ngx_hp_init(ngx_log_t *log)
 {
     ngx_hp_report(hp_init(&ngx_http_hp_adapter), log);
+    ngx_http_hp_init_banner(log);
 }
 
 

@@ -133,28 +133,37 @@ ngx_http_hp_asked(void *patch)
 }
 
 
-ngx_uint_t
-ngx_http_hp_divert(const char *patch, ngx_http_request_t *r)
+enum hp_result
+ngx_http_hp_fork_once(const char *patch, ngx_http_request_t *r)
 {
     ngx_pool_cleanup_t  *cln;
 
     /* a cleanup, unlike a module's context, outlives internal redirects */
 
     for (cln = r->pool->cleanup; cln; cln = cln->next) {
-        if (cln->handler == ngx_http_hp_asked && cln->data == patch) {
-            return 0;
+        if (cln->handler == ngx_http_hp_asked
+            && ngx_strcmp(cln->data, patch) == 0)
+        {
+            return hp_flaw_open(patch) ? HP_DECOY : HP_REJECT;
         }
     }
 
     cln = ngx_pool_cleanup_add(r->pool, 0);
     if (cln == NULL) {
-        return 0;
+        return HP_REJECT;
     }
 
     cln->handler = ngx_http_hp_asked;
     cln->data = (void *) patch;
 
-    if (hp_fork(patch, r) != HP_DETACHED) {
+    return hp_fork(patch, r);
+}
+
+
+ngx_uint_t
+ngx_http_hp_divert(const char *patch, ngx_http_request_t *r)
+{
+    if (ngx_http_hp_fork_once(patch, r) != HP_DETACHED) {
         return 0;
     }
 

@@ -6,6 +6,16 @@
 #define _NGX_HTTP_HP_H_INCLUDED_
 
 
+typedef struct {
+    ngx_str_t  name;                       /* empty unless the server poses */
+    ngx_str_t  line;                       /* of an HTTP/1.x answer */
+    ngx_str_t  tail;                       /* of an error page, or empty */
+} ngx_http_hp_banner_t;
+
+
+void ngx_http_hp_init_banner(ngx_log_t *log);
+ngx_int_t ngx_http_hp_add_banner(ngx_http_request_t *r);
+
 /* the client's own connection, not an HTTP/2 stream's stand-in */
 ngx_connection_t *ngx_http_hp_connection(ngx_http_request_t *r);
 
@@ -18,13 +28,16 @@ void ngx_http_hp_note_v2_input(ngx_connection_t *c, u_char *buffer, size_t size,
 /* notes whether the location would take the client's address from a header */
 void ngx_http_realip_look_ahead(ngx_http_request_t *r);
 
+/* hp_fork() for a hook that one request can reach several times */
+enum hp_result ngx_http_hp_fork_once(const char *patch, ngx_http_request_t *r);
+
 /*
- * For flaws whose fix rejects nothing: calls hp_fork() once per request.
- * Returns 1 if the connection has left; the request is then finalized.
+ * The same, for flaws whose fix rejects nothing.  Returns 1 if the connection
+ * has left; the request is then finalized.
  */
 ngx_uint_t ngx_http_hp_divert(const char *patch, ngx_http_request_t *r);
 
-/* the flaws' triggers, each defined in its own folder */
+/* defined in the folders of CVE-2017-7529 and CVE-2009-3898 */
 ngx_uint_t ngx_http_hp_range_overflows(ngx_http_request_t *r);
 ngx_uint_t ngx_http_hp_dav_leaves_root(ngx_http_request_t *r, u_char *p,
     u_char *last, ngx_str_t *duri);
@@ -35,6 +48,7 @@ void ngx_http_hp_serve(void);
 
 
 extern const struct hp_adapter  ngx_http_hp_adapter;
+extern ngx_http_hp_banner_t     ngx_http_hp_banner;
 
 
 #endif /* _NGX_HTTP_HP_H_INCLUDED_ */

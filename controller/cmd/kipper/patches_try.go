@@ -1,0 +1,109 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"kipper/controller/config"
+	"kipper/controller/selftest"
+	"kipper/patches"
+)
+
+// Where each server is told which version to name. docs/patches.md has the details.
+var bannerSetting = map[string]string{
+	"nginx": "HP_BANNER_VERSION=%s in its environment", "apache": "HP_BANNER_VERSION=%s in its environment",
+	"lighttpd": `server.tag = "lighttpd/%s"`,
+}
+
+func testPatchesCommand() *cobra.Command {
+	var options selftest.Options
+	command := withJSON(&cobra.Command{
+		Use: "test [ID...]", Short: "Send the probes and look-alikes to this host's own servers",
+		RunE: configured(func(command *cobra.Command, settings *config.Config, ids []string) error {
+			chosen, err := choosePatches(settings, ids)
+			if err != nil {
+				return err
+			}
+			if options.Prefix != "" && (len(chosen) != 1 || chosen[0].Prefix == "" || options.Prefix[0] != '/') {
+				return errors.New("--prefix takes a path that starts with /, and the ID of one patch whose manifest has a prefix")
+			}
+			if strings.ContainsFunc(options.Host+options.Prefix, func(r rune) bool { return r <= ' ' }) {
+				return errors.New("--host and --prefix cannot hold spaces or control characters")
+			}
+			warnOfPatches(settings.PatchWarnings()...)
+			verdicts, err := testPatches(command, settings, chosen, options)
+			if slices.ContainsFunc(verdicts, func(verdict selftest.Verdict) bool { return verdict.Result == selftest.Failed }) {
+				err = errors.Join(err, errors.New("a patch failed its test"))
+			}
+			if len(verdicts) == 0 {
+				return err
+			}
+			return errors.Join(err, report(command, verdicts, func() {
+				table := newTable()
+				defer table.Flush()
+				fmt.Fprintln(table, "ID\tSERVER\tRESULT\tWHY")
+				for _, verdict := range verdicts {
+					fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verdict.ID, verdict.Server, verdict.Result, verdict.Reason)
+				}
+			}))
+		}),
+	})
+	flags := command.Flags()
+	flags.Uint16Var(&options.Port, "port", 0, "use this listening `port` of the server's, not its lowest")
+	flags.StringVar(&options.Host, "host", "localhost", "the `name` to send in Host and SNI; it is never looked up")
+	flags.StringVar(&options.Prefix, "prefix", "", "probe under this `path`, not the one found in the server's configuration")
+	return command
+}
+
+func choosePatches(settings *config.Config, ids []string) (chosen []patches.Patch, err error) {
+	for _, id := range ids {
+		patch, err := findPatch(id)
+		if err != nil {
+			return nil, err
+		}
+		if _, configured := settings.Server(patch.Server); !configured {
+			return nil, fmt.Errorf("%s is for %s, which has no [[server]] table", patch.ID, patch.Server)
+		}
+		chosen = append(chosen, patch)
+	}
+	if len(ids) == 0 {
+		for _, server := range settings.Servers {
+			chosen = append(chosen, patches.Of(server.Name)...)
+		}
+	}
+	return chosen, nil
+}
+
+// testPatches goes on to the next server when one cannot be tested.
+func testPatches(command *cobra.Command, settings *config.Config, chosen []patches.Patch, options selftest.Options) (verdicts []selftest.Verdict, problems error) {
+	for _, server := range settings.Servers {
+		own := slices.DeleteFunc(slices.Clone(chosen), func(patch patches.Patch) bool { return patch.Server != server.Name })
+		if len(own) == 0 {
+			continue
+		}
+		tester, err := selftest.New(settings, server, options)
+		if err != nil {
+			problems = errors.Join(problems, err)
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "testing %s at %s\n", server.Name, tester.Address())
+		_, version, namesOne := strings.Cut(tester.Banner, "/")
+		if version, _, _ = strings.Cut(version, " "); server.Persona != "" && namesOne && !strings.HasPrefix(server.Persona+".", version+".") {
+			warnOfPatches(fmt.Sprintf("%s poses as %s, but its banner is %q; restart it with "+bannerSetting[server.Name],
+				server.Name, server.Persona, tester.Banner, server.Persona))
+		}
+		for _, patch := range own {
+			verdict, err := tester.Test(command.Context(), patch)
+			if problems = errors.Join(problems, err); err != nil {
+				break
+			}
+			verdicts = append(verdicts, verdict)
+		}
+	}
+	return verdicts, problems
+}

@@ -1,0 +1,1 @@
+<?php // The demo's FastCGI back end answers in place of this script.

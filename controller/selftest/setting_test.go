@@ -1,0 +1,27 @@
+package selftest
+
+import (
+	"testing"
+
+	"kipper/controller/serverconf"
+	"kipper/patches"
+)
+
+func TestSettingsAreFoundUnderTheSitesOwnPaths(t *testing.T) {
+	for _, each := range []struct{ id, config, want string }{
+		{"CVE-2021-41773", `  alias "/static/" "/srv/static/"`, "/static/"},
+		{"CVE-2021-40438", "ProxyPass /api/v1 !\nProxyPass /api http://127.0.0.1:8000/", "/api"},
+		{"CVE-2024-38475", `RewriteRule "^/docs/(.*)$" "/$1.html" [L]`, "/docs/"},
+		{"CVE-2023-25690", `RewriteRule ^/c/(.*) http://127.0.0.1/c?id=$1 [L,P]`, "/c/"},
+		{"CVE-2009-3898", "location /a/ { if ($x) { return 403; } } location ^~ /b/ { if ($y) { } dav_methods PUT MOVE; }", "/b/"},
+		{"CVE-2018-19052", `alias.url += ("/a/" => "/srv/a/", "/b" => "/srv/b/")`, "/b"},
+	} {
+		patch, _ := patches.Find(each.id)
+		if prefix, found := findSetting(patch, serverconf.Split(patch.Server, "", each.config)); !found || prefix != each.want {
+			t.Errorf("%s: got %q, %v", each.id, prefix, found)
+		}
+		if _, found := findSetting(patch, serverconf.Split(patch.Server, "", "# "+each.config[:12])); found {
+			t.Errorf("%s: found in a comment", each.id)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+"""Nobody is trapped for being sloppy."""
+
+import collections
+import os
+import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import corpus
+from harness.client import TIMEOUT
+from harness.site import SERVERS, Site
+
+SEED = int(os.environ.get("KIPPER_SEED", "1"))
+COUNT = int(os.environ.get("KIPPER_CORPUS", "40000"))
+CLIENTS = 4
+# A reset leaves no port waiting, of which this many connections would use up all.
+RESET_ON_CLOSE = (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+@pytest.fixture(scope="module")
+def requests():
+    return corpus.requests(SEED, COUNT)
+
+
+def count_statuses(port, requests):
+    """Each has a connection of its own, so that no earlier request can excuse it."""
+    statuses = collections.Counter()
+    for request in requests:
+        with socket.socket() as client:
+            client.setsockopt(*RESET_ON_CLOSE)
+            client.settimeout(TIMEOUT)
+            client.connect(("127.0.0.1", port))
+            client.sendall(request)
+            statuses[client.recv(4096)[9:12].decode(errors="replace")] += 1
+    return statuses
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_ordinary_and_sloppy_requests_set_off_no_patch(server, requests):
+    with Site(server, "--settings=decoys.warm = 1") as site, ThreadPoolExecutor(CLIENTS) as pool:
+        ports = [site.summary["http_port"]] * CLIENTS
+        shares = [requests[first::CLIENTS] for first in range(CLIENTS)]
+        statuses = sum(pool.map(count_statuses, ports, shares), collections.Counter())
+        print(server, dict(statuses))
+        assert [(each["patch"], each["request"]) for each in site.incidents("--last=10")] == []
+        assert site.status()["counts"] == []
+        assert statuses.total() == COUNT
+        assert min(statuses[status] for status in ("200", "206", "400", "404")) > COUNT / 1000
+
+        with site.connect() as connection:
+            site.enter_decoy(connection)

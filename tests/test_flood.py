@@ -6,11 +6,13 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness import host
 from harness.intruder import Intruder
 from harness.load import ordinary_traffic
 from harness.network import ip, new_network
-from harness.site import Site
+from harness.site import SERVERS, Site
 
 DEFAULT_LIMITS = """
     admission = { address_per_minute = 20, prefix_per_minute = 60, address_at_once = 4, prefix_at_once = 8 }
@@ -58,6 +60,20 @@ def test_ten_thousand_probes_from_two_hundred_addresses():
             )
             assert max(whole for whole, _ in peaks) < 32 * 64
             assert max(controller for _, controller in peaks) < 128
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_flooding_source_is_refused_without_asking_and_still_counted(server):
+    def probe(source):
+        with site.connect(source=source) as connection:
+            return connection.probe(site.exploit).matches(site.exploit["unfixed"])
+
+    with Site(server, "--settings=admission.address_per_minute = 1") as site:
+        refused = [probe("127.0.8.1") for _ in range(500)].count(False)
+        site.await_warm()
+        assert probe("127.0.9.1")
+        host.wait_for(lambda: site.count("refused") == refused, "every refusal to be counted")
+        assert "the source is flooding" in {each.get("reason") for each in site.status()["counts"]}
 
 
 def test_fifty_decoys_at_once():

@@ -23,6 +23,7 @@ import (
 	"kipper/controller/relay"
 	"kipper/controller/screen"
 	"kipper/controller/wire"
+	"kipper/redaction"
 )
 
 // A child ends by itself when its socket closes. One that has not after this long is killed.
@@ -55,10 +56,10 @@ type handoff struct {
 	decoyEnd   *net.TCPConn
 	forDecoy   []*os.File
 
-	redacted screen.Redacted
-	verified screen.Verified
-	restored *linux.Process
-	visit    *evidence.Visit
+	screening *screen.Screening
+	verified  screen.Verified
+	restored  *linux.Process
+	visit     *evidence.Visit
 }
 
 func (h *handoff) run(ctx context.Context) {
@@ -133,7 +134,7 @@ func (h *handoff) watchAndConfine(ctx context.Context) error {
 
 // verifiedPages opens the memory that the decoy was given, or returns nil.
 func (h *handoff) verifiedPages() *os.File {
-	pages, _ := os.Open(filepath.Join(linux.PathOf(h.verified.Dir()), "pages-1.img"))
+	pages, _ := os.Open(filepath.Join(linux.PathOf(h.verified.Dir()), redaction.PagesName))
 	return pages
 }
 
@@ -195,6 +196,12 @@ func (h *handoff) relay(ctx context.Context) {
 
 // conclude counts and records an attempt's outcome.
 func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, reason string) {
+	if s.count(record, outcome, reason); outcome != admit.Ignored {
+		s.Recorder.Add(incident.Concluded(*record))
+	}
+}
+
+func (s *Service) count(record *incident.Incident, outcome incident.Outcome, reason string) {
 	record.Outcome, record.Reason = outcome, reason
 	if outcome == incident.Failed {
 		// Each failure reads differently, and its incident has the text.
@@ -203,8 +210,5 @@ func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, 
 	s.Tally.count(outcome, reason)
 	if s.Concluded != nil {
 		s.Concluded(*record)
-	}
-	if outcome != admit.Ignored {
-		s.Recorder.Add(incident.Concluded(*record))
 	}
 }

@@ -130,6 +130,8 @@ func (s *Service) Serve(ctx context.Context, caller Caller) {
 	case err != nil:
 	case request.GetHello() != nil:
 		err = s.welcome(ctx, caller, request.GetHello())
+	case request.GetAsk().GetObstacle() != "":
+		s.hearReports(ctx, caller, request.GetAsk())
 	case request.GetAsk() != nil:
 		s.answer(ctx, caller, request.GetAsk())
 	default:

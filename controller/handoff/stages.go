@@ -66,10 +66,10 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 		return err
 	}
 	policy := confine.Policy(h.caller.target.Server, h.worker.files)
-	h.redacted = h.Screen.Begin(h.Config.Deadlines.Stage.Duration, h.worker.baseline, h.parked, policy, h.decoy.Restorer.Dir())
+	h.screening = h.Screen.Begin(h.Config.Deadlines.Stage.Duration, h.worker.baseline, h.parked, policy, h.decoy.Restorer.Dir())
 	defer func() {
 		if err != nil {
-			h.redacted.Abandon()
+			h.screening.Abandon()
 		}
 	}()
 	h.furnishing.Go(func() { h.furnished = h.furnish(ctx) })
@@ -103,14 +103,14 @@ func (h *handoff) furnish(ctx context.Context) error {
 }
 
 func (h *handoff) redact(ctx context.Context) error {
-	return h.redacted.Redact(ctx, *h.raw)
+	return h.screening.Redact(ctx, *h.raw)
 }
 
 func (h *handoff) verify(ctx context.Context) (err error) {
 	if h.Options.Inspect != nil {
 		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.worker.baseline.Secrets()})
 	}
-	if h.verified, err = h.redacted.Verify(ctx); err != nil || h.Options.KeepImages == "" {
+	if h.verified, err = h.screening.Verify(ctx); err != nil || h.Options.KeepImages == "" {
 		return err
 	}
 	kept := filepath.Join(h.Options.KeepImages, h.record.ID)

@@ -118,6 +118,15 @@ func (r *Recorder) Add(change Change) bool {
 	return false
 }
 
+// AddIfRoomy leaves half of the queue free, so that a flood cannot crowd out what matters more.
+func (r *Recorder) AddIfRoomy(change Change) {
+	if len(r.queue) < queueLength/2 {
+		r.Add(change)
+	} else {
+		r.lost.Add(1)
+	}
+}
+
 // Alert raises an alert that belongs to no incident.
 func (r *Recorder) Alert(text string) {
 	alert := Alert{time.Now().UTC(), Inert(text)}

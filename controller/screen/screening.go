@@ -33,9 +33,6 @@ type Screening struct {
 	result redaction.Result
 }
 
-// Redacted is a Screening.
-type Redacted = *Screening
-
 // Begin has both helpers get ready while the dump runs. The images go into the empty directory dir.
 func (s *Screen) Begin(
 	stageLimit time.Duration, baseline *Baseline, parked *wire.Parked, policy redaction.Policy, dir *os.File,

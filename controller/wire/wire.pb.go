@@ -287,7 +287,8 @@ type Ask struct {
 	Claimed   []byte `protobuf:"bytes,5,opt,name=claimed,proto3" json:"claimed,omitempty"`
 	Browser   bool   `protobuf:"varint,6,opt,name=browser,proto3" json:"browser,omitempty"`
 	Forwarded bool   `protobuf:"varint,7,opt,name=forwarded,proto3" json:"forwarded,omitempty"`
-	// Why the connection cannot move. If set, the worker does not wait for a Verdict.
+	// Why the connection cannot move. If set, the worker does not wait for a Verdict, and may send
+	// more such Asks on the same connection.
 	Obstacle string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	Site     []byte `protobuf:"bytes,9,opt,name=site,proto3" json:"site,omitempty"`
 	Request  []byte `protobuf:"bytes,10,opt,name=request,proto3" json:"request,omitempty"`

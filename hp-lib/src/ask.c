@@ -1,3 +1,4 @@
+#include "flood.h"
 #include "handoff.h"
 #include "process.h"
 #include "session.h"
@@ -22,42 +23,62 @@ static ProtobufCBinaryData address_bytes(const struct sockaddr *address)
     return (ProtobufCBinaryData){size, (uint8_t *)address};
 }
 
+/* A request, and the addresses that it points to. */
+struct question {
+    Hp__Request request;
+    Hp__Ask ask;
+    struct sockaddr_storage peer, local;
+};
+
 /*
  * Only the socket's addresses are sent. The socket itself, waiting in a stopped controller's
  * queue, would keep the client from seeing the server close it.
  */
-static bool send_ask(const struct handoff *handoff, const char *patch)
+static void describe(struct question *question, const struct hp_plan *plan, const char *patch)
 {
-    const struct hp_plan *plan = &handoff->plan;
-    struct sockaddr_storage peer = {0}, local = {0};
-    socklen_t peer_size = sizeof peer, local_size = sizeof local;
-    getpeername(plan->descriptors[0].number, (struct sockaddr *)&peer, &peer_size);
-    getsockname(plan->descriptors[0].number, (struct sockaddr *)&local, &local_size);
+    *question = (struct question){HP__REQUEST__INIT, HP__ASK__INIT, {0}, {0}};
+    question->request.kind_case = HP__REQUEST__KIND_ASK;
+    Hp__Ask *ask = question->request.ask = &question->ask;
+    struct sockaddr *peer = (struct sockaddr *)&question->peer;
+    struct sockaddr *local = (struct sockaddr *)&question->local;
+    socklen_t peer_size = sizeof question->peer, local_size = sizeof question->local;
+    getpeername(plan->descriptors[0].number, peer, &peer_size);
+    getsockname(plan->descriptors[0].number, local, &local_size);
     uint32_t marks = scope.session ? scope.session->marks : 0;
 
-    Hp__Ask ask = HP__ASK__INIT;
-    ask.worker = state.sealed ? &state.baseline : NULL;
-    ask.patch = (char *)patch;
-    ask.peer = address_bytes((struct sockaddr *)&peer);
-    ask.local = address_bytes((struct sockaddr *)&local);
-    ask.claimed = address_bytes(plan->claimed);
-    ask.browser = (marks & MARK_BROWSER) != 0;
-    ask.forwarded = (marks & MARK_FORWARDED) != 0;
-    ask.obstacle = (char *)plan->obstacle;
-    ask.site = plan->site;
-    ask.request = plan->request;
-    ask.tls = plan->tls != NULL;
-    struct traffic_secrets secrets;
-    if (plan->tls && !plan->obstacle && !ask.forwarded) {
-        traffic_describe(plan->tls, &secrets);
-        ask.secrets = &secrets.message;
-    }
+    ask->worker = state.sealed ? &state.baseline : NULL;
+    ask->patch = (char *)patch;
+    ask->peer = address_bytes(peer);
+    ask->local = address_bytes(local);
+    ask->claimed = address_bytes(plan->claimed);
+    ask->browser = (marks & MARK_BROWSER) != 0;
+    ask->forwarded = (marks & MARK_FORWARDED) != 0;
+    ask->obstacle = (char *)plan->obstacle;
+    ask->site = plan->site;
+    ask->request = plan->request;
+    ask->tls = plan->tls != NULL;
+}
 
-    Hp__Request request = HP__REQUEST__INIT;
-    request.kind_case = HP__REQUEST__KIND_ASK;
-    request.ask = &ask;
-    bool sent = channel_send(handoff->channel, &request, NULL, 0);
+static bool send_ask(const struct handoff *handoff, struct question *question)
+{
+    const struct hp_plan *plan = &handoff->plan;
+    struct traffic_secrets secrets;
+    if (plan->tls && !plan->obstacle && !question->ask.forwarded) {
+        traffic_describe(plan->tls, &secrets);
+        question->ask.secrets = &secrets.message;
+    }
+    bool sent = channel_send(handoff->channel, &question->request, NULL, 0);
+    question->ask.secrets = NULL;
     OPENSSL_cleanse(&secrets, sizeof secrets);
+    return sent;
+}
+
+static bool report_as_flood(struct question *question)
+{
+    char *obstacle = question->ask.obstacle;
+    question->ask.obstacle = obstacle ? obstacle : "the source is flooding";
+    bool sent = flood_report(&question->request);
+    question->ask.obstacle = obstacle;
     return sent;
 }
 
@@ -81,11 +102,19 @@ bool handoff_ask(struct handoff *handoff, const char *patch)
 {
     if (monotonic_ms() < __atomic_load_n(&silent_until, __ATOMIC_RELAXED))
         return false;
+    struct question question;
+    describe(&question, &handoff->plan, patch);
+    uint64_t source = flood_source(&question.ask);
+    if (flood_is_under_way(source) && report_as_flood(&question))
+        return false;
+
     handoff->channel = channel_connect();
     if (handoff->channel < 0)
         return false;
-    if (send_ask(handoff, patch) && !handoff->plan.obstacle && await_admission(handoff))
-        return true;
-    close(handoff->channel);
-    return false;
+    bool admitted =
+        send_ask(handoff, &question) && !handoff->plan.obstacle && await_admission(handoff);
+    flood_note(source, admitted);
+    if (!admitted)
+        close(handoff->channel);
+    return admitted;
 }

@@ -1,5 +1,6 @@
 /* A sealed worker against a scripted controller, which has no CRIU and so can make no decoy. */
 #include "channel.h"
+#include "flood.h"
 #include "hp.h"
 #include "owners.h"
 #include "process.h"
@@ -168,6 +169,31 @@ TEST(outside_a_scope_it_reports_and_does_not_wait)
     assert_non_null(strstr(request->ask->obstacle, "outside"));
 }
 
+TEST(a_streak_of_refusals_is_a_flood_until_one_is_admitted_or_time_passes)
+{
+    struct sockaddr_in peer = {.sin_family = AF_INET, .sin_addr.s_addr = 1};
+    Hp__Ask ask = HP__ASK__INIT;
+    ask.patch = "CVE-0000-0001";
+    ask.peer = (ProtobufCBinaryData){sizeof peer, (uint8_t *)&peer};
+    uint64_t source = flood_source(&ask);
+    peer.sin_port++;
+    assert_true(flood_source(&ask) == source);
+    peer.sin_addr.s_addr++;
+    uint64_t neighbour = flood_source(&ask);
+
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < FLOOD_REFUSALS; i++) {
+            assert_false(flood_is_under_way(source));
+            flood_note(source, false);
+        }
+        assert_true(flood_is_under_way(source) && !flood_is_under_way(neighbour));
+        if (round == 0)
+            flood_note(source, true);
+    }
+    usleep(FLOOD_GAP_MS * 1000);
+    assert_false(flood_is_under_way(source));
+}
+
 TEST(after_a_timeout_it_stops_asking)
 {
     listen(listener, 4);
@@ -187,6 +213,7 @@ int main(void)
         WITH_CLIENT(without_a_controller_the_fix_runs),
         WITH_CLIENT(the_parent_lets_go_silently_and_no_message_makes_a_decoy),
         WITH_CLIENT(outside_a_scope_it_reports_and_does_not_wait),
+        cmocka_unit_test(a_streak_of_refusals_is_a_flood_until_one_is_admitted_or_time_passes),
         WITH_CLIENT(after_a_timeout_it_stops_asking),
     };
     return cmocka_run_group_tests(tests, start_worker, stop_worker);

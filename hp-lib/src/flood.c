@@ -1,0 +1,92 @@
+#include "flood.h"
+
+#include "process.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STREAK_COUNT 1024
+
+struct streak {
+    uint64_t source;
+    long long last_ms;
+    int refusals;
+};
+
+/* Guards the two below. A thread that finds it taken does without. */
+static bool taken;
+static struct streak streaks[STREAK_COUNT];
+static int reports = -1;
+
+static bool take(void)
+{
+    return !__atomic_test_and_set(&taken, __ATOMIC_ACQUIRE);
+}
+
+static void give_back(void)
+{
+    __atomic_clear(&taken, __ATOMIC_RELEASE);
+}
+
+/* FNV-1a. Sources that collide only lose their streaks. */
+static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
+    return hash;
+}
+
+static uint64_t mix_address(uint64_t hash, ProtobufCBinaryData address)
+{
+    /* The port comes before this, and does not count. */
+    const size_t start = offsetof(struct sockaddr_in, sin_addr);
+    return address.len > start ? mix(hash, address.data + start, address.len - start) : hash;
+}
+
+uint64_t flood_source(const Hp__Ask *ask)
+{
+    bool marks[] = {ask->browser, ask->forwarded};
+    uint64_t hash = mix(0xcbf29ce484222325, marks, sizeof marks);
+    hash = mix(hash, ask->patch, strlen(ask->patch));
+    return mix_address(mix_address(hash, ask->peer), ask->claimed);
+}
+
+void flood_note(uint64_t source, bool admitted)
+{
+    if (!take())
+        return;
+    struct streak *streak = &streaks[source % STREAK_COUNT];
+    long long now = monotonic_ms();
+    /* Twice the gap, since nothing is asked for one gap once the streak is long enough. */
+    bool goes_on = streak->source == source && now - streak->last_ms < 2LL * FLOOD_GAP_MS;
+    int refusals = goes_on ? streak->refusals : 0;
+    *streak = (struct streak){source, now, admitted ? 0 : refusals + (refusals < FLOOD_REFUSALS)};
+    give_back();
+}
+
+bool flood_is_under_way(uint64_t source)
+{
+    if (!take())
+        return false;
+    struct streak streak = streaks[source % STREAK_COUNT];
+    give_back();
+    return streak.source == source && streak.refusals == FLOOD_REFUSALS &&
+           monotonic_ms() - streak.last_ms < FLOOD_GAP_MS;
+}
+
+bool flood_report(const Hp__Request *request)
+{
+    if (!take())
+        return false;
+    if (reports < 0)
+        reports = channel_connect();
+    bool sent = reports >= 0 && channel_send(reports, request, NULL, 0);
+    if (!sent && reports >= 0 && errno != EAGAIN) {
+        close(reports);
+        reports = -1;
+    }
+    give_back();
+    return sent;
+}

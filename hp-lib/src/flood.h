@@ -1,0 +1,23 @@
+/*
+ * Each question stops a worker until the controller answers, so a flood of probes would slow every
+ * client. A source that keeps being refused is asked about only now and then. Its other attempts
+ * are refused at once, and reported on a connection that stays open.
+ */
+#pragma once
+
+#include "channel.h"
+
+#define FLOOD_REFUSALS 8
+#define FLOOD_GAP_MS 100
+
+/* Stands for all of an attempt that the answer depends on: addresses, patch and marks. */
+uint64_t flood_source(const Hp__Ask *ask);
+
+/* Notes the controller's answer to a source. */
+void flood_note(uint64_t source, bool admitted);
+
+/* Whether the source's last FLOOD_REFUSALS answers were refusals, the last of them just now. */
+bool flood_is_under_way(uint64_t source);
+
+/* Never waits. Fails if the controller is behind, and the caller must then ask as usual. */
+bool flood_report(const Hp__Request *request);

@@ -1,1 +1,1 @@
-"""`make bench`: each figure beside its baseline, from one interleaved run."""
+"""`make bench`: the RedHerring paper's experiments and Kipper's targets, beside their baselines."""

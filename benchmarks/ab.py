@@ -9,34 +9,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from benchmarks.site import Exploit, Site
+from benchmarks.client import PAGE, Endpoint, Request
 
 
 @dataclass
 class Load:
     per_second: float
+    mean_ms: float
     median_ms: float
     p99_ms: float
 
 
-def load(url: str, seconds: int, concurrency: int, keep_alive: bool) -> Load:
+def load(endpoint: Endpoint, requests: int, concurrency: int, keep_alive: bool) -> Load:
     with tempfile.NamedTemporaryFile("r") as percentiles:
-        command = ["ab", "-q", "-t", str(seconds), "-n", "2000000", "-c", str(concurrency)]
-        command += ["-e", percentiles.name, *(["-k"] if keep_alive else []), url]
-        report = subprocess.check_output(command, text=True, timeout=seconds + 60)
+        command = ["ab", "-q", "-n", str(requests), "-c", str(concurrency), "-e", percentiles.name]
+        command += [*(["-k"] if keep_alive else []), endpoint.url(PAGE.path)]
+        report = subprocess.check_output(command, text=True, timeout=600)
         rate = re.search(r"Requests per second:\s+([\d.]+)", report)
         if not rate or not re.search(r"Failed requests:\s+0\n", report) or "Non-2xx" in report:
             raise RuntimeError(f"ordinary requests failed:\n{report}")
         times = {row[0]: row[1] for row in csv.reader(percentiles)}
-    return Load(float(rate[1]), float(times["50"]), float(times["99"]))
+    per_second = float(rate[1])
+    return Load(per_second, 1000 * concurrency / per_second, float(times["50"]), float(times["99"]))
 
 
 @contextmanager
-def flood(site: Site, exploit: Exploit, attackers: int) -> Iterator[None]:
-    """Each attacker sends the exploit again as soon as it is answered, for at most a minute."""
-    headers = [word for pair in exploit.headers.items() for word in ("-H", ": ".join(pair))]
-    command = ["ab", "-q", "-r", "-t", "60", "-n", "2000000", "-c", str(attackers), *headers]
-    with subprocess.Popen([*command, site.url(exploit.path)], stdout=subprocess.DEVNULL) as ab:
+def flood(endpoint: Endpoint, request: Request, senders: int) -> Iterator[None]:
+    """Each sender repeats the request as soon as it is answered, for at most a minute."""
+    headers = [word for header in request.headers for word in ("-H", header)]
+    command = ["ab", "-q", "-r", "-t", "60", "-n", "2000000", "-c", str(senders), *headers]
+    with subprocess.Popen([*command, endpoint.url(request.path)], stdout=subprocess.DEVNULL) as ab:
         try:
             yield
         finally:

@@ -2,101 +2,149 @@
 
 import http.client
 import json
-import ssl
+import os
+import signal
+import socket
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from benchmarks.client import Endpoint, Exploit, ordinary_ms
+from benchmarks.samples import Key, Samples
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 KIPPER = BUILD / "bin/kipper"
 HEADLINE = {"nginx": "CVE-2017-7529", "apache": "CVE-2021-41773", "lighttpd": "CVE-2018-19052"}
+WARM = 4  # the controller's default
+COMMANDS = {
+    "nginx": ["sbin/nginx", "-g", "daemon off;", "-c"],
+    "apache": ["sbin/apache2", "-DFOREGROUND", "-f"],
+    "lighttpd": ["sbin/lighttpd", "-D", "-m", "modules", "-f"],
+}
 
 
 def kipper(*arguments: str) -> Any:
     return json.loads(subprocess.check_output([KIPPER, *arguments, "--json"], timeout=60))
 
 
-@dataclass
-class Exploit:
-    path: str
-    headers: dict[str, str]
-    unfixed_status: int
-
-    @classmethod
-    def of(cls, server: str) -> "Exploit":
-        patch = next(each for each in kipper("patches", "list") if each["id"] == HEADLINE[server])
-        probe = patch["probes"][0]
-        line, *headers = probe["request"].split("\n")
-        pairs = (header.split(": ", 1) for header in headers)
-        return cls(line.split()[1], dict(pairs), probe["unfixed"]["status"])
+def exploit_of(server: str, flaw: str | None = None) -> Exploit:
+    wanted = (server, flaw or HEADLINE[server])
+    listed = kipper("patches", "list")
+    patch = next(each for each in listed if (each["server"], each["id"]) == wanted)
+    return Exploit.from_probe(patch["probes"][0])
 
 
-@dataclass
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited 2 minutes for {what}")
+        time.sleep(0.01)
+
+
+def children(pid: int) -> list[int]:
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(word) for task in tasks for word in task.read_text().split()]
+
+
 class Site:
-    server: str
-    dir: Path
-    config: str
-    http_port: int
-    https_port: int
-    server_pid: int
-
-    def url(self, path: str, tls: bool = False) -> str:
-        if tls:
-            return f"https://127.0.0.1:{self.https_port}{path}"
-        return f"http://127.0.0.1:{self.http_port}{path}"
+    def __init__(self, server: str, facts: Any, host: str, warm: int) -> None:
+        self.server, self.warm = server, warm
+        self.dir = Path(facts["site"])
+        self.config: str = facts["config"]
+        self.server_pid: int = facts["server_pid"]
+        self.plain = Endpoint(host, facts["http_port"])
+        self.tls = Endpoint(host, facts["https_port"], tls=True)
 
     def status(self) -> Any:
-        return kipper("--config", self.config, "status")
+        # Running the command would disturb what is being measured.
+        with closing(http.client.HTTPConnection("controller")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(60)
+            connection.sock.connect(str(self.dir / "state/admin.sock"))
+            connection.request("GET", "/status")
+            return json.load(connection.getresponse())
 
-    def count(self, outcome: str) -> int:
-        return sum(each["count"] for each in self.status()["counts"] if each["outcome"] == outcome)
+    def handoffs(self) -> int:
+        return sum(each["count"] for each in self.status()["counts"] if each["outcome"] == "decoy")
 
-    def settle(self, warm: int) -> None:
+    def incidents(self, last: int) -> Any:
+        return kipper("--config", self.config, "incidents", "list", f"--last={last}")
+
+    def workers(self) -> list[int]:
+        return children(self.server_pid) or [self.server_pid]
+
+    def settle(self) -> None:
         """Waits until the controller has nothing left to do."""
-        for _ in range(600):
-            pool = self.status()["pools"][0]
-            if pool["warm"] >= warm and pool["in_use"] == 0:
-                return
-            time.sleep(0.05)
-        raise TimeoutError("the pool did not fill in 30 s")
 
-    def attack_ms(self, exploit: Exploit) -> float | None:
-        """The round trip over TLS, after the handshake. None unless a decoy answered."""
-        context = ssl.create_default_context(cafile=self.dir / "conf/cert.pem")
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        connection = http.client.HTTPSConnection(
-            "127.0.0.1", self.https_port, timeout=30, context=context
+        def idle() -> bool:
+            pool = self.status()["pools"][0]
+            return bool(pool["warm"] >= self.warm and pool["in_use"] == 0)
+
+        wait_until(idle, "the pool to fill")
+
+    def time_attack(self, exploit: Exploit, samples: Samples, key: Key, tls: bool = False) -> None:
+        """Adds one round trip, or else one refusal, and lets the site settle again."""
+        before = self.handoffs()
+        elapsed = exploit.round_trip_ms(self.tls if tls else self.plain)
+        self.settle()
+        if elapsed is None:
+            samples.add(key._replace(measure="refusals"), 1)
+        elif self.handoffs() == before + 1:
+            samples.add(key, elapsed)
+        else:
+            raise RuntimeError("an exploit seemed to work, yet the controller counted no hand-off")
+
+    def answers(self) -> bool:
+        with suppress(OSError), self.plain.connect() as connection:
+            return ordinary_ms(connection) > 0
+        return False
+
+    def stop_server(self) -> None:
+        os.kill(self.server_pid, signal.SIGTERM)
+        wait_until(lambda: not Path(f"/proc/{self.server_pid}").exists(), "the server to stop")
+
+    def start_server(self, wrapper: Sequence[str] = ()) -> "subprocess.Popen[bytes]":
+        """Runs the stopped server again, as a child of this process."""
+        program, *arguments = COMMANDS[self.server]
+        command = [str(self.dir / program), *arguments, str(self.dir / "conf/server.conf")]
+        environment = {
+            "PATH": os.environ["PATH"],
+            "LD_LIBRARY_PATH": str(self.dir / "lib"),
+            "HP_SOCKET": str(self.dir / "run/workers.sock"),
+        }
+        quiet = subprocess.DEVNULL
+        server = subprocess.Popen(
+            [*wrapper, *command],
+            cwd=self.dir,
+            env=environment,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+            start_new_session=True,
         )
-        with closing(connection):
-            connection.connect()
-            started = time.perf_counter()
-            connection.request("GET", exploit.path, headers=exploit.headers)
-            response = connection.getresponse()
-            response.read()
-            elapsed = (time.perf_counter() - started) * 1000
-        return elapsed if response.status == exploit.unfixed_status else None
+        self.server_pid = server.pid
+        return server
 
 
 @contextmanager
-def running(server: str, *flags: str) -> Iterator[Site]:
-    command = [str(KIPPER), "demo", "--serve", "--server", server, *flags]
+def running(
+    server: str,
+    *flags: str,
+    warm: int = WARM,
+    host: str = "127.0.0.1",
+    wrapper: Sequence[str] = (),
+) -> Iterator[Site]:
+    command = [*wrapper, str(KIPPER), "demo", "--serve", "--server", server, "--address", host]
+    command += [f"--settings=decoys.warm = {warm}", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as demo:
         try:
             line = demo.stdout.readline() if demo.stdout else b""
             if not line:
                 raise RuntimeError(f"the {server} demo did not start; its error is above")
-            facts = json.loads(line)
-            yield Site(
-                server,
-                Path(facts["site"]),
-                facts["config"],
-                facts["http_port"],
-                facts["https_port"],
-                facts["server_pid"],
-            )
+            yield Site(server, json.loads(line), host, warm)
         finally:
             demo.terminate()

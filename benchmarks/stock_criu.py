@@ -8,35 +8,15 @@ import signal
 import subprocess
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from benchmarks.site import BUILD, Site
+from benchmarks.site import BUILD, Site, wait_until
 
 PR_SET_CHILD_SUBREAPER = 36
 USER = pwd.getpwnam("www-data")
-COMMANDS = {
-    "nginx": "sbin/nginx -g 'daemon off;' -c $PWD/conf/server.conf",
-    "apache": "sbin/apache2 -DFOREGROUND -f $PWD/conf/server.conf",
-    "lighttpd": "sbin/lighttpd -D -m $PWD/modules -f $PWD/conf/server.conf",
-}
-
-
-def wait_until(condition: Callable[[], bool]) -> None:
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    raise TimeoutError("the stock server did not start or stop in 30 s")
-
-
-def answers(site: Site) -> bool:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError), opener.open(site.url("/index.html"), timeout=5):
-        return True
-    return False
+CACHE_DESCRIPTOR = 4  # see scripts/build-criu.sh
 
 
 def reap(group: int) -> None:
@@ -46,33 +26,34 @@ def reap(group: int) -> None:
             os.waitpid(-group, 0)
 
 
-def criu_ms(scratch: Path, *arguments: str, as_user: bool = False) -> float:
-    # Kipper's CRIU finds its kernel-probe cache at descriptor 4. Without CAP_SYS_RESOURCE, it can
-    # read a process's limits only with that process's real ids.
-    become = f"setpriv --ruid {USER.pw_uid} --rgid {USER.pw_gid} --keep-groups" if as_user else ""
-    script = f'exec {become} "$@" 4<{scratch}'
-    command = ["bash", "-c", script, "bash", str(BUILD / "lib/kipper/criu"), *arguments]
-    started = time.perf_counter()
-    subprocess.run(command, check=True, timeout=60, stdout=subprocess.DEVNULL)
-    return (time.perf_counter() - started) * 1000
+def criu_ms(cache: Path, *arguments: str, as_user: bool = False) -> float:
+    # Without CAP_SYS_RESOURCE, CRIU can read a process's limits only with its real ids.
+    ids = ["setpriv", f"--ruid={USER.pw_uid}", f"--rgid={USER.pw_gid}", "--keep-groups"]
+    # The shell says when it is ready, so that its own start is not timed.
+    script = f'exec {CACHE_DESCRIPTOR}<{cache}; echo; read; exec "$@"'
+    command = [*(ids if as_user else []), "bash", "-pc", script, "bash"]
+    command += [str(BUILD / "lib/kipper/criu"), *arguments]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as criu:
+        assert criu.stdin
+        assert criu.stdout
+        criu.stdout.readline()
+        started = time.perf_counter()
+        criu.stdin.close()
+        if criu.wait() != 0:
+            raise RuntimeError(f"criu {arguments[0]} failed on the stock server")
+        return (time.perf_counter() - started) * 1000
 
 
 @contextmanager
 def checkpointable(site: Site) -> Iterator[Callable[[], float]]:
     """Takes over a stock site's server, and yields a function that times one dump and restore."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
-    os.kill(site.server_pid, signal.SIGTERM)
-    wait_until(lambda: not Path(f"/proc/{site.server_pid}").exists())
+    site.stop_server()
     for path in [*site.dir.glob("run/**/*"), site.dir / "run", *site.dir.glob("logs/*")]:
         os.chown(path, USER.pw_uid, USER.pw_gid)
-    server = subprocess.Popen(
-        f"exec {COMMANDS[site.server]} </dev/null >/dev/null 2>&1",
-        shell=True,
-        cwd=site.dir,
-        user=USER.pw_uid,
-        group=USER.pw_gid,
-        start_new_session=True,
-    )
+    os.chown(site.dir / "conf/key.pem", USER.pw_uid, USER.pw_gid)
+    become = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
+    server = site.start_server(become)
 
     def once() -> float:
         images = scratch / "images"
@@ -82,14 +63,19 @@ def checkpointable(site: Site) -> Iterator[Callable[[], float]]:
         reap(server.pid)
         elapsed += criu_ms(scratch, "restore", "--restore-detached", *options)
         shutil.rmtree(images)
-        wait_until(lambda: answers(site))
+        settle()
         return elapsed
+
+    def settle() -> None:
+        wait_until(site.answers, "the stock server")
+        # CRIU would refuse the connection that has just been used, until the server has closed it.
+        time.sleep(0.05)
 
     try:
         with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
             scratch = Path(folder)
             criu_ms(scratch, "check", "--feature", "timens")
-            wait_until(lambda: answers(site))
+            settle()
             yield once
     finally:
         with suppress(ProcessLookupError):

@@ -1,0 +1,44 @@
+"""Instructions for each ordinary request, outside the kernel. Noise does not move this count."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from benchmarks import ab
+from benchmarks.overhead import KINDS
+from benchmarks.plan import Run
+from benchmarks.samples import Key
+from benchmarks.site import Site, running, wait_until
+
+# Callgrind would count each byte that `rep stosb` or `rep movsb` handles as one instruction.
+NO_REP = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-ERMS"
+CALLGRIND = ["env", NO_REP, "valgrind", "--tool=callgrind", "--vgdb=no"]
+
+
+def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
+    """Counts one life of the server, from its start to its end."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        server = site.start_server([*CALLGRIND, f"--callgrind-out-file={folder}/%p"])
+        try:
+            wait_until(site.answers, "the server under callgrind")
+            ab.load(site.tls if tls else site.plain, requests, 1, keep_alive)
+        finally:
+            server.terminate()
+            server.wait(120)
+        texts = [path.read_text(errors="replace") for path in Path(folder).iterdir()]
+    return sum(
+        int(found[1]) for text in texts if (found := re.search(r"^totals: (\d+)", text, re.M))
+    )
+
+
+def measure(run: Run) -> None:
+    for server in run.servers:
+        run.say(f"instructions: {server}")
+        for build, flags in (("stock", ["--stock"]), ("honey-patched", [])):
+            with running(server, *flags, warm=1) as site:
+                site.stop_server()
+                for kind, (tls, keep_alive) in KINDS.items():
+                    few = 10 if tls and not keep_alive else 500
+                    more = total(site, tls, keep_alive, 3 * few) - total(site, tls, keep_alive, few)
+                    run.samples.add(Key("instructions", server, kind, build), more / (2 * few))

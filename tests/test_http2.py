@@ -18,10 +18,13 @@ def site(request):
 def test_every_probe_seems_to_work(site):
     for patch in site.patches.values():
         for probe in patch["probes"]:
+            if "chunked" in probe["request"].lower():
+                continue  # HTTP/2 has no chunks.
             site.await_warm()
             with site.connect(http2=True) as connection:
                 assert connection.probe(probe).matches(probe["unfixed"]), probe
-                assert b"basket" in connection.request("GET /app/basket").body
+                if not probe.get("closes"):
+                    assert b"basket" in connection.request("GET /app/basket").body
 
 
 def test_later_streams_run_only_in_the_decoy(site):

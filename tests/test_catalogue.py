@@ -30,7 +30,7 @@ def comparable(site, probe):
 
 
 def test_the_catalogue_is_complete():
-    for server, fewest in {"apache": 8, "nginx": 5, "lighttpd": 4}.items():
+    for server, fewest in {"apache": 8, "nginx": 6, "lighttpd": 4}.items():
         assert len(patches(server)) >= fewest
         for patch in patches(server).values():
             assert all(patch[key] for key in ("needs", "trigger", "honey", "probes", "look_alikes"))
@@ -117,6 +117,12 @@ def test_nginxs_special_cases():
         set_real_ip_from 127.0.0.1; real_ip_header X-Client;
         rewrite ^(.*)$ /moved?a; set $copy $1; return 200 "$remote_addr $copy"; }"""
     with Site("nginx", "--include", own_realip) as site:
+        with site.connect() as connection:
+            assert connection.probe(site.patches["CVE-2013-2028"]["probes"][0]).status == 200
+            connection.send(b"x" * 8192)
+            assert connection.read().status == 0
+            assert wait_for(lambda: site.incident(connection).get("end"), "the decoy to end")
+
         # A scanner steps through query lengths on one connection, and looks for a few that crash.
         with site.connect() as connection:
             lengths = range(1500, 1950, 5)

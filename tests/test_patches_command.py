@@ -70,14 +70,14 @@ def test_a_patch_is_probed_where_the_site_has_its_setting_or_said_to_be_unreacha
 @pytest.mark.parametrize(
     ("server", "persona", "banner", "off"),
     [
-        ("nginx", "1.13.2", "nginx/1.13.2", {"CVE-2009-3898"}),
+        ("nginx", "1.13.2", "nginx/1.13.2", {"CVE-2009-3898", "CVE-2013-2028"}),
         (
             "apache",
             "2.4.49",
             "Apache/2.4.49 ",
             {"CVE-2011-3192", "CVE-2011-3368", "CVE-2021-40438"},
         ),
-        ("lighttpd", "1.4.34", "lighttpd/1.4.34", set()),
+        ("lighttpd", "1.4.34", "lighttpd/1.4.34", {"CVE-2019-11072"}),
     ],
 )
 def test_a_persona_has_its_versions_flaws_and_banner(server, persona, banner, off):

@@ -75,6 +75,8 @@ func expand(text string) string {
 }
 
 func (p *Patch) read(manifest []byte) error {
+	// Some editors save with a byte order mark, or with CRLF, which would end up in the requests.
+	manifest = bytes.ReplaceAll(bytes.TrimPrefix(manifest, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
 	if err := toml.NewDecoder(bytes.NewReader(manifest)).DisallowUnknownFields().Decode(p); err != nil {
 		return err
 	}

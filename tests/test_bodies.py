@@ -20,7 +20,8 @@ UPLOADS = {
 
 @pytest.fixture(scope="module", params=["nginx", "apache", "apache+prefork", "lighttpd"])
 def site(request):
-    with Site(request.param) as running:
+    # Each upload must be the first that its decoy has seen.
+    with Site(request.param, '--settings=decoys.remember = "0s"') as running:
         yield running
 
 

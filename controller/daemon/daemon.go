@@ -144,6 +144,9 @@ func serve(parent context.Context, reports *reporting) error {
 	}
 	reports.start()
 	go admin.Serve(commands, &reports.Controller)
+	for _, warning := range service.Config.PatchWarnings() {
+		slog.Warn(warning)
+	}
 	slog.Info("ready", "mode", service.Config.Mode, "socket", service.Config.Socket)
 	if service.Options.Ready != nil {
 		service.Options.Ready()

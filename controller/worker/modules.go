@@ -16,7 +16,7 @@ var CoveredModules = map[string][]string{
 	},
 	"lighttpd": {
 		"indexfile", "access", "redirect", "rewrite", "setenv", "alias", "extforward", "cgi", "proxy", "fastcgi",
-		"dirlisting", "staticfile", "openssl", "accesslog",
+		"dirlisting", "staticfile", "openssl", "accesslog", "simple_vhost",
 	},
 }
 

@@ -6,6 +6,7 @@ import io
 import socket
 import ssl
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import h2.config
 import h2.connection
@@ -91,6 +92,7 @@ class Connection:
         self.socket = socket.create_connection((host, port), TIMEOUT, source and (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.address, self.port = self.socket.getsockname()[:2]
+        self.opened = datetime.now(UTC)
         self.socket.sendall(preface)
         if context:
             self.socket = context.wrap_socket(

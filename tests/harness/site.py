@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+from datetime import datetime
 from pathlib import Path
 
 from harness import host
@@ -133,8 +134,13 @@ class Site:
         return json.loads(self.command("incidents", "list", "--json", *filters).stdout)
 
     def incidents_of(self, connection):
-        newest = self.incidents("--last=20", "--source", connection.address)
-        return [each for each in newest if each["source_port"] == connection.port]
+        """An earlier connection may have had the same port."""
+        return [
+            each
+            for each in self.incidents("--last=20", "--source", connection.address)
+            if each["source_port"] == connection.port
+            and datetime.fromisoformat(each["time"]) >= connection.opened
+        ]
 
     def incident(self, connection):
         return wait_for(lambda: self.incidents_of(connection), "the incident")[-1]

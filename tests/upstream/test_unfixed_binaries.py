@@ -5,11 +5,10 @@ import os
 import re
 import socket
 import subprocess
-from pathlib import Path
 
 from harness.client import Connection
 from harness.host import wait_for
-from harness.site import Site
+from harness.site import TOP, Site
 
 FLAWS = ["CVE-2026-27654", "CVE-2026-42945"]
 VERSION = "1.18.0"
@@ -18,7 +17,7 @@ VERSION = "1.18.0"
 @contextlib.contextmanager
 def unfixed_nginx(site):
     """Runs it on the site's own configuration, with a port of its own. Yields that."""
-    script = Path(__file__).with_name("unfixed-nginx.sh")
+    script = TOP / "scripts/unfixed-nginx.sh"
     root = subprocess.check_output([script], text=True, timeout=600).strip()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

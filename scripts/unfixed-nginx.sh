@@ -1,7 +1,7 @@
 #!/bin/bash
 # Prints a cached folder with Debian 11's nginx from before its security updates, and its libraries.
 # shellcheck source=scripts/lib.sh
-. "$(dirname "$0")/../../scripts/lib.sh"
+. "$(dirname "$0")/lib.sh"
 
 packages=(nginx-light=1.18.0-6.1+deb11u3 libssl1.1 libpcre3)
 

@@ -175,7 +175,7 @@ def take_it_off(admin):
 
 def leftovers(admin):
     return admin.run("""
-        ps -eo uid,comm | awk '$1 >= 1879048192 || $2 ~ /kipper|criu|lxc-start|dnsmasq/'
+        ps -e -o uid= -o comm= | awk '$1 >= 1879048192 || $2 ~ /kipper|criu|lxc-start|dnsmasq/'
         find /sys/fs/cgroup /run /etc /var/lib /var/log /var/cache -maxdepth 3 -name '*kipper*' ! -path '/run/systemd/*'
         dpkg-query -W | grep -E 'kipper|libhp' || true""")
 

@@ -77,9 +77,9 @@ test-e2e: all test-packages
 	$(GO) build -tags faults -o build/bin/kipper-faults ./controller/cmd/kipper
 	$(VENV)/pytest $(PYTEST)
 
-# 1,000 hand-offs on each server, each searched for leaks.
+# 1,000 hand-offs on each server, each searched for leaks, and the whole corpus of innocent requests.
 test-long:
-	KIPPER_HANDOFFS=1000 $(MAKE) test-e2e PYTEST='-s -k random_mix'
+	KIPPER_HANDOFFS=1000 KIPPER_CORPUS=100000 $(MAKE) test-e2e PYTEST='-s -k "random_mix or corpus"'
 
 # The test suites in Debian's source packages, on stock and honey-patched builds.
 test-upstream: all test-packages
@@ -101,7 +101,7 @@ test-debian12 test-debian13: build-packages
 # Containment under cgroup v2, systemd and AppArmor. Run test-debian13 first.
 test-vm:
 	scripts/install-packages.sh vm
-	scripts/in-virtual-machine.sh -v tests/test_containment.py
+	scripts/in-virtual-machine.sh -v tests/test_containment.py $(PYTEST)
 
 # ---- Packaging. Packages are built and installed only in roots and machines of their own.
 
@@ -120,14 +120,14 @@ test-install test-vagrant test-rebuild: packages test-packages
 
 # ---- Measuring
 
-# QUICK=1 takes fewer samples.
+# QUICK=1 takes fewer samples. BENCH=--help shows how to choose among the experiments.
 bench: all test-packages
 	scripts/install-packages.sh bench
-	$(VENV)/python -m benchmarks
+	$(VENV)/python -m benchmarks $(BENCH)
 
 bench-parts: build-packages
 	scripts/install-packages.sh bench
-	$(GO) test -p 1 -run NONE -bench . -benchtime 2s -count 5 ./controller/...
+	$(GO) test -p 1 -run NONE -bench . -benchtime 2s -count 3 ./controller/...
 
 clean:
 	rm -rf build

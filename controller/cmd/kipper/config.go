@@ -13,7 +13,8 @@ import (
 func configCommand() *cobra.Command {
 	check := &cobra.Command{
 		Use: "check", Short: "Check the configuration file", Args: cobra.NoArgs,
-		RunE: configured(func(*cobra.Command, *config.Config, []string) error {
+		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
+			warnOfPatches(settings.PatchWarnings()...)
 			fmt.Println("the configuration is valid")
 			return nil
 		}),

@@ -32,7 +32,7 @@ def measure_throughput(run: Run, site: Site, stock: Site) -> None:
     for series, (tls, keep_alive) in KINDS.items():
         ours, theirs = (each.tls if tls else each.plain for each in (site, stock))
         requests = requests_for(TURN_SECONDS, theirs, keep_alive)
-        for pair in range(run.size(60, 4)):
+        for pair in range(run.size(40, 4)):
             order = [ours, theirs] if pair % 2 else [theirs, ours]
             rate = {
                 each: ab.load(each, requests, CONCURRENCY, keep_alive).per_second for each in order

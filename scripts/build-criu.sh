@@ -4,6 +4,8 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
+diff=$TOP/scripts/criu-unix-sockets.patch
+
 fetch_tarball() {
     local suite version
     for suite in sid trixie; do
@@ -20,6 +22,7 @@ fetch_tarball() {
 build_criu() {
     fetch_tarball
     tar -xf criu_*.orig.tar.*z --strip-components=1
+    patch -p1 --fuzz=0 <"$diff"
     # Hide optional libraries, so that the result does not depend on what the host has.
     mkdir pkgconfig
     cp "$(pkg-config --variable=pcfiledir libnl-3.0)"/{libnl-3.0,protobuf,zlib}.pc pkgconfig
@@ -30,5 +33,5 @@ build_criu() {
     install -s criu/criu "$1/criu"
 }
 
-result=$(cached criu "$(fingerprint "$TOP/scripts/build-criu.sh")" build_criu)
+result=$(cached criu "$(fingerprint "$TOP/scripts/build-criu.sh" "$diff")" build_criu)
 publish "$result/criu" criu

@@ -104,7 +104,7 @@ func (p *Program) Start(launch Launch) (_ *Worker, err error) {
 	defer theirs.Close()
 
 	attributes := &os.ProcAttr{
-		Env:   []string{},
+		Env:   []string{"CRIU_UNIX_SOCKETS_ONLY=1"}, // see scripts/criu-unix-sockets.patch
 		Files: append([]*os.File{worker.log, worker.log, worker.log, theirs, p.cache, p.binary, worker.Images}, launch.Extra...),
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	}

@@ -22,5 +22,5 @@ def measure(run: Run) -> None:
                     crowd.attackers(attackers, site.plain, exploit, run.samples, key),
                     crowd.users(users, site.plain, request, run.samples, key),
                 ):
-                    time.sleep(run.size(4, 2))
+                    time.sleep(run.size(3, 2))
                 site.settle()

@@ -44,7 +44,7 @@ def measure(run: Run) -> None:
     handoff = Key("detectability", SERVER, "round_trip_ms", "hand-off")
     real = handoff._replace(series="unfixed server")
     with running(SERVER) as site, unfixed_site() as unfixed:
-        for _ in range(run.size(200, 20)):
+        for _ in range(run.size(100, 20)):
             site.time_attack(exploit, run.samples, handoff)
             if (elapsed := exploit.round_trip_ms(unfixed.plain)) is None:
                 raise RuntimeError("the unfixed server did not give the unfixed answer")

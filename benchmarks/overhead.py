@@ -32,7 +32,7 @@ def measure_throughput(run: Run, site: Site, stock: Site) -> None:
     for series, (tls, keep_alive) in KINDS.items():
         ours, theirs = (each.tls if tls else each.plain for each in (site, stock))
         requests = requests_for(TURN_SECONDS, theirs, keep_alive)
-        for pair in range(run.size(40, 4)):
+        for pair in range(run.size(30, 4)):
             order = [ours, theirs] if pair % 2 else [theirs, ours]
             rate = {
                 each: ab.load(each, requests, CONCURRENCY, keep_alive).per_second for each in order
@@ -43,21 +43,21 @@ def measure_throughput(run: Run, site: Site, stock: Site) -> None:
 
 def measure_latency(run: Run, site: Site) -> None:
     exploit = exploit_of(site.server)
-    for _ in range(run.size(8, 1)):
+    for _ in range(run.size(3, 1)):
         for series, attackers in (("idle", 0), ("under attack", ATTACKERS)):
             key = Key("overhead", site.server, "user_ms", series)
             with (
                 crowd.attackers(attackers, site.plain, exploit, run.samples, key),
                 crowd.users(USERS, site.plain, PAGE, run.samples, key),
             ):
-                time.sleep(2)
+                time.sleep(5 if attackers else 2)
             site.settle()
 
 
 def measure_flood(run: Run, site: Site, stock: Site) -> None:
     """A flood without pauses slows any server, so the stock one gets it too."""
     request = exploit_of(site.server).request
-    for _ in range(run.size(4, 1)):
+    for _ in range(run.size(3, 1)):
         for series, each in (("stock", stock), ("honey-patched", site)):
             key = Key("overhead", site.server, "user_ms_in_flood", series)
             with (

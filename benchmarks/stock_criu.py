@@ -33,14 +33,16 @@ def criu_ms(cache: Path, *arguments: str, as_user: bool = False) -> float:
     script = f'exec {CACHE_DESCRIPTOR}<{cache}; echo; read; exec "$@"'
     command = [*(ids if as_user else []), "bash", "-pc", script, "bash"]
     command += [str(BUILD / "lib/kipper/criu"), *arguments]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as criu:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT) as criu:
         assert criu.stdin
         assert criu.stdout
         criu.stdout.readline()
         started = time.perf_counter()
         criu.stdin.close()
         if criu.wait() != 0:
-            raise RuntimeError(f"criu {arguments[0]} failed on the stock server")
+            said = os.read(criu.stdout.fileno(), 4096).decode(errors="replace")
+            raise RuntimeError(f"criu {arguments[0]} failed on the stock server:\n{said}")
         return (time.perf_counter() - started) * 1000
 
 

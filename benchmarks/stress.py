@@ -12,7 +12,7 @@ REQUESTS, CONCURRENCY = 6000, 10
 
 def measure_at(run: Run, server: str, endpoint: Endpoint, nodes: list[Site]) -> None:
     exploit = exploit_of(server)
-    for turn in range(turns := run.size(5, 1)):
+    for turn in range(turns := run.size(3, 1)):
         run.say(f"stress: round {turn + 1} of {turns}")
         for attackers in run.attacker_counts():
             key = Key("stress", server, "requests_per_second", x=attackers)

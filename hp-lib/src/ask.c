@@ -100,7 +100,8 @@ static bool await_admission(struct handoff *handoff)
 
 bool handoff_ask(struct handoff *handoff, const char *patch)
 {
-    if (monotonic_ms() < __atomic_load_n(&silent_until, __ATOMIC_RELAXED))
+    long long began = monotonic_ms();
+    if (began < __atomic_load_n(&silent_until, __ATOMIC_RELAXED))
         return false;
     struct question question;
     describe(&question, &handoff->plan, patch);
@@ -113,8 +114,9 @@ bool handoff_ask(struct handoff *handoff, const char *patch)
         return false;
     bool admitted =
         send_ask(handoff, &question) && !handoff->plan.obstacle && await_admission(handoff);
-    flood_note(source, admitted);
-    if (!admitted)
+    if (!admitted) {
         close(handoff->channel);
+        flood_note_refusal(source, monotonic_ms() - began);
+    }
     return admitted;
 }

@@ -8,6 +8,9 @@
 #include <unistd.h>
 
 #define STREAK_COUNT 1024
+#define STREAK_MS 10000
+/* So all flooding sources together get about a twentieth of the worker's time. */
+#define REST_PER_WAIT 20
 
 struct streak {
     uint64_t source;
@@ -15,9 +18,10 @@ struct streak {
     int refusals;
 };
 
-/* Guards the two below. A thread that finds it taken does without. */
+/* Guards the three below. A thread that finds it taken does without. */
 static bool taken;
 static struct streak streaks[STREAK_COUNT];
+static long long resting_until;
 static int reports = -1;
 
 static bool take(void)
@@ -53,16 +57,19 @@ uint64_t flood_source(const Hp__Ask *ask)
     return mix_address(mix_address(hash, ask->peer), ask->claimed);
 }
 
-void flood_note(uint64_t source, bool admitted)
+void flood_note_refusal(uint64_t source, long long waited_ms)
 {
     if (!take())
         return;
     struct streak *streak = &streaks[source % STREAK_COUNT];
     long long now = monotonic_ms();
-    /* Twice the gap, since nothing is asked for one gap once the streak is long enough. */
-    bool goes_on = streak->source == source && now - streak->last_ms < 2LL * FLOOD_GAP_MS;
+    bool goes_on = streak->source == source && now - streak->last_ms < STREAK_MS;
     int refusals = goes_on ? streak->refusals : 0;
-    *streak = (struct streak){source, now, admitted ? 0 : refusals + (refusals < FLOOD_REFUSALS)};
+    *streak = (struct streak){source, now, refusals + (refusals < FLOOD_REFUSALS)};
+    if (refusals == FLOOD_REFUSALS) {
+        long long rest_ms = waited_ms * REST_PER_WAIT;
+        resting_until = now + (rest_ms < FLOOD_MAX_REST_MS ? rest_ms : FLOOD_MAX_REST_MS);
+    }
     give_back();
 }
 
@@ -70,10 +77,13 @@ bool flood_is_under_way(uint64_t source)
 {
     if (!take())
         return false;
-    struct streak streak = streaks[source % STREAK_COUNT];
+    struct streak *streak = &streaks[source % STREAK_COUNT];
+    long long now = monotonic_ms();
+    bool flooding = streak->source == source && streak->refusals == FLOOD_REFUSALS &&
+                    now - streak->last_ms < STREAK_MS &&
+                    (now - streak->last_ms < FLOOD_GAP_MS || now < resting_until);
     give_back();
-    return streak.source == source && streak.refusals == FLOOD_REFUSALS &&
-           monotonic_ms() - streak.last_ms < FLOOD_GAP_MS;
+    return flooding;
 }
 
 bool flood_report(const Hp__Request *request)

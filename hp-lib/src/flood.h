@@ -9,14 +9,17 @@
 
 #define FLOOD_REFUSALS 8
 #define FLOOD_GAP_MS 100
+#define FLOOD_MAX_REST_MS 200
 
 /* Stands for all of an attempt that the answer depends on: addresses, patch and marks. */
 uint64_t flood_source(const Hp__Ask *ask);
 
-/* Notes the controller's answer to a source. */
-void flood_note(uint64_t source, bool admitted);
+void flood_note_refusal(uint64_t source, long long waited_ms);
 
-/* Whether the source's last FLOOD_REFUSALS answers were refusals, the last of them just now. */
+/*
+ * Whether the source has had FLOOD_REFUSALS lately, and either the last was within FLOOD_GAP_MS or
+ * such sources have had their share of the worker's time.
+ */
 bool flood_is_under_way(uint64_t source);
 
 /* Never waits. Fails if the controller is behind, and the caller must then ask as usual. */

@@ -169,7 +169,7 @@ TEST(outside_a_scope_it_reports_and_does_not_wait)
     assert_non_null(strstr(request->ask->obstacle, "outside"));
 }
 
-TEST(a_streak_of_refusals_is_a_flood_until_one_is_admitted_or_time_passes)
+TEST(a_streak_of_refusals_is_a_flood_for_a_moment)
 {
     struct sockaddr_in peer = {.sin_family = AF_INET, .sin_addr.s_addr = 1};
     Hp__Ask ask = HP__ASK__INIT;
@@ -181,16 +181,19 @@ TEST(a_streak_of_refusals_is_a_flood_until_one_is_admitted_or_time_passes)
     peer.sin_addr.s_addr++;
     uint64_t neighbour = flood_source(&ask);
 
-    for (int round = 0; round < 2; round++) {
-        for (int i = 0; i < FLOOD_REFUSALS; i++) {
-            assert_false(flood_is_under_way(source));
-            flood_note(source, false);
-        }
-        assert_true(flood_is_under_way(source) && !flood_is_under_way(neighbour));
-        if (round == 0)
-            flood_note(source, true);
+    for (int i = 0; i < FLOOD_REFUSALS; i++) {
+        assert_false(flood_is_under_way(source));
+        flood_note_refusal(source, 0);
     }
+    assert_true(flood_is_under_way(source) && !flood_is_under_way(neighbour));
     usleep(FLOOD_GAP_MS * 1000);
+    assert_false(flood_is_under_way(source));
+
+    /* A slow refusal of one flooding source rests the worker from all of them. */
+    for (int i = 0; i <= FLOOD_REFUSALS; i++)
+        flood_note_refusal(neighbour, 1000);
+    assert_true(flood_is_under_way(source));
+    usleep(FLOOD_MAX_REST_MS * 1000);
     assert_false(flood_is_under_way(source));
 }
 
@@ -213,7 +216,7 @@ int main(void)
         WITH_CLIENT(without_a_controller_the_fix_runs),
         WITH_CLIENT(the_parent_lets_go_silently_and_no_message_makes_a_decoy),
         WITH_CLIENT(outside_a_scope_it_reports_and_does_not_wait),
-        cmocka_unit_test(a_streak_of_refusals_is_a_flood_until_one_is_admitted_or_time_passes),
+        cmocka_unit_test(a_streak_of_refusals_is_a_flood_for_a_moment),
         WITH_CLIENT(after_a_timeout_it_stops_asking),
     };
     return cmocka_run_group_tests(tests, start_worker, stop_worker);

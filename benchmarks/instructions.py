@@ -9,10 +9,13 @@ from benchmarks.overhead import KINDS
 from benchmarks.plan import Run
 from benchmarks.samples import Key
 from benchmarks.site import Site, running, wait_until
+from benchmarks.worker import ONE_WORKER
 
 # Callgrind would count each byte that `rep stosb` or `rep movsb` handles as one instruction.
 NO_REP = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-ERMS"
-CALLGRIND = ["env", NO_REP, "valgrind", "--tool=callgrind", "--vgdb=no"]
+# It makes its file as root, and writes to it after the server has become another user.
+OPEN_FILES = ["sh", "-c", 'umask 0; exec "$@"', "sh"]
+CALLGRIND = [*OPEN_FILES, "env", NO_REP, "valgrind", "--tool=callgrind", "--vgdb=no"]
 
 
 def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
@@ -36,9 +39,12 @@ def measure(run: Run) -> None:
     for server in run.servers:
         run.say(f"instructions: {server}")
         for build, flags in (("stock", ["--stock"]), ("honey-patched", [])):
-            with running(server, *flags, warm=1) as site:
+            # One worker, since starting another would count too.
+            with running(server, *ONE_WORKER[server], *flags, warm=1) as site:
                 site.stop_server()
                 for kind, (tls, keep_alive) in KINDS.items():
                     few = 10 if tls and not keep_alive else 500
                     more = total(site, tls, keep_alive, 3 * few) - total(site, tls, keep_alive, few)
+                    if more <= 0:
+                        raise RuntimeError(f"callgrind counted nothing for {server}")
                     run.samples.add(Key("instructions", server, kind, build), more / (2 * few))

@@ -43,7 +43,8 @@ END
 mkfs.ext4 -q -d "$work/root" "$work/disk" 4G
 
 say "booting"
-timeout 3600 qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 2 -m 3G -nic none -nographic -no-reboot \
+# One CPU: with two, QEMU 7.2 can crash a guest kernel that patches its own code, as for a tracepoint.
+timeout 3600 qemu-system-x86_64 -accel tcg -cpu qemu64 -smp 1 -m 3G -nic none -nographic -no-reboot \
     -kernel "$root/vmlinuz" -initrd "$root/initrd.img" -drive "file=$work/disk,format=raw,if=virtio" \
     -append 'root=/dev/vda rw quiet console=ttyS0 panic=-1 systemd.show_status=0 systemd.unit=tests.service' \
     </dev/null | tee "$work/console"

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from harness.client import TLS13, request_bytes
+from harness.host import wait_for
 from harness.site import Site
 
 SIZES = [0, 1, 900, 70_000, 10_000_000]
@@ -81,8 +82,9 @@ def test_a_siblings_body_that_nginx_has_spooled_to_a_file():
     with Site("nginx") as site, site.connect(http2=True) as connection:
         stream = connection.open("PUT /dav/upload", end=False)
         connection.write(stream, body[:2_000_000], end=False)
-        assert max(file.stat().st_size for file in (site.dir / "tmp/body").iterdir()) > 1_000_000
+        spool = site.dir / "tmp/body"
+        wait_for(lambda: sum(file.stat().st_size for file in spool.iterdir()) > 1e6, "the spooling")
         site.enter_decoy(connection)
         connection.write(stream, body[2_000_000:])
         assert_arrived(site, connection, connection.wait(stream), body)
-        assert not list((site.dir / "tmp/body").iterdir())
+        assert not list(spool.iterdir())

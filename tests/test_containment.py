@@ -1,7 +1,6 @@
 """An intruder with a shell stays in the decoy, and costs a fixed amount."""
 
 import contextlib
-import http.client
 import os
 import re
 import socket
@@ -137,14 +136,15 @@ EXHAUST = {
         "perl -e '$n++ while defined($p = fork) && ($p || exit sleep 2); print qq($n $!); wait for 1..$n'",
         r"[23]\d Resource temporarily unavailable",
     ),
-    "memory": ("perl -e '$a[$_] = 1 x 1e7 for 1..60'; echo $?", r"(Killed\n)?137\n|cut off"),
+    "memory": ("perl -e '$a[$_] = 1 x 1e7 for 1..60'; echo $?", r"(Killed\n)?137\n"),
     "disk": (
         "head -c 60M /dev/zero >/tmp/full; du -m /tmp/full; rm /tmp/full",
         r".*No space left on device\n3\d\t.*\n",
     ),
     "inodes": (
-        "mkdir /tmp/d; perl -e '$n++ while open F, q(>), qq(/tmp/d/f$n); print $!'",
-        "No space left on device",
+        # The dots keep an emulated machine's connection from going idle.
+        "mkdir /tmp/d; perl -e '$| = 1; while (open F, q(>), qq(/tmp/d/f$n)) { print q(.) if ++$n % 100 == 0 } print $!'",
+        r"\.+No space left on device",
     ),
     "inotify": (
         "perl -e '$i = syscall(253); for (glob q(/usr/bin/*)) { last if ($w = syscall(254, $i, $_, 1)) < 0; $n = $w } print qq($n $!)'",
@@ -154,17 +154,10 @@ EXHAUST = {
 
 
 def test_exhaustion_stays_inside(site):
-    def attempt(script):
-        with Intruder(site) as intruder:
-            try:
-                return intruder.run(script)
-            except http.client.IncompleteRead:
-                # Out of memory, the kernel may kill the decoy's server as well.
-                return "cut off"
-
     with ordinary_traffic(site):
         for resource, (script, outcome) in EXHAUST.items():
-            assert re.fullmatch(outcome, attempt(script)), resource
+            with Intruder(site) as intruder:
+                assert re.fullmatch(outcome, intruder.run(script)), resource
     with Intruder(site) as intruder:
         assert intruder.run("id -un") == "www-data\n"
 

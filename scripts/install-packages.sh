@@ -16,7 +16,7 @@ build=(
 test=(
     apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev nmap openssl procps
     python3-venv shellcheck
-    coccinelle      # kipper patches new
+    coccinelle libpython3-dev # kipper patches new
     chromium tshark # the console and the captures
 )
 upstream=(

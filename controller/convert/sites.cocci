@@ -1,7 +1,8 @@
 // Prints, by line, each test that logs and rejects, and each function's request variable.
 
 @logs exists@
-identifier log =~ "^(ap_log_[rc]?error|ngx_log_error|log_p?error)$";
+// A list, because regular expressions differ between Debian 12's build and 13's.
+identifier log = {ap_log_error, ap_log_rerror, ap_log_cerror, ngx_log_error, log_error, log_perror};
 identifier label;
 expression condition, result;
 position test, logged, rejected;

@@ -13,9 +13,7 @@ from benchmarks.worker import ONE_WORKER
 
 # Callgrind would count each byte that `rep stosb` or `rep movsb` handles as one instruction.
 NO_REP = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-ERMS"
-# It makes its file as root, and writes to it after the server has become another user.
-OPEN_FILES = ["sh", "-c", 'umask 0; exec "$@"', "sh"]
-CALLGRIND = [*OPEN_FILES, "env", NO_REP, "valgrind", "--tool=callgrind", "--vgdb=no"]
+CALLGRIND = ["env", NO_REP, "valgrind", "--tool=callgrind", "--vgdb=no"]
 
 
 def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
@@ -25,6 +23,9 @@ def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
         server = site.start_server([*CALLGRIND, f"--callgrind-out-file={folder}/%p"])
         try:
             wait_until(site.answers, "the server under callgrind")
+            # Callgrind made its file as root, and lighttpd is no longer root when it ends.
+            for path in Path(folder).iterdir():
+                path.chmod(0o666)
             ab.load(site.tls if tls else site.plain, requests, 1, keep_alive)
         finally:
             server.terminate()

@@ -215,7 +215,7 @@ func (c *Container) Orphan(innerPID int) (*linux.Process, error) {
 			continue
 		}
 		status, _ := child.Status()
-		if ids := status["NSpid"]; len(ids) > 1 && ids[len(ids)-1] == strconv.Itoa(innerPID) {
+		if len(status["NSpid"]) > 1 && status.InnerPID() == innerPID {
 			return child, nil
 		}
 		child.Close()

@@ -55,12 +55,8 @@ func openReporting(service *handoff.Service) (_ *reporting, err error) {
 	}
 	r.closers = append(r.closers, func() { r.Store.Close() })
 
-	outputs := settings.Outputs
-	if r.isAudit() {
-		outputs = nil
-	}
 	// A new output starts at the present, which is before what the recorder says of the last run.
-	if r.Outputs, err = output.New(outputs, output.Source{
+	if r.Outputs, err = output.New(settings.Outputs, output.Source{
 		Node: r.Node, Events: r.Store, Cursors: store, Heartbeat: settings.Heartbeat.Duration, Health: r.Health,
 		Changed: func() <-chan struct{} { return service.Recorder.Changed() },
 	}); err != nil {
@@ -76,18 +72,15 @@ func openReporting(service *handoff.Service) (_ *reporting, err error) {
 	return r, nil
 }
 
-// An audit runs a scratch controller on production's settings, and must alarm nobody.
-func (r *reporting) isAudit() bool { return r.Options.Inspect != nil }
-
 // start needs the pools. A port that is taken is reported, and never stops the controller.
 func (r *reporting) start() {
 	var serveLater []func()
-	if r.Config.Metrics.Listen != "" && !r.isAudit() {
+	if r.Config.Metrics.Listen != "" {
 		counted := metrics.New(r.Status)
 		r.Concluded = counted.Count
 		serveLater = append(serveLater, r.listen(&r.Metrics, r.Config.Metrics, "/metrics", counted.Handler()))
 	}
-	if settings := r.Config.Console; settings.Listen != "" && !r.isAudit() {
+	if settings := r.Config.Console; settings.Listen != "" {
 		if token, err := console.Token(r.Config.StateDir); err != nil {
 			r.Console.Error = err.Error()
 		} else {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -153,12 +152,11 @@ func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.
 // innerPID is the child's id as CRIU sees it, which differs for a server in a container.
 func innerPID(child *linux.Process) (int32, error) {
 	status, err := child.Status()
-	ids := status["NSpid"]
-	if len(ids) == 0 {
+	pid := status.InnerPID()
+	if pid < 0 {
 		return 0, errors.Join(fmt.Errorf("process %d has no id", child.PID), err)
 	}
-	pid, err := strconv.ParseInt(ids[len(ids)-1], 10, 32)
-	return int32(pid), err
+	return int32(pid), nil
 }
 
 // onlySocket returns the inode number of the child's one descriptor.

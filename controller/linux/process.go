@@ -98,6 +98,12 @@ func (s Status) Number(name string) int {
 	return number
 }
 
+// InnerPID returns the id that the process has in its own pid namespace, or -1.
+func (s Status) InnerPID() int {
+	ids := s["NSpid"]
+	return Status{"NSpid": ids[max(0, len(ids)-1):]}.Number("NSpid")
+}
+
 // Lineage is how a process came to be.
 type Lineage struct {
 	Parent int

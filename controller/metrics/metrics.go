@@ -3,7 +3,6 @@ package metrics
 
 import (
 	"net/http"
-	"slices"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -40,7 +39,7 @@ func New(status func() admin.Status) *Metrics {
 func (m *Metrics) Count(attempt incident.Incident) {
 	// A worker can say any name, and each would be a series for good.
 	patch := attempt.Patch
-	if !slices.ContainsFunc(patches.All(), func(known patches.Patch) bool { return known.ID == patch }) {
+	if _, known := patches.Find(patch); !known {
 		patch = "other"
 	}
 	m.attempts.WithLabelValues(attempt.Server, patch, string(attempt.Outcome), strconv.FormatBool(attempt.Test)).Inc()

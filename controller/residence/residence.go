@@ -118,7 +118,7 @@ func openIf(hostPID int, namespace os.FileInfo, innerPID int) *linux.Process {
 	}
 	if own, _ := os.Stat(process.Path("ns/pid")); os.SameFile(own, namespace) {
 		status, _ := process.Status()
-		if ids := status["NSpid"]; len(ids) > 0 && ids[len(ids)-1] == strconv.Itoa(innerPID) && process.Alive() {
+		if innerPID >= 0 && status.InnerPID() == innerPID && process.Alive() {
 			return process
 		}
 	}

@@ -86,7 +86,7 @@ func withJSON(command *cobra.Command) *cobra.Command {
 
 // report prints value as JSON if --json was given, and otherwise calls forPeople.
 func report(command *cobra.Command, value any, forPeople func()) error {
-	if wanted, _ := command.Flags().GetBool("json"); !wanted {
+	if !wantsJSON(command) {
 		forPeople()
 		return nil
 	}

@@ -34,4 +34,4 @@ def site(request):
 def leaves_nothing():
     before = host.snapshot()
     yield before
-    host.wait_for(lambda: not host.added_since(before), f"clean-up of {host.added_since(before)}")
+    host.await_clean_up(before)

@@ -46,7 +46,7 @@ def test_a_clean_audit_shows_what_it_found_and_touches_nothing(site):
     assert (site.backend_log(), (site.dir / "run/server.pid").read_text()) == logs
     assert site.real_files() == files
     assert site.incidents() == []
-    host.wait_for(lambda: not host.added_since(before), "the audit to clear up")
+    host.await_clean_up(before)
     assert not list(Path("/var/tmp").glob("audit-*"))
 
 

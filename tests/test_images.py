@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
+from harness import host
 from harness.client import TLS13
 from harness.site import SERVERS, Site
 
@@ -40,6 +42,24 @@ def test_build_takes_new_content_and_refuses_secrets():
 
         site.kill_controller()
         assert "a private key" in site.command("decoy", "build", check=False).stderr
+
+
+def test_a_library_loaded_after_the_seal_does_not_change_the_decoys():
+    """Apache loads libgcc_s when its first thread ends, at about the time that a worker registers."""
+
+    def has_it(pid):
+        return "libgcc_s" in Path(f"/proc/{pid}/maps").read_text()
+
+    with Site("apache", "--settings=decoys.warm = 1") as site:
+        host.wait_for(lambda: sum(map(has_it, site.workers())) >= 2, "Apache to load it")
+        # A new controller meets the workers only now.
+        site.reconfigure(str)
+        with site.connect() as connection:
+            site.enter_decoy(connection)
+        site.await_idle()
+        copied = {path.name for path in (site.dir / "state/layers").rglob("*.so.1")}
+        assert "libhp.so.1" in copied
+        assert "libgcc_s.so.1" not in copied
 
 
 @pytest.mark.parametrize("server", SERVERS)

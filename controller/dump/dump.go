@@ -23,8 +23,10 @@ var sharedNamespaces = []string{"pid", "mnt", "net", "ipc", "uts", "cgroup"}
 // Dumper dumps the children of one server. It keeps a CRIU process started ahead.
 type Dumper struct {
 	program *criu.Program
+	// preparing keeps workers that start together from each starting a CRIU.
+	preparing sync.Mutex
 
-	mutex      sync.Mutex
+	mutex      sync.Mutex // guards the rest
 	spare      *criu.Worker
 	spareWhere string
 	closed     bool
@@ -81,6 +83,8 @@ func (d *Dumper) swap(next *criu.Worker, where string) (*criu.Worker, string) {
 
 // Prepare starts a CRIU process for the worker's next child, unless one is waiting.
 func (d *Dumper) Prepare(parent *worker.Worker) {
+	d.preparing.Lock()
+	defer d.preparing.Unlock()
 	where, err := parent.NamespaceIDs(sharedNamespaces...)
 	d.mutex.Lock()
 	ready := d.spare != nil && d.spareWhere == where

@@ -11,6 +11,7 @@ import (
 	"kipper/controller/screen"
 	"kipper/controller/wire"
 	"kipper/controller/worker"
+	"kipper/redaction"
 )
 
 // Each baseline is a few megabytes. Workers beyond this many have theirs read at each hand-off.
@@ -145,15 +146,15 @@ func (s *Service) register(ctx context.Context, caller Caller, hello *wire.Hello
 }
 
 func (s *Service) load(ctx context.Context, caller Caller, hello *wire.Hello, entry *registration) (err error) {
-	if entry.files, err = caller.worker.MappedFiles(); err != nil {
-		return err
-	}
 	entry.unaccepted = caller.worker.UnacceptedModules()
 	raw, err := caller.worker.ReadBaseline(hello)
 	if err != nil {
 		return err
 	}
-	found, err := caller.target.Secrets.For(raw.Manifest)
+	var found redaction.Secrets
+	if entry.files, err = caller.worker.MappedFiles(raw.Manifest); err == nil {
+		found, err = caller.target.Secrets.For(raw.Manifest)
+	}
 	if err != nil {
 		raw.Pages.Close()
 		return err

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/vishvananda/netlink"
@@ -25,6 +26,8 @@ import (
 const (
 	staging    = "/mnt"
 	maxChanges = "size=1g"
+
+	killTimeout = 10 * time.Second
 )
 
 // Sandbox is a set of namespaces. They go when it is closed and their processes have ended.
@@ -153,8 +156,15 @@ func (s *Sandbox) Start(command *exec.Cmd) error {
 	return s.Inside(command.Start)
 }
 
-// KillAll ends every process in the sandbox, whatever session it has moved to.
+// KillAll ends every process in the sandbox, whatever session it has moved to. A master can start
+// a worker while its others are being killed, so it looks again until none is left, for 10 s at most.
 func (s *Sandbox) KillAll() {
+	deadline := time.Now().Add(killTimeout)
+	for s.killEach(deadline) && time.Now().Before(deadline) {
+	}
+}
+
+func (s *Sandbox) killEach(deadline time.Time) (found bool) {
 	own, _ := s.net.Stat()
 	entries, _ := filepath.Glob("/proc/[0-9]*")
 	for _, entry := range entries {
@@ -163,8 +173,11 @@ func (s *Sandbox) KillAll() {
 		if process, err := linux.OpenProcess(pid); err == nil {
 			if theirs, _ := os.Stat(process.Path("ns/net")); os.SameFile(own, theirs) {
 				process.Kill()
+				process.Wait(deadline)
+				found = true
 			}
 			process.Close()
 		}
 	}
+	return found
 }

@@ -215,6 +215,8 @@ type Manifest struct {
 	Environment [][]byte `protobuf:"bytes,3,rep,name=environment,proto3" json:"environment,omitempty"`
 	// Where the sealing thread's control block lies.
 	ThreadPointer uint64 `protobuf:"fixed64,4,opt,name=thread_pointer,json=threadPointer,proto3" json:"thread_pointer,omitempty"`
+	// Where each mapping of a file starts, ascending. A parked child has no later ones.
+	FileStarts    []uint64 `protobuf:"fixed64,5,rep,packed,name=file_starts,json=fileStarts,proto3" json:"file_starts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +277,13 @@ func (x *Manifest) GetThreadPointer() uint64 {
 		return x.ThreadPointer
 	}
 	return 0
+}
+
+func (x *Manifest) GetFileStarts() []uint64 {
+	if x != nil {
+		return x.FileStarts
+	}
+	return nil
 }
 
 type Ask struct {
@@ -784,12 +793,14 @@ const file_wire_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\x06R\aaddress\x12\x1d\n" +
 	"\n" +
 	"pages_size\x18\x02 \x01(\x04R\tpagesSize\x12#\n" +
-	"\rmanifest_size\x18\x03 \x01(\x04R\fmanifestSize\"\x7f\n" +
+	"\rmanifest_size\x18\x03 \x01(\x04R\fmanifestSize\"\xa0\x01\n" +
 	"\bManifest\x12\x16\n" +
 	"\x06ranges\x18\x01 \x03(\x06R\x06ranges\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12 \n" +
 	"\venvironment\x18\x03 \x03(\fR\venvironment\x12%\n" +
-	"\x0ethread_pointer\x18\x04 \x01(\x06R\rthreadPointer\"\xc4\x02\n" +
+	"\x0ethread_pointer\x18\x04 \x01(\x06R\rthreadPointer\x12\x1f\n" +
+	"\vfile_starts\x18\x05 \x03(\x06R\n" +
+	"fileStarts\"\xc4\x02\n" +
 	"\x03Ask\x12!\n" +
 	"\x06worker\x18\x01 \x01(\v2\t.hp.HelloR\x06worker\x12\x14\n" +
 	"\x05patch\x18\x02 \x01(\tR\x05patch\x12\x12\n" +

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"kipper/controller/wire"
 )
 
 const (
@@ -35,9 +38,10 @@ func (files Files) Close() {
 	}
 }
 
-// MappedFiles opens the code and locale data that the worker has mapped privately. Anything else
-// could be a client's data, and is left out.
-func (w *Worker) MappedFiles() (files Files, err error) {
+// MappedFiles opens the code and locale data that the worker had mapped privately when it sealed.
+// Anything else could be a client's data, and is left out. So is a library that was loaded later:
+// no decoy maps it, and it would have all warm decoys replaced.
+func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
 	maps, err := os.ReadFile(w.Path("maps"))
 	if err != nil {
 		return nil, err
@@ -48,6 +52,10 @@ func (w *Worker) MappedFiles() (files Files, err error) {
 		fields := strings.Fields(line)
 		slash := strings.IndexByte(line, '/')
 		if slash < 0 || len(fields) < 6 || fields[1][3] != 'p' || seen[fields[3]+fields[4]] {
+			continue
+		}
+		var start uint64
+		if _, err := fmt.Sscanf(fields[0], "%x-", &start); err != nil || !slices.Contains(sealed.FileStarts, start) {
 			continue
 		}
 		seen[fields[3]+fields[4]] = true

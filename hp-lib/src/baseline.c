@@ -149,6 +149,19 @@ static enum hp_status move_secrets(uint8_t *manifest, size_t *size)
     return status;
 }
 
+static enum hp_status append_file_starts(uint8_t *manifest, size_t *size)
+{
+    enum hp_status status = HP_OK;
+    for (size_t i = 0; i < file_count && status == HP_OK; i++) {
+        uint64_t start = files[i].start;
+        Hp__Manifest part = HP__MANIFEST__INIT;
+        part.file_starts = &start;
+        part.n_file_starts = 1;
+        status = append(manifest, size, &part);
+    }
+    return status;
+}
+
 /* Runs in the sealing fork. What it changes, a decoy has and production does not. */
 static enum hp_status fill(struct store *store)
 {
@@ -157,6 +170,8 @@ static enum hp_status fill(struct store *store)
     enum hp_status status = tls_destroy_keys();
     if (status == HP_OK)
         status = move_secrets(manifest, &store->manifest_size);
+    if (status == HP_OK)
+        status = append_file_starts(manifest, &store->manifest_size);
     if (status == HP_OK && !descriptors_remember())
         status = HP_ERROR_SYSTEM;
     tls_stop_watching();

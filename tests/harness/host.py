@@ -99,6 +99,15 @@ def added_since(before):
     return {kind: new for kind, now in snapshot().items() if (new := now - before[kind])}
 
 
+def await_clean_up(before):
+    try:
+        wait_for(lambda: not added_since(before), "the clean-up")
+    except AssertionError as error:
+        left = added_since(before)
+        names = {pid: status(pid)["Name"] for pid in left.get("processes", ()) if running(pid)}
+        raise AssertionError(f"left behind: {left} {names}") from error
+
+
 def image_files(pids):
     """Image files that any of these processes can reach, on mounts that have no path."""
     found = []

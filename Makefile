@@ -66,7 +66,13 @@ $(VENV)/pytest: tests/requirements.txt scripts/install-packages.sh
 	$(VENV)/pip install --quiet --requirement $<
 	touch $@
 
-lint: test-packages
+build/eslint/node_modules: scripts/eslint/package.json
+	command -v npm >/dev/null || scripts/install-packages.sh npm
+	install -D -t $(@D) $<
+	npm install --prefix $(@D) --silent --ignore-scripts --no-audit --no-fund
+	touch $@
+
+lint: test-packages build/eslint/node_modules
 	scripts/lint.sh
 
 test-units: test-packages

@@ -1,10 +1,8 @@
 """Ordinary traffic and floods, from ApacheBench."""
 
-import csv
 import re
 import signal
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,21 +14,17 @@ from benchmarks.client import PAGE, Endpoint, Request
 class Load:
     per_second: float
     mean_ms: float
-    median_ms: float
-    p99_ms: float
 
 
 def load(endpoint: Endpoint, requests: int, concurrency: int, keep_alive: bool) -> Load:
-    with tempfile.NamedTemporaryFile("r") as percentiles:
-        command = ["ab", "-q", "-n", str(requests), "-c", str(concurrency), "-e", percentiles.name]
-        command += [*(["-k"] if keep_alive else []), endpoint.url(PAGE.path)]
-        report = subprocess.check_output(command, text=True, timeout=600)
-        rate = re.search(r"Requests per second:\s+([\d.]+)", report)
-        if not rate or not re.search(r"Failed requests:\s+0\n", report) or "Non-2xx" in report:
-            raise RuntimeError(f"ordinary requests failed:\n{report}")
-        times = {row[0]: row[1] for row in csv.reader(percentiles)}
+    command = ["ab", "-q", "-n", str(requests), "-c", str(concurrency)]
+    command += [*(["-k"] if keep_alive else []), endpoint.url(PAGE.path)]
+    report = subprocess.check_output(command, text=True, timeout=600)
+    rate = re.search(r"Requests per second:\s+([\d.]+)", report)
+    if not rate or not re.search(r"Failed requests:\s+0\n", report) or "Non-2xx" in report:
+        raise RuntimeError(f"ordinary requests failed:\n{report}")
     per_second = float(rate[1])
-    return Load(per_second, 1000 * concurrency / per_second, float(times["50"]), float(times["99"]))
+    return Load(per_second, 1000 * concurrency / per_second)
 
 
 @contextmanager

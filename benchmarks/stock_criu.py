@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from benchmarks.site import BUILD, Site, wait_until
 
 PR_SET_CHILD_SUBREAPER = 36
 USER = pwd.getpwnam("www-data")
+CRIU_TIMEOUT = 60
 CACHE_DESCRIPTOR = 4  # see scripts/build-criu.sh
 
 
@@ -38,12 +40,18 @@ def criu_ms(cache: Path, *arguments: str, as_user: bool = False) -> float:
         assert criu.stdin
         assert criu.stdout
         criu.stdout.readline()
+        # Popen's own timeout polls, which would round the time up.
+        limit = threading.Timer(CRIU_TIMEOUT, criu.kill)
+        limit.start()
         started = time.perf_counter()
         criu.stdin.close()
-        if criu.wait() != 0:
+        status = criu.wait()
+        elapsed = time.perf_counter() - started
+        limit.cancel()
+        if status != 0:
             said = os.read(criu.stdout.fileno(), 4096).decode(errors="replace")
             raise RuntimeError(f"criu {arguments[0]} failed on the stock server:\n{said}")
-        return (time.perf_counter() - started) * 1000
+        return elapsed * 1000
 
 
 @contextmanager

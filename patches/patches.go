@@ -19,6 +19,14 @@ import (
 // Servers are the web servers that have an adapter.
 var Servers = []string{"nginx", "apache", "lighttpd"}
 
+// CheckServer accepts the name of one of them.
+func CheckServer(name string) error {
+	if !slices.Contains(Servers, name) {
+		return fmt.Errorf("there is no server %q; choose from: %s", name, strings.Join(Servers, ", "))
+	}
+	return nil
+}
+
 //go:embed */CVE-*/manifest.toml
 var manifests embed.FS
 

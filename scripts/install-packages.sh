@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the Debian packages that are missing. None of them is a web server.
-# Usage: install-packages.sh build|test|upstream|bench|vm|roots|packages|server-packages
+# Usage: install-packages.sh build|test|npm|upstream|bench|vm|roots|packages|server-packages
 # shellcheck disable=SC2034 # The lists are chosen by name.
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -19,6 +19,7 @@ test=(
     coccinelle libpython3-dev # kipper patches new
     chromium tshark # the console and the captures
 )
+npm=(npm)
 upstream=(
     libanyevent-perl libdatetime-perl libfcgi-perl libhttp-dav-perl libnet-ssleay-perl
     libprotocol-http2-perl libwww-perl

@@ -14,6 +14,11 @@ go vet ./...
 go vet -tags faults ./controller/fault
 go tool staticcheck ./...
 
+say "eslint"
+# The settings must lie beside the modules that they import.
+cp scripts/eslint/eslint.config.mjs build/eslint/
+build/eslint/node_modules/.bin/eslint --config build/eslint/eslint.config.mjs controller/console/page scripts/eslint
+
 say "ruff, mypy and shellcheck"
 build/venv/bin/ruff check --quiet
 build/venv/bin/ruff format --check --quiet

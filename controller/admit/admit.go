@@ -9,6 +9,7 @@ import (
 
 	"kipper/controller/config"
 	"kipper/controller/incident"
+	"kipper/patches"
 )
 
 // Attempt is what a worker says about a request that hit a honey-patch.
@@ -33,6 +34,8 @@ type Decision struct {
 type Gate struct {
 	config  *config.Config
 	started time.Time
+	// disabled lists the patches that are off, by server.
+	disabled map[string][]string
 
 	mutex   sync.Mutex
 	limiter *Limiter
@@ -41,17 +44,24 @@ type Gate struct {
 
 // NewGate makes a Gate.
 func NewGate(settings *config.Config) *Gate {
+	disabled := map[string][]string{}
+	for _, server := range patches.Servers {
+		disabled[server] = settings.DisabledPatches(server)
+	}
 	return &Gate{
-		config: settings, started: time.Now(), held: map[netip.Prefix]int{},
+		config: settings, started: time.Now(), disabled: disabled, held: map[netip.Prefix]int{},
 		limiter: NewLimiter(settings.Admission.AddressPerMinute, settings.Admission.PrefixPerMinute),
 	}
 }
+
+// Disabled lists the server's patches that are switched off.
+func (g *Gate) Disabled(server string) []string { return g.disabled[server] }
 
 // Judge applies the rules that depend on the attempt alone.
 func (g *Gate) Judge(attempt Attempt) Decision {
 	policy := g.config.Admission
 	switch {
-	case slices.Contains(g.config.DisabledPatches(attempt.Server), attempt.Patch):
+	case slices.Contains(g.Disabled(attempt.Server), attempt.Patch):
 		return Decision{Ignored, "the patch is switched off"}
 	case policy.Ignore.Contain(attempt.Source):
 		return Decision{Ignored, "the source is on the ignore list"}

@@ -17,7 +17,9 @@ func TestJudge(t *testing.T) {
 	settings.Patches.Disabled = []string{"off"}
 	settings.Admission.Ignore = config.Networks{{Prefix: netip.MustParsePrefix("198.18.1.0/24")}}
 	settings.Admission.SharedProxies = config.Networks{{Prefix: netip.MustParsePrefix("2001:db8:1::/48")}}
-	from := func(text string) Attempt { return Attempt{Source: address(text), Claimed: address(text)} }
+	from := func(text string) Attempt {
+		return Attempt{Server: "nginx", Source: address(text), Claimed: address(text)}
+	}
 	with := func(change func(*Attempt)) Attempt {
 		attempt := from("198.18.0.1")
 		change(&attempt)

@@ -107,8 +107,8 @@ type source struct {
 }
 
 func findSource(options Options, names []string) (source, error) {
-	if options.Server != "" && !slices.Contains(patches.Servers, options.Server) {
-		return source{}, fmt.Errorf("there is no server %q; choose from: %s", options.Server, strings.Join(patches.Servers, ", "))
+	if err := patches.CheckServer(options.Server); options.Server != "" && err != nil {
+		return source{}, err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".c") && !strings.HasSuffix(name, ".h") })
 	if len(names) == 0 {

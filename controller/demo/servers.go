@@ -29,9 +29,9 @@ var kinds = map[string]kind{
 }
 
 func kindOf(options Options) (kind, error) {
-	kind, known := kinds[options.Server]
-	if !known {
-		return kind, fmt.Errorf("there is no server %q; choose from: %s", options.Server, strings.Join(patches.Servers, ", "))
+	kind := kinds[options.Server]
+	if err := patches.CheckServer(options.Server); err != nil {
+		return kind, err
 	}
 	allowed := append(slices.Clone(kind.variants), privateMounts, proxyProtocol)
 	for _, variant := range options.Variants {

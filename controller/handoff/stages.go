@@ -131,6 +131,6 @@ func (h *handoff) confine(ctx context.Context) error {
 		slog.Warn("cannot give a visitor their files back", "incident", h.record.ID, "error", err)
 	}
 	fault.Reached("go")
-	message := &wire.Go{DisabledPatches: h.Config.DisabledPatches(h.record.Server), Confined: true}
+	message := &wire.Go{DisabledPatches: h.Gate.Disabled(h.record.Server), Confined: true}
 	return wire.Send(h.decoy.Restorer.Channel, message, h.forDecoy...)
 }

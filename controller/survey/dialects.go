@@ -29,6 +29,16 @@ type dialect struct {
 
 const proxyProtocol = "proxy_protocol"
 
+// kernelTLSBy is for a server that has it off unless this directive asks OpenSSL for it.
+func kernelTLSBy(directive string) func(statements) string {
+	return func(all statements) string {
+		if slices.Contains(all.words(strings.ToLower(directive)), "KTLS") {
+			return "remove `" + directive + " Options KTLS`"
+		}
+		return ""
+	}
+}
+
 var dialects = map[string]dialect{
 	"nginx": {
 		executable: "/usr/sbin/nginx", writable: []string{"/var/lib/nginx"},
@@ -48,12 +58,7 @@ var dialects = map[string]dialect{
 			}
 			return all.last("real_ip_header", "X-Real-IP")
 		},
-		kernelTLS: func(all statements) string {
-			if slices.Contains(all.words("ssl_conf_command"), "KTLS") {
-				return "remove `ssl_conf_command Options KTLS`"
-			}
-			return ""
-		},
+		kernelTLS: kernelTLSBy("ssl_conf_command"),
 	},
 	"apache": {
 		executable: "/usr/sbin/apache2", writable: []string{"/run/apache2"}, process: apacheProcess,
@@ -67,12 +72,7 @@ var dialects = map[string]dialect{
 			}
 			return all.last("remoteipheader", "")
 		},
-		kernelTLS: func(all statements) string {
-			if slices.Contains(all.words("sslopensslconfcmd"), "KTLS") {
-				return "remove `SSLOpenSSLConfCmd Options KTLS`"
-			}
-			return ""
-		},
+		kernelTLS: kernelTLSBy("SSLOpenSSLConfCmd"),
 	},
 	"lighttpd": {
 		executable: "/usr/sbin/lighttpd", writable: []string{"/var/cache/lighttpd/uploads"},

@@ -59,10 +59,10 @@ func exists(path string) bool {
 
 // Examine reads one server's configuration. Empty paths stand for Debian's.
 func Examine(name, executable, configFile string) (*Server, error) {
-	dialect, known := dialects[name]
-	if !known {
-		return nil, fmt.Errorf("there is no server %q; choose from: %s", name, strings.Join(patches.Servers, ", "))
+	if err := patches.CheckServer(name); err != nil {
+		return nil, err
 	}
+	dialect := dialects[name]
 	server := &Server{Server: config.Server{Name: name, Writable: slices.Clone(dialect.writable)}}
 	server.Executable, _ = filepath.Abs(cmp.Or(executable, dialect.executable))
 	server.ConfigFile, _ = filepath.Abs(cmp.Or(configFile, serverconf.DefaultFile[name]))

@@ -9,6 +9,8 @@ from benchmarks.samples import Key
 from benchmarks.site import Site, exploit_of, running
 
 CONCURRENCY, ATTACKERS, USERS = 4, 20, 150
+# Long enough to hold both the limits' opening burst and their steady rate.
+ATTACK_SECONDS = 15
 # Many short runs cancel more of a machine's drift than a few long ones.
 TURN_SECONDS = 0.2
 KINDS = {
@@ -19,7 +21,7 @@ KINDS = {
 }
 DEFAULT_LIMITS = (
     "--settings=admission = { address_per_minute = 20, prefix_per_minute = 60,"
-    " address_at_once = 4, prefix_at_once = 8 }"
+    " total_per_minute = 120, address_at_once = 4, prefix_at_once = 8 }"
 )
 
 
@@ -50,7 +52,7 @@ def measure_latency(run: Run, site: Site) -> None:
                 crowd.attackers(attackers, site.plain, exploit, run.samples, key),
                 crowd.users(USERS, site.plain, PAGE, run.samples, key),
             ):
-                time.sleep(5 if attackers else 2)
+                time.sleep(ATTACK_SECONDS if attackers else 3)
             site.settle()
 
 

@@ -4,7 +4,7 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-diff=$TOP/scripts/criu-unix-sockets.patch
+diff=$TOP/scripts/criu.patch
 
 fetch_tarball() {
     local suite version

@@ -15,8 +15,13 @@ from harness.network import ip, new_network
 from harness.site import SERVERS, Site
 
 DEFAULT_LIMITS = """
-    admission = { address_per_minute = 20, prefix_per_minute = 60, address_at_once = 4, prefix_at_once = 8 }
     decoys = { warm = 4, max = 32, memory_mb = 64 }
+    [admission]
+    address_per_minute = 20
+    prefix_per_minute = 60
+    total_per_minute = 120
+    address_at_once = 4
+    prefix_at_once = 8
 """
 
 
@@ -26,6 +31,11 @@ def resident_mb(pids):
         with contextlib.suppress(OSError, KeyError):
             total += int(host.status(pid)["RssAnon"][0]) + int(host.status(pid)["RssShmem"][0])
     return total / 1024
+
+
+def probe(site, source):
+    with site.connect(source=source) as connection:
+        return connection.probe(site.exploit).matches(site.exploit["unfixed"])
 
 
 def test_ten_thousand_probes_from_two_hundred_addresses():
@@ -64,16 +74,24 @@ def test_ten_thousand_probes_from_two_hundred_addresses():
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_flooding_source_is_refused_without_asking_and_still_counted(server):
-    def probe(source):
-        with site.connect(source=source) as connection:
-            return connection.probe(site.exploit).matches(site.exploit["unfixed"])
-
     with Site(server, "--settings=admission.address_per_minute = 1") as site:
-        refused = [probe("127.0.8.1") for _ in range(500)].count(False)
+        refused = [probe(site, "127.0.8.1") for _ in range(500)].count(False)
         site.await_warm()
-        assert probe("127.0.9.1")
+        assert probe(site, "127.0.9.1")
         host.wait_for(lambda: site.count("refused") == refused, "every refusal to be counted")
         assert "the source is flooding" in {each.get("reason") for each in site.status()["counts"]}
+
+
+def test_a_scanner_leaves_some_of_the_total_rate_for_a_newcomer():
+    def over_budget():
+        site.await_warm()
+        probe(site, "127.8.0.1")
+        return any("all sources" in each.get("reason", "") for each in site.status()["counts"])
+
+    with Site("nginx", "--settings=admission.total_per_minute = 24") as site:
+        host.wait_for(over_budget, "the budget to run out")
+        site.await_warm()
+        assert probe(site, "127.9.0.1")
 
 
 def test_fifty_decoys_at_once():

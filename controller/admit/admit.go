@@ -39,6 +39,7 @@ type Gate struct {
 
 	mutex   sync.Mutex
 	limiter *Limiter
+	budget  *budget
 	held    map[netip.Prefix]int
 }
 
@@ -51,6 +52,7 @@ func NewGate(settings *config.Config) *Gate {
 	return &Gate{
 		config: settings, started: time.Now(), disabled: disabled, held: map[netip.Prefix]int{},
 		limiter: NewLimiter(settings.Admission.AddressPerMinute, settings.Admission.PrefixPerMinute),
+		budget:  newBudget(settings.Admission.TotalPerMinute),
 	}
 }
 
@@ -86,15 +88,19 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 func (g *Gate) Enter(source netip.Addr) (refusal string) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	address, prefix := addressOf(source), prefixOf(source)
+	address, prefix, now := addressOf(source), prefixOf(source), time.Since(g.started)
+	covered := g.budget.covers(source, now)
 	switch {
 	case g.held[address] >= g.config.Admission.AddressAtOnce:
 		return "the address holds its share of decoys"
 	case g.held[prefix] >= g.config.Admission.PrefixAtOnce:
 		return "the prefix holds its share of decoys"
-	case !g.limiter.Allow(source, time.Since(g.started)):
+	case !covered:
+		return "all sources together are over their rate limit"
+	case !g.limiter.Allow(source, now):
 		return "the source is over its rate limit"
 	}
+	g.budget.spend(now)
 	g.held[address]++
 	g.held[prefix]++
 	return ""

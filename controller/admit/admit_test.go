@@ -87,6 +87,26 @@ func TestRatesOverTenMinutes(t *testing.T) {
 	}
 }
 
+func TestAScannerCannotCrowdASlowSourceOutOfTheBudget(t *testing.T) {
+	budget, scanners, slow := newBudget(120), 0, 0
+	try := func(source netip.Addr, now time.Duration, count *int) {
+		if budget.covers(source, now) {
+			budget.spend(now)
+			*count++
+		}
+	}
+	for now := time.Duration(0); now < 10*time.Minute; now += 100 * time.Millisecond {
+		try(nth(0), now, &scanners)
+		if now%(3*time.Second) == 0 {
+			try(address("198.18.0.1"), now, &slow)
+		}
+	}
+	// Ten seconds' allowance comes as a burst at the start.
+	if slow != 200 || scanners+slow < 1219 || scanners+slow > 1221 {
+		t.Errorf("the slow source got %d of 200, and the scanner %d; want 1220 in all", slow, scanners)
+	}
+}
+
 func TestAHeavySourceIsNotForgottenInAFloodOfOthers(t *testing.T) {
 	limiter, heavy := NewLimiter(10, 60), address("198.18.0.1")
 	for limiter.Allow(heavy, 0) {

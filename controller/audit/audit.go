@@ -108,7 +108,7 @@ func scratchSettings(settings config.Config, server config.Server, scratch strin
 	server.PIDFile, server.ReexecCommand = linux.PathOf(box.Root)+server.PIDFile, ""
 	settings.Servers, settings.Mode, settings.Patches = []config.Server{server}, config.Decoy, config.Patches{}
 	settings.Socket, settings.StateDir = filepath.Join(scratch, "run/workers.sock"), filepath.Join(scratch, "state")
-	settings.Admission = config.Admission{AddressPerMinute: 1000, PrefixPerMinute: 1000, AddressAtOnce: 8, PrefixAtOnce: 8}
+	settings.Admission = config.Admission{AddressPerMinute: 1000, PrefixPerMinute: 1000, TotalPerMinute: 1000, AddressAtOnce: 8, PrefixAtOnce: 8}
 	settings.Console, settings.Metrics, settings.Outputs = config.Listener{}, config.Listener{}, nil
 	settings.Decoys.Warm, settings.Decoys.Max = 1, 8
 	settings.Deadlines.Stage.Duration = searchTimeout

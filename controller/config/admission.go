@@ -11,6 +11,7 @@ type Admission struct {
 	Balancers        Networks `toml:"balancers"`
 	AddressPerMinute int      `toml:"address_per_minute"`
 	PrefixPerMinute  int      `toml:"prefix_per_minute"`
+	TotalPerMinute   int      `toml:"total_per_minute"`
 	AddressAtOnce    int      `toml:"address_at_once"`
 	PrefixAtOnce     int      `toml:"prefix_at_once"`
 }
@@ -20,6 +21,7 @@ func (a Admission) check() error {
 		oneOf("admission.browsers", a.Browsers, Decoy, Observe),
 		within("admission.address_per_minute", a.AddressPerMinute, 1, 1_000_000),
 		within("admission.prefix_per_minute", a.PrefixPerMinute, 1, 1_000_000),
+		within("admission.total_per_minute", a.TotalPerMinute, 1, 1_000_000),
 		within("admission.address_at_once", a.AddressAtOnce, 1, MaxDecoys),
 		within("admission.prefix_at_once", a.PrefixAtOnce, 1, MaxDecoys),
 	)

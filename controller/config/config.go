@@ -101,7 +101,7 @@ func Default() Config {
 		Socket:   "/run/kipper/workers.sock",
 		StateDir: "/var/lib/kipper",
 		Admission: Admission{
-			Browsers: Observe, AddressPerMinute: 20, PrefixPerMinute: 60, AddressAtOnce: 4, PrefixAtOnce: 8,
+			Browsers: Observe, AddressPerMinute: 20, PrefixPerMinute: 60, TotalPerMinute: 120, AddressAtOnce: 4, PrefixAtOnce: 8,
 		},
 		Decoys: Decoys{
 			Warm: 4, Max: 32, MemoryMB: 256, DiskMB: 64, Processes: 64, CPUPercent: 50,

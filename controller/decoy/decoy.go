@@ -48,11 +48,10 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 			decoy.close()
 		}
 	}()
-	idMap, err := rootfs.IDMap(slot.FirstUID(), container.UIDsPerSlot)
+	idMap, err := p.idMap(slot)
 	if err != nil {
 		return nil, err
 	}
-	defer idMap.Close()
 	hostname, err := os.Hostname()
 	if err != nil {
 		return nil, err
@@ -85,6 +84,14 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 	decoy.takeVantage()
 	decoy.Restorer, err = restore.Start(p.CRIU, decoy.Container)
 	return decoy, err
+}
+
+// idMap makes each slot's only once, since that takes a fork of the whole controller.
+func (p *Pool) idMap(slot container.Slot) (_ *os.File, err error) {
+	if p.idMaps[slot] == nil {
+		p.idMaps[slot], err = rootfs.IDMap(slot.FirstUID(), container.UIDsPerSlot)
+	}
+	return p.idMaps[slot], err
 }
 
 // Name is the container's name.

@@ -42,6 +42,7 @@ type Pool struct {
 	standIns   *standin.Set
 	addresses  []netip.Prefix
 	wake       chan struct{}
+	idMaps     map[container.Slot]*os.File // Run's alone
 
 	building   sync.Mutex // held while a layer is made; guards the two below
 	generation int
@@ -57,7 +58,7 @@ type Pool struct {
 // NewPool builds the layers of a site's decoys. Run then starts them.
 func NewPool(shared Shared, site Site) (_ *Pool, err error) {
 	pool := &Pool{
-		Shared: shared, site: site, wake: make(chan struct{}, 1),
+		Shared: shared, site: site, wake: make(chan struct{}, 1), idMaps: map[container.Slot]*os.File{},
 		dir: filepath.Join(shared.Config.StateDir, "layers", site.Server.Name),
 	}
 	if pool.standIns, err = standin.NewSet(site.Server.Backends, shared.Config.Network.Ports, ReadPage); err != nil {
@@ -219,5 +220,8 @@ func (p *Pool) Close() {
 		closing.Go(func() { p.discard(decoy) })
 	}
 	closing.Wait()
+	for _, idMap := range p.idMaps {
+		idMap.Close()
+	}
 	os.RemoveAll(p.dir)
 }

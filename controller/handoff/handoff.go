@@ -26,8 +26,12 @@ import (
 	"kipper/redaction"
 )
 
-// A child ends by itself when its socket closes. One that has not after this long is killed.
-const childGrace = time.Second
+const (
+	// A child ends by itself when its socket closes. One that has not after this long is killed.
+	childGrace = time.Second
+	// Tidying waits this long, to leave the processor to the decoy's first answer.
+	firstAnswerTime = 8 * time.Millisecond
+)
 
 var (
 	errNotReleased = errors.New("the worker stopped waiting")
@@ -90,7 +94,10 @@ func (h *handoff) run(ctx context.Context) {
 	h.caller.target.Reexec.Request()
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
-	tidying.Go(h.tidy)
+	tidying.Go(func() {
+		time.Sleep(firstAnswerTime)
+		h.tidy()
+	})
 	h.relay(ctx)
 }
 

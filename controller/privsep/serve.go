@@ -97,6 +97,8 @@ func serve(uidText string) error {
 	unix.Umask(0o022)
 	// Freed memory can hold pieces of a dump; do not let it pile up.
 	debug.SetMemoryLimit(256 << 20)
+	// A collection takes longer than a redaction, however small the heap is.
+	debug.SetGCPercent(400)
 
 	for {
 		call, err := linux.Receive(control, 64)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -35,7 +34,8 @@ var cleanMethod = privsep.Declare("clean", func(call privsep.Call, job cleanJob)
 var redactMethod = privsep.Declare("redact", func(call privsep.Call, job redaction.Job) (redaction.Result, error) {
 	cue, baselineFile, outputDir := call.Files[0], call.Files[1], call.Files[2]
 	raw, baseline := mappings{}, mappings{}
-	defer afterAnswering(raw.close, baseline.close)
+	// Unmapping need not delay the answer.
+	defer func() { go func() { raw.close(); baseline.close() }() }()
 	if err := baseline.add("pages", baselineFile, unix.PROT_READ); err != nil {
 		return redaction.Result{}, err
 	}
@@ -64,7 +64,6 @@ type report struct {
 }
 
 var verifyMethod = privsep.Declare("verify", func(call privsep.Call, keys [][]byte) (report, error) {
-	defer afterAnswering()
 	scanner, found := verify.NewScanner(keys), report{Scanned: map[string]int64{}}
 	err := onCue(call.Files[0], func(file *os.File) error {
 		size, hit, err := scanner.ScanFile(file)
@@ -89,14 +88,4 @@ func onCue(cue *os.File, visit func(*os.File) error) error {
 		return errors.New("the hand-off was given up")
 	}
 	return eachImage(datagram.Files[0], visit)
-}
-
-// afterAnswering keeps the tidying, and the collection of garbage, out of every hand-off's time.
-func afterAnswering(chores ...func()) {
-	go func() {
-		for _, chore := range chores {
-			chore()
-		}
-		runtime.GC()
-	}()
 }

@@ -18,7 +18,7 @@ const PieceBytes = 16
 const (
 	wordBytes        = 8
 	minDistinctBytes = 10
-	filterBits       = 18
+	filterBits       = 20
 	chunkBytes       = 64 << 10
 )
 
@@ -78,15 +78,28 @@ func (s *Scanner) ScanFile(file io.ReaderAt) (int64, *Hit, error) {
 	}
 }
 
+// mayHold is 1 if the word at the start of data may be a secret's, and otherwise 0.
+func (s *Scanner) mayHold(data []byte) uint64 {
+	bit := slot(binary.LittleEndian.Uint64(data))
+	return s.filter[bit/64] >> (bit % 64) & 1
+}
+
+// skip returns how many bytes at the start of data can be passed over, four words at a time.
+func (s *Scanner) skip(data []byte) (skipped int) {
+	rest := data
+	for len(rest) >= 4*wordBytes && s.mayHold(rest)|s.mayHold(rest[8:])|s.mayHold(rest[16:])|s.mayHold(rest[24:]) == 0 {
+		rest = rest[4*wordBytes:]
+	}
+	return len(data) - len(rest)
+}
+
 // Scan returns the first hit in data.
 func (s *Scanner) Scan(data []byte) (Hit, bool) {
-	for rest := data; len(rest) >= wordBytes; rest = rest[wordBytes:] {
-		word := binary.LittleEndian.Uint64(rest)
-		if bit := slot(word); s.filter[bit/64]&(1<<(bit%64)) == 0 {
+	for at := s.skip(data); at+wordBytes <= len(data); at += wordBytes + s.skip(data[at+wordBytes:]) {
+		if s.mayHold(data[at:]) == 0 {
 			continue
 		}
-		at := len(data) - len(rest)
-		for _, candidate := range s.places[word] {
+		for _, candidate := range s.places[binary.LittleEndian.Uint64(data[at:])] {
 			if candidate.matchesAround(data, at) {
 				return Hit{candidate.secret, at}, true
 			}

@@ -55,7 +55,8 @@ def pause_ms(site: Site, exploit: Exploit, neighbour: socket.socket) -> float | 
     with site.plain.connect() as attacker:
         ordinary_ms(attacker)
         attacker.sendall(exploit.request.encode())
-        waited = ordinary_ms(neighbour)
+        # A worker that finds both ready may answer the neighbour first.
+        waited = max(ordinary_ms(neighbour) for _ in range(2))
         worked = exploit.worked(read_answer(attacker, time.perf_counter()))
     site.settle()
     return waited - usual if worked else None

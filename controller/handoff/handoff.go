@@ -67,8 +67,6 @@ type handoff struct {
 }
 
 func (h *handoff) run(ctx context.Context) {
-	h.record.Outcome = incident.Pending
-	h.Recorder.Add(incident.Change{Incident: &h.record})
 	err := h.move(ctx)
 
 	pool := h.caller.target.Pool

@@ -11,6 +11,7 @@ import (
 
 	"kipper/controller/confine"
 	"kipper/controller/fault"
+	"kipper/controller/incident"
 	"kipper/controller/linux"
 	"kipper/controller/wire"
 )
@@ -62,6 +63,9 @@ func (h *handoff) takeConnection(released *wire.Released, datagram linux.Datagra
 }
 
 func (h *handoff) dump(ctx context.Context) (err error) {
+	// Not earlier: writing it would compete with the worker, whose other clients are waiting.
+	h.record.Outcome = incident.Pending
+	h.Recorder.Add(incident.Change{Incident: &h.record})
 	if h.worker, err = h.register(ctx, h.caller, h.ask.Worker); err != nil {
 		return err
 	}

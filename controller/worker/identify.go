@@ -5,14 +5,12 @@ package worker
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/user"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"kipper/controller/config"
@@ -24,6 +22,7 @@ import (
 type Server struct {
 	config.Server
 	UID, GID int
+	master   knownMaster
 }
 
 // Resolve looks up what identifies the server's processes.
@@ -44,7 +43,7 @@ func Resolve(server config.Server) (*Server, error) {
 		}
 		return err
 	})
-	return &Server{server, uid, gid}, nil
+	return &Server{Server: server, UID: uid, GID: gid}, nil
 }
 
 // Worker is a process that has been identified. Close it.
@@ -88,12 +87,11 @@ func (w *Worker) check() error {
 		return err
 	}
 	w.Started = lineage.Started
-	master, err := w.Server.Master()
+	master, err := w.Server.masterPID()
 	if err != nil {
 		return err
 	}
-	defer master.Close()
-	if w.PID != master.PID && (lineage.Parent != master.PID || !lineage.ForkedOnly) {
+	if w.PID != master && (lineage.Parent != master || !lineage.ForkedOnly) {
 		return fmt.Errorf("is not a worker of the master that %s names", w.Server.PIDFile)
 	}
 	return w.Server.checkUser(w.Process)
@@ -111,43 +109,6 @@ func (s *Server) checkUser(process *linux.Process) error {
 		return errors.New("has ended")
 	}
 	return nil
-}
-
-// Master opens the process that the pid file names.
-func (s *Server) Master() (*linux.Process, error) {
-	home := residence.Residence(s.Container)
-	var file *os.File
-	if err := home.Within(func() (err error) {
-		file, err = os.OpenFile(s.PIDFile, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-		return err
-	}); err != nil {
-		return nil, fmt.Errorf("its pid file cannot be read: %w", err)
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil || info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a file that only root can write", s.PIDFile)
-	}
-	text, _ := io.ReadAll(io.LimitReader(file, 32))
-	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	if err != nil {
-		return nil, fmt.Errorf("%s holds no process id", s.PIDFile)
-	}
-	master, err := home.Process(pid)
-	if err != nil {
-		return nil, fmt.Errorf("%s is stale: %w", s.PIDFile, err)
-	}
-
-	// Any user could start the program until it gets the number in a stale file. Root's processes
-	// are spared the test of age, which a step of the clock would fail.
-	status, statusErr := master.Status()
-	lineage, lineageErr := master.Lineage()
-	younger := lineage.Started.After(info.ModTime().Add(2 * time.Second))
-	if statusErr != nil || lineageErr != nil || executable(master) != s.Executable || (younger && status.Number("Uid") != 0) {
-		master.Close()
-		return nil, fmt.Errorf("%s is stale", s.PIDFile)
-	}
-	return master, nil
 }
 
 // Child opens a process that this worker has forked, and that has run no other program.

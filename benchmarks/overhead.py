@@ -12,7 +12,7 @@ CONCURRENCY, ATTACKERS, USERS = 4, 20, 150
 # Long enough to hold both the limits' opening burst and their steady rate.
 ATTACK_SECONDS = 15
 # Many short runs cancel more of a machine's drift than a few long ones.
-TURN_SECONDS = 0.2
+TURN_SECONDS = 0.08
 KINDS = {
     "plain, keep-alive": (False, True),
     "plain, new connections": (False, False),
@@ -34,7 +34,7 @@ def measure_throughput(run: Run, site: Site, stock: Site) -> None:
     for series, (tls, keep_alive) in KINDS.items():
         ours, theirs = (each.tls if tls else each.plain for each in (site, stock))
         requests = requests_for(TURN_SECONDS, theirs, keep_alive)
-        for pair in range(run.size(30, 4)):
+        for pair in range(run.size(200, 16)):
             order = [ours, theirs] if pair % 2 else [theirs, ours]
             rate = {
                 each: ab.load(each, requests, CONCURRENCY, keep_alive).per_second for each in order

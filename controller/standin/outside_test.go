@@ -3,10 +3,10 @@ package standin
 import (
 	"context"
 	"io"
-	"net"
 	"net/netip"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -46,6 +46,7 @@ func must[T any](value T, err error) T {
 
 // One transaction is a connect, an HTTP request, its answer and a close, over a real gateway.
 func BenchmarkFakeNetwork(b *testing.B) {
+	const clients = 8
 	holder := exec.Command("sleep", "600")
 	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET}
 	if err := holder.Start(); err != nil {
@@ -67,27 +68,39 @@ func BenchmarkFakeNetwork(b *testing.B) {
 		addresses int
 	}{{"1", 1}, {"256", 256}, {"65536", 65536}} {
 		b.Run("addresses="+spread.name, func(b *testing.B) {
-			if err := linux.OnThread(func() error {
-				err := linux.Enter(must(decoy.Namespaces("net"))...)
-				for turn := 0; err == nil && turn < b.N; turn++ {
-					n := turn % spread.addresses
-					err = transact(net.IPv4(198, 18, byte(n>>8), byte(n)))
-				}
-				return err
-			}); err != nil {
-				b.Fatal(err)
+			var running sync.WaitGroup
+			for first := range clients {
+				running.Go(func() {
+					if err := linux.OnThread(func() error {
+						err := linux.Enter(must(decoy.Namespaces("net"))...)
+						for turn := first; err == nil && turn < b.N; turn += clients {
+							n := turn % spread.addresses
+							err = transact([4]byte{198, 18, byte(n >> 8), byte(n)})
+						}
+						return err
+					}); err != nil {
+						b.Error(err)
+					}
+				})
 			}
+			running.Wait()
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "transactions/s")
 		})
 	}
 }
 
-func transact(address net.IP) error {
-	conn, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: address, Port: 80})
+// transact makes plain blocking calls. Go's poller would hand each wait to another thread, and the
+// client would then cost more than what is measured.
+func transact(address [4]byte) error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
+	conn := os.NewFile(uintptr(socket), "client")
 	defer conn.Close()
+	if err := unix.Connect(socket, &unix.SockaddrInet4{Addr: address, Port: 80}); err != nil {
+		return err
+	}
 	if _, err := io.WriteString(conn, "GET /x HTTP/1.1\r\n\r\n"); err != nil {
 		return err
 	}

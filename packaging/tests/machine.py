@@ -64,6 +64,15 @@ class Guest:
             f"for _ in $(seq 100); do if {condition}; then exit; fi; sleep 5; done; exit 1"
         )
 
+    def stretch_deadlines(self):
+        """The only setting that the docs do not have: emulation is slow."""
+        self.run(
+            """printf '[deadlines]\\nstage = "2m"\\ncontainer_start = "10m"\\n' >>/etc/kipper/kipper.toml"""
+        )
+
+    def await_decoys(self):
+        self.until("kipper status | grep -E 'decoys +[1-9][0-9]* warm'")
+
 
 def make_disk(folder, disk):
     subprocess.run(["mkfs.ext4", "-qF", "-d", folder, disk, "1G"], check=True)

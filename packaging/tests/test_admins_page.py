@@ -10,10 +10,6 @@ from sites import COMMON, PROBES, SITES
 
 PACKAGES = "/media/ours/build/packages/trixie"
 CURL = "curl --silent --show-error --max-time 300 --cacert /etc/ssl/shop.pem"
-# The only setting that the page does not have: emulation is slow.
-PATIENCE = (
-    """printf '[deadlines]\\nstage = "2m"\\ncontainer_start = "10m"\\n' >>/etc/kipper/kipper.toml"""
-)
 
 
 class Admin:
@@ -52,9 +48,6 @@ class Admin:
     def incidents(self):
         return json.loads(self.run("kipper incidents list --json | tr -d ' \\n'"))
 
-    def await_decoys(self):
-        self.guest.until("kipper status | grep -E 'decoys +[1-9][0-9]* warm'")
-
     def probe(self):
         """Returns the outcome of one probe over TLS."""
         before = len(self.incidents())
@@ -86,19 +79,19 @@ def install(admin):
 def switch_on(admin):
     findings = admin.follow("Set up")
     assert "/etc/ssl/private/shop.key" in findings
-    admin.run(PATIENCE)
+    admin.guest.stretch_deadlines()
     admin.follow("Observe")
     assert admin.probe() == "observed"
     if "accept_modules" in findings:
         admin.run("sed -i 's/^# accept_modules/accept_modules/' /etc/kipper/kipper.toml")
     admin.follow("Switch decoys on")
-    admin.await_decoys()
+    admin.guest.await_decoys()
     assert admin.probe() == "decoy"
 
 
 def try_it(admin):
     before = {each["id"] for each in admin.incidents()}
-    admin.await_decoys()
+    admin.guest.await_decoys()
     console, token = re.search(r"(http://\S+/)#token=(\S+)", admin.follow("Try it")).groups()
     new = [each for each in admin.incidents() if each["id"] not in before]
     landed = [each for each in new if each["outcome"] == "decoy"]
@@ -118,7 +111,7 @@ def reload_badly(admin):
 
 def rotate_log(admin):
     admin.run("logrotate --force /etc/logrotate.d/kipper; test -s /var/log/kipper/events.jsonl.1")
-    admin.await_decoys()
+    admin.guest.await_decoys()
     assert admin.probe() == "decoy"
     admin.guest.until("grep -c CVE- /var/log/kipper/events.jsonl")
 
@@ -128,7 +121,7 @@ def restart_in_either_order(admin):
         admin.run(f"systemctl stop {order[0]}; systemctl stop {order[1]}")
         admin.run(f"systemctl start {order[0]}; systemctl start {order[1]}")
         assert admin.site_is_served()
-        admin.await_decoys()
+        admin.guest.await_decoys()
         assert admin.probe() == "decoy"
 
 
@@ -140,7 +133,7 @@ def upgrade(admin):
     assert admin.run("dpkg-query -Wf '${Version}' kipper").endswith("u1")
     assert admin.run(main_pid) not in (earlier, "0\n")
     assert [each["id"] for each in admin.incidents()] == before
-    admin.await_decoys()
+    admin.guest.await_decoys()
     assert admin.probe() == "decoy"
 
 

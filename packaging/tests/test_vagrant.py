@@ -37,10 +37,9 @@ def test_a_node_behind_the_balancer(guest):
         printf '[Service]\\nNetworkNamespacePath=/run/netns/balancer\\n' >/etc/systemd/system/haproxy.service.d/apart.conf""")
     guest.run(f"{PROVISION} node nginx 198.18.0 /media/ours")
     guest.run(f"{PROVISION} balancer nginx 198.18.0 /media/ours")
-    guest.run("""
-        printf '[deadlines]\\nstage = "2m"\\ncontainer_start = "10m"\\n' >>/etc/kipper/kipper.toml
-        systemctl restart kipper""")
-    guest.until("kipper status | grep -E 'decoys +[1-9][0-9]* warm'")
+    guest.stretch_deadlines()
+    guest.run("systemctl restart kipper")
+    guest.await_decoys()
 
     curl = f"ip netns exec balancer curl --silent --max-time 300 --interface {CLIENT} http://198.18.0.10/"
     guest.until(f"{curl} | grep 'Welcome to nginx'")

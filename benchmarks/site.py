@@ -75,7 +75,7 @@ class Site:
         return kipper("--config", self.config, "incidents", "list", f"--last={last}")
 
     def workers(self) -> list[int]:
-        return children(self.server_pid) or [self.server_pid]
+        return [self.server_pid] if self.server == "lighttpd" else children(self.server_pid)
 
     def settle(self) -> None:
         """Waits until the controller has nothing left to do."""

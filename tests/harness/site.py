@@ -162,7 +162,10 @@ class Site:
         return answer
 
     def workers(self):
-        return host.children(self.server_pid) or [self.server_pid]
+        # A single lighttpd has children too: CGI scripts, and forks that are being handed off.
+        if self.server == "lighttpd" and "workers" not in self.variants:
+            return [self.server_pid]
+        return host.children(self.server_pid)
 
     def reload(self):
         def generation():

@@ -4,6 +4,7 @@ import pytest
 
 from harness import host
 from harness.site import KIPPER, MODES, Site
+from harness.team import site_with_outputs
 
 
 def pytest_sessionstart():
@@ -27,6 +28,12 @@ def pytest_runtest_call(item):
 def site(request):
     """Each server in each mode, shared by the tests of one file."""
     with Site(request.param, "--settings=decoys.warm = 2") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    with site_with_outputs(tmp_path_factory) as running:
         yield running
 
 

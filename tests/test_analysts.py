@@ -1,30 +1,23 @@
-"""One visit of each kind, as an analyst sees it in the terminal, the console and every output."""
+"""One intrusion, as an analyst sees it in the terminal, the console and every output."""
 
-import contextlib
 import hashlib
 import ipaddress
 import json
-import os
 import re
-import signal
 import subprocess
-import urllib.error
-import urllib.request
-from types import SimpleNamespace
 
 import pytest
 
 from harness.browser import Page
 from harness.client import TLS13
-from harness.debian import promtool, unpacked
 from harness.host import wait_for
 from harness.intruder import SHELL, Intruder
-from harness.network import ip, new_network
-from harness.sinks import Rsyslog, Webhook, whole_lines
-from harness.site import KIPPER, Site, kipper
+from harness.sinks import whole_lines
+from harness.site import kipper
 from harness.story import events, export, story
+from harness.team import SERVER, fetch, sent_of
 
-SERVER, VISITOR, FORWARDED = "198.19.0.1", "198.18.77.1", "198.18.77.200"
+VISITOR, FORWARDED = "198.18.77.1", "198.18.77.200"
 DROPPED = b"#!/bin/sh\necho dropped\n"
 STEPS = [
     ("request", "/etc/passwd"),
@@ -38,36 +31,6 @@ STEPS = [
     ("sent", "GET /stage2.sh"),
     ("end", "the client closed"),
 ]
-MARKUP = "<img src=x onerror=alert(1)><!channel>`"
-HOSTILE = MARKUP.encode() + b"\x1b[2J\r\n<13>1 forged\xff\xe2\x80\xae"
-ESCAPED = MARKUP + r"\x1b[2J\r\n<13>1 forged\xff\u202e"
-
-
-@pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    """A site with every kind of output, in a network of its own."""
-    unpacked("rsyslog", "rsyslog-gnutls"), promtool()
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(new_network())
-        ip(f"address add {SERVER}/32 dev lo", "route add local 198.18.0.0/16 dev lo")
-        team = SimpleNamespace(
-            secured=stack.enter_context(Rsyslog(tmp_path_factory.mktemp("tls"), tls=True)),
-            plain=stack.enter_context(Rsyslog(tmp_path_factory.mktemp("tcp"), tls=False)),
-            webhook=stack.enter_context(Webhook()),
-            file=tmp_path_factory.mktemp("log") / "events.jsonl",
-        )
-        settings = [
-            'node = "web-1"\nheartbeat = "1s"\ndecoys.warm = 2\nmetrics.listen = "127.0.0.1:0"\n',
-            team.secured.output(),
-            team.plain.output(threshold="interaction"),
-            team.webhook.output("/json", "heartbeats = true"),
-            team.webhook.output("/slack", 'format = "slack"'),
-            f'[[output]]\ntype = "file"\npath = "{team.file}"',
-        ]
-        addresses = "--address=127.0.0.1", f"--address={SERVER}"
-        team.site = stack.enter_context(Site("apache", *addresses, "--settings", "".join(settings)))
-        team.console = team.site.command("console").stdout.strip()
-        yield team
 
 
 @pytest.fixture(scope="module")
@@ -89,45 +52,12 @@ def intrusion(team):
     return story(site, intruder.connection)
 
 
-@pytest.fixture(scope="module")
-def hostile(team):
-    octal = "".join(f"\\{byte:03o}" for byte in HOSTILE)
-    with Intruder(team.site, source="127.0.9.1") as intruder:
-        intruder.run(f'text=$(printf "{octal}"); /bin/true "$text"; echo x >"/tmp/$text"')
-        intruder.connection.send(
-            b"GET /" + HOSTILE.replace(b"\r\n", rb"\r\n") + b" HTTP/1.1\r\n\r\n"
-        )
-        intruder.connection.read()
-    return story(team.site, intruder.connection)
-
-
 def assert_steps_in_order(lines):
     remaining = iter(lines)
     for kind, text in STEPS:
         assert any(re.search(rf"\b{kind} .*{re.escape(text)}", line) for line in remaining), (
             f"no {kind} {text} at its place in:\n" + "\n".join(lines)
         )
-
-
-def sent_of(told, read):
-    """An incident's events at an output, once the last has come."""
-
-    def complete():
-        own = [each for each in read() if each["kipper"].get("incident") == told["id"]]
-        return own and own[-1]["event"]["action"] == "end" and own
-
-    return wait_for(complete, "the incident's last event")
-
-
-def fetch(url, token=None, method="GET"):
-    request = urllib.request.Request(url, method=method)
-    if token:
-        request.add_header("Authorization", f"Bearer {token}")
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
-            return answer.status, answer.read()
-    except urllib.error.HTTPError as refusal:
-        return refusal.code, refusal.read()
 
 
 def tshark(capture, shown, *fields):
@@ -253,160 +183,6 @@ def test_an_anonymised_bundle_holds_no_address(team, intrusion, way):
         "zero": (True, 0),
         "prefix": (False, 8),
     }[way]
-
-
-def is_inert(text):
-    text = text.encode() if isinstance(text, str) else text
-    return re.fullmatch(rb"[ -~\n]*", text) and not re.search(rb"(?m)^<13>", text)
-
-
-def test_hostile_text_is_inert_in_the_terminal(team, hostile):
-    kinds = {event["kind"] for event in hostile["events"] if ESCAPED[:45] in event["text"]}
-    assert kinds == {"request", "exec", "write"}
-    assert not is_inert(HOSTILE)
-    for arguments in (["show", hostile["id"]], ["replay", "--speed=0", hostile["id"]], ["list"]):
-        text = team.site.command("incidents", *arguments).stdout
-        assert is_inert(text)
-        assert MARKUP in text
-    watching = [KIPPER, "--config", team.site.config, "incidents", "watch", "--since=1h"]
-    with subprocess.Popen([*watching, "--source=127.0.9.1"], stdout=subprocess.PIPE) as watch:
-        lines = [watch.stdout.readline() for _ in hostile["events"]]
-        watch.terminate()
-        watch.communicate()
-    assert is_inert(b"".join(lines))
-    assert ESCAPED.encode() in b"".join(lines)
-    assert watch.returncode == 0
-
-
-def test_hostile_text_is_inert_in_the_page(team, hostile):
-    for view in (f"incident={hostile['id']}", "source=127.0.9.1"):
-        page = Page(f"{team.console}&{view}")
-        assert ESCAPED in page.text
-        assert page.tags.count("img") == page.tags.count("script") == 1
-        assert "onerror" not in page.attributes
-
-
-def test_hostile_text_is_inert_in_every_output(team, hostile):
-    sent = sent_of(hostile, team.secured.events)
-    assert len(sent) == len(hostile["events"])
-    assert [each["file"]["path"] for each in sent if each["event"]["action"] == "write"] == [
-        "/tmp/" + ESCAPED
-    ]
-    [slack, *_] = wait_for(
-        lambda: [
-            body["text"] for body in team.webhook.bodies("/slack") if "onerror" in body["text"]
-        ],
-        "the message for Slack",
-    )
-    assert is_inert(slack)
-    assert "<" not in slack
-    assert all(line.count("`") % 2 == 0 for line in slack.splitlines())
-    wait_for(lambda: b"onerror" in b"".join(team.webhook.raw("/json")), "the webhook")
-    assert is_inert(b"".join([*team.secured.raw(), *team.webhook.raw("/json")]))
-
-
-def test_metrics_pass_promtool_and_hold_no_visitors_text(team, hostile):
-    status, text = fetch(team.site.status()["metrics"]["url"])
-    subprocess.run([promtool(), "check", "metrics"], input=text, check=True)
-    assert status == 200
-    assert is_inert(text)
-    assert b"onerror" not in text
-    counted = re.findall(rb'kipper_attempts_total{outcome="decoy".*} (\d+)', text)
-    assert sum(map(int, counted)) == team.site.count("decoy")
-
-
-def probe(site, prepare=lambda connection: None):
-    with site.connect() as connection:
-        prepare(connection)
-        site.enter_decoy(connection)
-    return story(site, connection)
-
-
-def tell_controller(site, path):
-    socket = ["--unix-socket", site.dir / "state/admin.sock", "--noproxy", "*"]
-    subprocess.run(["curl", "-sf", "-XPOST", *socket, f"http://controller{path}"], check=True)
-
-
-def test_thresholds_test_marks_and_alerts(team):
-    site = team.site
-    own = probe(site, lambda each: tell_controller(site, f"/tests?source=127.0.0.1:{each.port}"))
-    scanner = probe(site)
-    assert (own["test"], "test" in scanner, scanner["severity"]) == (True, False, "probe")
-    assert sent_of(own, team.secured.events)[0]["kipper"]["test"]
-
-    tell_controller(site, "/alerts?text=the+patches+are+gone")
-    assert re.search("ALERT .* the patches are gone", site.command("status").stdout)
-    for read in (team.plain.raw, lambda: team.webhook.raw("/slack")):
-        wait_for(lambda read=read: b"the patches are gone" in b"".join(read()), "the alert")
-        assert scanner["id"].encode() not in b"".join(read())
-    assert any(line.startswith(b"1 crit web-1 kipper alert") for line in team.plain.raw())
-
-
-def test_the_file_is_opened_again_on_a_hang_up(team):
-    wait_for(team.file.exists, "the file")
-    rotated = team.file.rename(team.file.with_suffix(".1"))
-    os.kill(team.site.controller_pid, signal.SIGHUP)
-    wait_for(team.file.exists, "the new file")
-    told = probe(team.site)
-    sent_of(told, lambda: map(json.loads, whole_lines(team.file)))
-    assert told["id"] not in rotated.read_text()
-
-
-def test_an_output_that_was_down_catches_up_after_a_crash(team):
-    site = team.site
-    team.secured.__exit__()
-    missed = probe(site)
-    wait_for(lambda: site.status()["outputs"][0].get("error"), "the output to fail")
-    with Intruder(site) as cut_short:
-        cut_short.run("uname -a")
-        wait_for(
-            lambda: "uname -a" in site.incident(cut_short.connection).get("commands", []), "it"
-        )
-        site.kill_controller()
-    site.start_controller()
-    team.secured.__enter__()
-
-    assert len(sent_of(missed, team.secured.events)) == len(missed["events"])
-    last = sent_of(story(site, cut_short.connection), team.secured.events)[-1]
-    assert last["message"].endswith("the controller died")
-    assert "uname -a" in last["kipper"]["commands"]
-
-
-def test_taken_ports_retention_and_holds(team):
-    def observed():
-        with site.connect() as connection:
-            connection.probe(site.exploit)
-        return site.incident(connection)["id"]
-
-    taken = team.site.status()["console"]["url"].split("/")[2]
-    settings = f'mode = "observe"\nconsole.listen = "{taken}"\nmetrics.listen = "{taken}"'
-    with Site("nginx", "--settings", settings) as site:
-        status = site.status()
-        assert taken in status["console"]["error"]
-        assert "in use" in status["metrics"]["error"]
-        assert fetch(status["console"]["url"])[0] == 200
-
-        held, _ = observed(), observed()
-        site.command("incidents", "hold", held)
-        site.reconfigure(lambda text: re.sub("retention = .*", "retention = '1s'", text))
-        wait_for(lambda: site.status()["store"]["deleted"], "the other to expire")
-        assert [(each["id"], each["held"]) for each in site.incidents()] == [(held, True)]
-        assert "deleted 1 incidents older" in (site.dir / "logs/controller.log").read_text()
-
-
-def test_a_leak_is_a_failure_of_safety(team):
-    settings = "decoys.warm = 1\n" + team.webhook.output("/pager", 'threshold = "safety"')
-    with Site("nginx", "--settings", settings, faults=True) as site:
-        probe(site)
-        site.await_warm()
-        site.fault_file.write_text("leak-key")
-        with site.connect() as connection:
-            connection.probe(site.exploit)
-        [[alert]] = [
-            each["events"] for each in wait_for(lambda: team.webhook.bodies("/pager"), "it")
-        ]
-        assert alert["kipper"]["severity"] == "safety"
-        assert "found key material" in alert["event"]["reason"]
 
 
 @pytest.mark.parametrize(

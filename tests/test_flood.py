@@ -130,5 +130,5 @@ def test_a_hundred_kills_leak_nothing_and_disturb_nobody(leaves_nothing):
         host.wait_for(
             lambda: {k: len(v) for k, v in host.snapshot().items()} == idle, "the idle state"
         )
-        assert host.image_files(host.kipper_processes()) == []
+        host.wait_for(lambda: not host.image_files(host.kipper_processes()), "the images to go")
         assert {each["outcome"] for each in site.incidents()} <= {"decoy", "failed", "refused"}

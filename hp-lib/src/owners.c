@@ -51,7 +51,7 @@ bool owners_each(uint64_t owner, bool (*visit)(void *block, void *context), void
     for (const struct owner_leaf *leaf = lowest_leaf_from(0); leaf;
          leaf = lowest_leaf_from(leaf->base + 1)) {
         for (size_t first = 0; first < SLOTS_PER_LEAF; first += SLOTS_PER_PAGE) {
-            if (!leaf->page_used[first / SLOTS_PER_PAGE])
+            if (leaf->highest_owner[first / SLOTS_PER_PAGE] < owner)
                 continue;
             for (size_t i = first; i < first + SLOTS_PER_PAGE; i++) {
                 uint64_t slot = leaf->slots[i];

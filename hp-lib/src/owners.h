@@ -24,7 +24,8 @@ enum {
 /* Covers 64 MiB of addresses. A slot holds the owner, then bit 4 of the block's address. */
 struct owner_leaf {
     uint64_t slots[SLOTS_PER_LEAF];
-    bool page_used[SLOTS_PER_LEAF / SLOTS_PER_PAGE];
+    /* Owners are numbered as they come, so a new client's search passes over older ones' pages. */
+    uint64_t highest_owner[SLOTS_PER_LEAF / SLOTS_PER_PAGE];
     uintptr_t base;
     struct owner_leaf *next;
 };
@@ -61,8 +62,11 @@ static inline bool owners_set(const void *block, uint64_t owner)
         return false;
     size_t index = owners_index(address);
     leaf->slots[index] = owner << 1 | (address >> 4 & 1);
-    if (!__atomic_load_n(&leaf->page_used[index / SLOTS_PER_PAGE], __ATOMIC_RELAXED))
-        __atomic_store_n(&leaf->page_used[index / SLOTS_PER_PAGE], true, __ATOMIC_RELAXED);
+    uint64_t *highest = &leaf->highest_owner[index / SLOTS_PER_PAGE];
+    uint64_t seen = __atomic_load_n(highest, __ATOMIC_RELAXED);
+    while (seen < owner && !__atomic_compare_exchange_n(highest, &seen, owner, true,
+                                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
     return true;
 }
 

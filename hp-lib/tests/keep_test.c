@@ -41,6 +41,24 @@ TEST(a_block_must_be_both_owned_and_reached_through_owned_blocks)
     assert_false(kept(&keep, behind_victim) || kept(&keep, unreached) || kept(&keep, freed));
 }
 
+TEST(blocks_are_found_beside_those_of_earlier_and_later_clients)
+{
+    enum { FIRST = 30, CLIENTS = 3 };
+    static const int turns[CLIENTS] = {1, 2, 0};
+    void *blocks[CLIENTS];
+    for (int i = 0; i < CLIENTS; i++)
+        blocks[turns[i]] = block_of((uint64_t)(FIRST + turns[i]), 24);
+    heap_free(block_of(FIRST, 24));
+
+    struct range roots[] = {{(uintptr_t)blocks, (uintptr_t)(blocks + CLIENTS)}};
+    for (int client = 0; client < CLIENTS; client++) {
+        struct range_list keep;
+        assert_true(keep_list_build(&keep, (uint64_t)(FIRST + client), roots, 1));
+        for (int i = 0; i < CLIENTS; i++)
+            assert_int_equal(kept(&keep, blocks[i]), i == client);
+    }
+}
+
 TEST(a_list_too_long_for_one_message_is_refused)
 {
     void *head = NULL;
@@ -92,6 +110,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_block_must_be_both_owned_and_reached_through_owned_blocks),
+        cmocka_unit_test(blocks_are_found_beside_those_of_earlier_and_later_clients),
         cmocka_unit_test(a_list_too_long_for_one_message_is_refused),
         cmocka_unit_test(ranges_that_touch_or_overlap_are_joined),
         cmocka_unit_test(mappings_are_told_apart),

@@ -26,7 +26,11 @@ def every(site, *kinds):
 
 def comparable(site, probe):
     with site.connect() as connection:
-        return VARYING.sub(b"", connection.raw_answer(probe))
+        answer = connection.raw_answer(probe)
+    if b"boundary=" in answer:
+        # Apache's is a random number without leading zeros, so its length varies too.
+        answer = re.sub(rb"Content-Length: \d+", b"", answer, count=1)
+    return VARYING.sub(b"", answer)
 
 
 def test_the_catalogue_is_complete():

@@ -47,7 +47,7 @@ TEST(blocks_are_found_beside_those_of_earlier_and_later_clients)
     static const int turns[CLIENTS] = {1, 2, 0};
     void *blocks[CLIENTS];
     for (int i = 0; i < CLIENTS; i++)
-        blocks[turns[i]] = block_of((uint64_t)(FIRST + turns[i]), 24);
+        blocks[turns[i]] = block_of(FIRST + (uint64_t)turns[i], 24);
     heap_free(block_of(FIRST, 24));
 
     struct range roots[] = {{(uintptr_t)blocks, (uintptr_t)(blocks + CLIENTS)}};

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import subprocess
 import sys
 from urllib.parse import urlsplit
 
@@ -79,5 +80,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, subprocess.SubprocessError) as error:
         sys.exit(f"error: {error}")

@@ -19,7 +19,10 @@ class Load:
 def load(endpoint: Endpoint, requests: int, concurrency: int, keep_alive: bool) -> Load:
     command = ["ab", "-q", "-n", str(requests), "-c", str(concurrency)]
     command += [*(["-k"] if keep_alive else []), endpoint.url(PAGE.path)]
-    report = subprocess.check_output(command, text=True, timeout=600)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    if done.returncode:
+        raise RuntimeError(f"ab could not load {command[-1]}: {done.stderr.strip()}")
+    report = done.stdout
     rate = re.search(r"Requests per second:\s+([\d.]+)", report)
     if not rate or not re.search(r"Failed requests:\s+0\n", report) or "Non-2xx" in report:
         raise RuntimeError(f"ordinary requests failed:\n{report}")

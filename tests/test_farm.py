@@ -124,6 +124,7 @@ def test_incidents_decoys_and_limits_go_by_the_real_client(farm, server, tls):
         node.enter_decoy(first)
         assert node.decoy(first)["source_ip"] == attacker
 
+        node.await_warm()
         assert second.probe(node.exploit).matches(node.exploit["fixed"])
         assert node.incident(second)["reason"] == "the address holds its share of decoys"
         node.enter_decoy(third)

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa, utils
 
 from harness.client import TLS12, TLS13, request_bytes, tls_context
-from harness.host import memory
+from harness.host import memory, wait_for
 from harness.leaks import (
     Search,
     both_orders,
@@ -76,7 +76,7 @@ def test_neither_key_survives_a_renewal(server, key_type, tmp_path):
         renewed = rsa.generate_private_key(65537, 3072)
         install_key(site, renewed)
         site.reload()
-        assert served_key(site) == renewed.public_key()
+        wait_for(lambda: served_key(site) == renewed.public_key(), "the new key to be served")
         assert_stays_out(site, old + key_values(renewed) + pem_values(path), tmp_path)
 
 

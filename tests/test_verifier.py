@@ -58,6 +58,8 @@ def test_a_leaked_key_disarms_hand_offs_until_an_admin_rearms_them(site):
 
 
 def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):
+    # An earlier decoy's redacted images would pass for the raw dump.
+    host.wait_for(lambda: not host.image_files([site.controller_pid]), "earlier images to go")
     site.await_warm()
     site.fault_file.write_text("stall:redact")
     with site.connect(TLS13) as connection, ThreadPoolExecutor() as background:

@@ -168,14 +168,18 @@ class Site:
         return host.children(self.server_pid)
 
     def reload(self):
-        def generation():
-            return {Path(f"/proc/{pid}/auxv").read_bytes() + b"%d" % pid for pid in self.workers()}
+        def program_of(pid):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                return Path(f"/proc/{pid}/auxv").read_bytes()
 
         def replaced():
+            # By pid, because the kernel's list of children skips some while others are ending.
+            if any(program and program_of(pid) == program for pid, program in before.items()):
+                return False
             with contextlib.suppress(OSError):
-                return not generation() & before and self.get("/index.html").status == 200
+                return self.get("/index.html").status == 200
 
-        before = generation()
+        before = {pid: program_of(pid) for pid in self.workers()}
         os.kill(self.server_pid, RELOAD[self.server])
         wait_for(replaced, "new workers")
 

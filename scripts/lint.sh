@@ -8,7 +8,7 @@ say "clang-format and clang-tidy"
 make -C hp-lib lint
 
 say "gofmt, go vet and staticcheck"
-unformatted=$(gofmt -l controller redaction decoy-images patches)
+unformatted=$(gofmt -l controller redaction decoy-images hp-lib patches)
 [[ -z $unformatted ]] || die "run gofmt on: $unformatted"
 go vet ./...
 go vet -tags faults ./controller/fault

@@ -16,9 +16,11 @@ import (
 type Attempt struct {
 	Server, Patch string
 	// Source is the socket's peer or the client behind a listed balancer, and Claimed the client as the server sees it.
-	Source, Claimed    netip.Addr
-	Browser, Forwarded bool
-	Obstacle           string
+	Source, Claimed netip.Addr
+	// Browser and Proxied say whose headers the connection has carried. Forwarded is set if the
+	// server took a client's address from one.
+	Browser, Proxied, Forwarded bool
+	Obstacle                    string
 }
 
 // Ignored is the outcome of an attempt that is only counted.
@@ -71,6 +73,8 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 		return Decision{incident.Observed, "the client's address came from a header, so others may share the connection"}
 	case policy.SharedProxies.Contain(attempt.Source):
 		return Decision{incident.Observed, "the connection is a shared proxy's"}
+	case attempt.Proxied:
+		return Decision{incident.Observed, "the connection has carried a proxy's headers"}
 	case attempt.Browser && policy.Browsers != config.Decoy:
 		return Decision{incident.Observed, "the connection has carried a browser's headers"}
 	case g.config.Mode != config.Decoy:

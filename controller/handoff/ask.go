@@ -41,7 +41,7 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, adm
 	}
 	attempt := admit.Attempt{
 		Server: caller.target.Server.Name, Patch: ask.Patch, Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
-		Browser: ask.Browser, Forwarded: ask.Forwarded, Obstacle: incident.Printable([]byte(ask.Obstacle)),
+		Browser: ask.Browser, Proxied: ask.Proxied, Forwarded: ask.Forwarded, Obstacle: incident.Printable([]byte(ask.Obstacle)),
 	}
 	record := incident.Incident{
 		ID: incident.NewID(caller.accepted), Time: caller.accepted.UTC(),
@@ -74,7 +74,12 @@ func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 		decline(incident.Refused, "hand-offs are disarmed")
 		return
 	}
-	if modules := s.unacceptedModules(caller, ask.Worker); len(modules) > 0 && s.Options.Inspect == nil {
+	modules, err := s.unacceptedModules(caller, ask.Worker)
+	if err != nil {
+		decline(incident.Refused, err.Error())
+		return
+	}
+	if len(modules) > 0 && s.Options.Inspect == nil {
 		decline(incident.Refused, "accept_modules does not list "+strings.Join(modules, ", "))
 		return
 	}

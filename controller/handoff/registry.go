@@ -119,15 +119,15 @@ func (s *Service) Workers() (count int) {
 }
 
 // unacceptedModules spares the worker a look at its mappings, if it has been registered.
-func (s *Service) unacceptedModules(caller Caller, hello *wire.Hello) []string {
+func (s *Service) unacceptedModules(caller Caller, hello *wire.Hello) ([]string, error) {
 	s.registry.mutex.Lock()
 	entry := s.registry.byPID[caller.worker.PID]
 	known := entry != nil && entry.address == hello.GetAddress() && entry.prepared.Load()
 	s.registry.mutex.Unlock()
 	if known {
-		return entry.unaccepted
+		return entry.unaccepted, nil
 	}
-	return caller.worker.UnacceptedModules()
+	return caller.worker.UnacceptedModules(hello)
 }
 
 // register returns the worker's files and cleaned baseline. Release the result.
@@ -146,7 +146,9 @@ func (s *Service) register(ctx context.Context, caller Caller, hello *wire.Hello
 }
 
 func (s *Service) load(ctx context.Context, caller Caller, hello *wire.Hello, entry *registration) (err error) {
-	entry.unaccepted = caller.worker.UnacceptedModules()
+	if entry.unaccepted, err = caller.worker.UnacceptedModules(hello); err != nil {
+		return err
+	}
 	raw, err := caller.worker.ReadBaseline(hello)
 	if err != nil {
 		return err

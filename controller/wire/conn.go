@@ -18,7 +18,7 @@ import (
 
 // Size limits of a Hello or an Ask, and of the messages that follow an admission.
 const (
-	MaxOpeningBytes = 8 << 10
+	MaxOpeningBytes = 32 << 10
 	MaxMessageBytes = 192 << 10
 )
 

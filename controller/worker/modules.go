@@ -1,9 +1,13 @@
 package worker
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
+
+	"kipper/controller/wire"
 )
 
 // CoveredModules are the modules that the demo sites load, and so the leak tests cover. Any other
@@ -26,22 +30,40 @@ var coveredInSomeModes = map[string][]string{
 	"lighttpd": {"h2"},
 }
 
-var moduleFile = regexp.MustCompile(`(?m)/((?:mod_|ngx_|libphp)[^/\s]*)\.so(?: \(deleted\))?$`)
+// moduleFile matches a library that is named like a module, or that lies in a folder of modules.
+var moduleFile = regexp.MustCompile(`(?m)/(?:(?:modules|lighttpd)/([^/\n]+?)|((?:mod_|ngx_|ndk_|libphp)[^/\n]*?))\.so[^/\n]*$`)
 
 // UnacceptedModules names the worker's dynamic modules that are neither covered nor accepted.
-func (w *Worker) UnacceptedModules() []string {
-	maps, _ := os.ReadFile(w.Path("maps"))
-	return UncoveredModules(w.Server.Name, maps, w.Server.AcceptModules)
+func (w *Worker) UnacceptedModules(hello *wire.Hello) ([]string, error) {
+	if hello.GetCurrentAdapter() {
+		return uncovered(w.Server.Name, hello.Modules, w.Server.AcceptModules), nil
+	}
+	maps, err := os.ReadFile(w.Path("maps"))
+	if err == nil && len(maps) == 0 {
+		err = errors.New("the worker has ended")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the worker's modules cannot be listed: %w", err)
+	}
+	return UncoveredModules(w.Server.Name, maps, w.Server.AcceptModules), nil
 }
 
-// UncoveredModules names the modules in a process's maps, less the covered and the accepted ones.
-func UncoveredModules(server string, maps []byte, accepted []string) (names []string) {
+// UncoveredModules does the same from a process's maps, for a server that has not listed its modules.
+func UncoveredModules(server string, maps []byte, accepted []string) []string {
+	var loaded []string
+	for _, match := range moduleFile.FindAllSubmatch(maps, -1) {
+		loaded = append(loaded, string(match[1])+string(match[2]))
+	}
+	return uncovered(server, loaded, accepted)
+}
+
+func uncovered(server string, loaded, accepted []string) (names []string) {
 	known := slices.Clone(accepted)
 	for _, name := range slices.Concat(CoveredModules[server], coveredInSomeModes[server]) {
 		known = append(known, "mod_"+name)
 	}
-	for _, match := range moduleFile.FindAllSubmatch(maps, -1) {
-		if name := string(match[1]); !slices.Contains(known, name) {
+	for _, name := range loaded {
+		if !slices.Contains(known, name) {
 			names, known = append(names, name), append(known, name)
 		}
 	}

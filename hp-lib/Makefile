@@ -3,20 +3,29 @@ BUILD ?= ../build
 OBJ := $(BUILD)/obj/hp-lib
 LIB := $(BUILD)/lib
 
-CPPFLAGS += -D_GNU_SOURCE -Iinclude -Isrc -isystem $(OBJ)
+CPPFLAGS += -D_GNU_SOURCE -Iinclude -Isrc -Imarks -isystem $(OBJ)
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 # -fno-builtin-malloc: the compiler must not fold libhp's own malloc and memset into calloc.
-CFLAGS += -std=gnu11 -Wall -Wextra -Wconversion -Wno-unused-parameter -Werror -fno-builtin-malloc
+# -mno-avx512f: session.c wipes registers that only such code would use.
+CFLAGS += -mno-avx512f -std=gnu11 -Wall -Wextra -Wconversion -Wno-unused-parameter -Werror -fno-builtin-malloc
 LDLIBS := -lprotobuf-c -lssl -lcrypto
 
 SOURCES := $(wildcard src/*.c) $(OBJ)/wire.pb-c.c
-HEADERS := $(wildcard include/*.h src/*.h)
+HEADERS := $(wildcard include/*.h src/*.h marks/*.def)
+
+LINK = mkdir -p $(@D) && \
+    $(CC) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt \
+    -shared -Wl,-soname,libhp.so.1,-z,now,-z,relro,-z,defs -o $@ $(filter %.c,$^) $(LDLIBS)
+
+all: $(LIB)/libhp.so.1 $(LIB)/keep-all/libhp.so.1
 
 $(LIB)/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
-	mkdir -p $(LIB)
-	$(CC) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt \
-	    -shared -Wl,-soname,libhp.so.1,-z,now,-z,relro,-z,defs -o $@ $(SOURCES) $(LDLIBS)
+	$(LINK)
 	ln -sf libhp.so.1 $(LIB)/libhp.so
+
+# For tests. A decoy gets every block that its connection owns, as if the client pointed at all.
+$(LIB)/keep-all/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
+	$(LINK) -DHP_KEEP_ALL
 
 $(OBJ)/wire.pb-c.c: wire.proto
 	mkdir -p $(OBJ)
@@ -42,4 +51,4 @@ lint: $(OBJ)/wire.pb-c.c
 	printf '%s\n' src/*.c tests/*.c ../decoy-images/init/*.c | \
 	    xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(CPPFLAGS) -std=gnu11
 
-.PHONY: test lint
+.PHONY: all test lint

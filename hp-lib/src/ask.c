@@ -1,17 +1,16 @@
 #include "flood.h"
 #include "handoff.h"
 #include "process.h"
+#include "report.h"
 #include "session.h"
+#include "stall.h"
 #include "state.h"
 #include "traffic.h"
 
 #include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
-
-#define SILENCE_MS 1000
-
-/* A stalled controller costs each worker one timeout a second, however many probes arrive. */
-static long long silent_until;
 
 static ProtobufCBinaryData address_bytes(const struct sockaddr *address)
 {
@@ -27,6 +26,7 @@ static ProtobufCBinaryData address_bytes(const struct sockaddr *address)
 struct question {
     Hp__Request request;
     Hp__Ask ask;
+    Hp__Hello worker;
     struct sockaddr_storage peer, local;
 };
 
@@ -36,7 +36,7 @@ struct question {
  */
 static void describe(struct question *question, const struct hp_plan *plan, const char *patch)
 {
-    *question = (struct question){HP__REQUEST__INIT, HP__ASK__INIT, {0}, {0}};
+    *question = (struct question){HP__REQUEST__INIT, HP__ASK__INIT, state.hello, {0}, {0}};
     question->request.kind_case = HP__REQUEST__KIND_ASK;
     Hp__Ask *ask = question->request.ask = &question->ask;
     struct sockaddr *peer = (struct sockaddr *)&question->peer;
@@ -46,48 +46,58 @@ static void describe(struct question *question, const struct hp_plan *plan, cons
     getsockname(plan->descriptors[0].number, local, &local_size);
     uint32_t marks = scope.session ? scope.session->marks : 0;
 
-    ask->worker = state.sealed ? &state.baseline : NULL;
+    ask->worker = state.sealed || state.hello.failure[0] ? &question->worker : NULL;
     ask->patch = (char *)patch;
     ask->peer = address_bytes(peer);
     ask->local = address_bytes(local);
     ask->claimed = address_bytes(plan->claimed);
     ask->browser = (marks & MARK_BROWSER) != 0;
     ask->forwarded = (marks & MARK_FORWARDED) != 0;
-    ask->obstacle = (char *)plan->obstacle;
+    ask->proxied = (marks & MARK_PROXY) != 0;
     ask->site = plan->site;
     ask->request = plan->request;
     ask->tls = plan->tls != NULL;
 }
 
+/* Whether the controller has said, by the link beside its socket, that it would refuse. */
+static bool is_ruled_out(const Hp__Ask *ask)
+{
+    char path[sizeof state.controller.sun_path + sizeof ".admits"], whom[16] = "";
+    (void)snprintf(path, sizeof path, "%s.admits", state.controller.sun_path);
+    if (readlink(path, whom, sizeof whom - 1) < 0)
+        return false;
+    return strcmp(whom, "nobody") == 0 || (ask->browser && strcmp(whom, "tools") == 0);
+}
+
+/* Why waiting for a verdict would only hold up other clients, or null. */
+static const char *obstacle_of(const struct hp_plan *plan, const Hp__Ask *ask)
+{
+    if (plan->obstacle)
+        return plan->obstacle;
+    if (ask->forwarded || ask->proxied)
+        return "others may share the connection";
+    if (is_ruled_out(ask))
+        return "the controller was admitting no such connection";
+    if (stall_lasts())
+        return "the controller was behind with its answers";
+    return NULL;
+}
+
 static bool send_ask(const struct handoff *handoff, struct question *question)
 {
-    const struct hp_plan *plan = &handoff->plan;
     struct traffic_secrets secrets;
-    if (plan->tls && !plan->obstacle && !question->ask.forwarded) {
-        traffic_describe(plan->tls, &secrets);
+    if (handoff->plan.tls) {
+        traffic_describe(handoff->plan.tls, &secrets);
         question->ask.secrets = &secrets.message;
     }
-    bool sent = channel_send(handoff->channel, &question->request, NULL, 0);
+    bool sent = report_send(handoff->channel, &question->request);
     question->ask.secrets = NULL;
     OPENSSL_cleanse(&secrets, sizeof secrets);
     return sent;
 }
 
-static bool report_as_flood(struct question *question)
+static bool read_verdict(struct handoff *handoff)
 {
-    char *obstacle = question->ask.obstacle;
-    question->ask.obstacle = obstacle ? obstacle : "the source is flooding";
-    bool sent = flood_report(&question->request);
-    question->ask.obstacle = obstacle;
-    return sent;
-}
-
-static bool await_admission(struct handoff *handoff)
-{
-    if (!wait_readable(handoff->channel, state.timeout_ms)) {
-        __atomic_store_n(&silent_until, monotonic_ms() + SILENCE_MS, __ATOMIC_RELAXED);
-        return false;
-    }
     Hp__Verdict *verdict = channel_receive(handoff->channel, &hp__verdict__descriptor, NULL, 0);
     if (!verdict)
         return false;
@@ -98,25 +108,43 @@ static bool await_admission(struct handoff *handoff)
     return admitted;
 }
 
+static bool ask_and_wait(struct handoff *handoff, struct question *question)
+{
+    handoff->channel = report_connect();
+    if (handoff->channel < 0)
+        return false;
+    bool sent = send_ask(handoff, question);
+    if (sent && !wait_readable(handoff->channel, state.timeout_ms)) {
+        stall_begin(handoff->channel);
+        return false;
+    }
+    if (sent && read_verdict(handoff))
+        return true;
+    close(handoff->channel);
+    return false;
+}
+
 bool handoff_ask(struct handoff *handoff, const char *patch)
 {
     long long began = monotonic_ms();
-    if (began < __atomic_load_n(&silent_until, __ATOMIC_RELAXED))
-        return false;
     struct question question;
     describe(&question, &handoff->plan, patch);
     uint64_t source = flood_source(&question.ask);
-    if (flood_is_under_way(source) && report_as_flood(&question))
-        return false;
+    const char *obstacle = obstacle_of(&handoff->plan, &question.ask);
+    bool flooding = flood_is_under_way(source);
 
-    handoff->channel = channel_connect();
-    if (handoff->channel < 0)
-        return false;
-    bool admitted =
-        send_ask(handoff, &question) && !handoff->plan.obstacle && await_admission(handoff);
-    if (!admitted) {
-        close(handoff->channel);
-        flood_note_refusal(source, monotonic_ms() - began);
+    if (obstacle || flooding) {
+        question.worker.n_modules = 0;
+        question.ask.obstacle = (char *)(obstacle ? obstacle : "the source is flooding");
     }
-    return admitted;
+    if (flooding) {
+        report_in_bulk(&question.request);
+        return false;
+    }
+    if (obstacle)
+        report_alone(&question.request);
+    else if (ask_and_wait(handoff, &question))
+        return true;
+    flood_note_refusal(source, monotonic_ms() - began);
+    return false;
 }

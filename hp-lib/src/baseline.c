@@ -216,10 +216,9 @@ enum hp_status baseline_take(void)
     enum hp_status status = fill_in_fork(store);
     size_t used = 0;
     if (status == HP_OK) {
-        state.baseline = (Hp__Hello)HP__HELLO__INIT;
-        state.baseline.address = (uintptr_t)store->bytes;
-        state.baseline.pages_size = store->pages_size;
-        state.baseline.manifest_size = store->manifest_size;
+        state.hello.address = (uintptr_t)store->bytes;
+        state.hello.pages_size = store->pages_size;
+        state.hello.manifest_size = store->manifest_size;
         used = page_ceil(offsetof(struct store, bytes) + store->pages_size + store->manifest_size);
     }
     madvise((char *)store + used, sizeof *store - used, MADV_REMOVE);

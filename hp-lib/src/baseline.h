@@ -4,7 +4,7 @@
 #include "hp.h"
 #include "maps.h"
 
-/* Takes it, and says in `state.baseline` where it lies. */
+/* Takes it, and says in `state.hello` where it lies. */
 enum hp_status baseline_take(void);
 
 /* Whether this file mapping was there when the baseline was taken. */

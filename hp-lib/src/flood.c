@@ -2,10 +2,8 @@
 
 #include "process.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
-#include <unistd.h>
 
 #define STREAK_COUNT 1024
 #define STREAK_MS 10000
@@ -18,11 +16,10 @@ struct streak {
     int refusals;
 };
 
-/* Guards the three below. A thread that finds it taken does without. */
+/* Guards the two below. A thread that finds it taken does without. */
 static bool taken;
 static struct streak streaks[STREAK_COUNT];
 static long long resting_until;
-static int reports = -1;
 
 static bool take(void)
 {
@@ -44,14 +41,18 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
 
 static uint64_t mix_address(uint64_t hash, ProtobufCBinaryData address)
 {
-    /* The port comes before this, and does not count. */
-    const size_t start = offsetof(struct sockaddr_in, sin_addr);
-    return address.len > start ? mix(hash, address.data + start, address.len - start) : hash;
+    if (address.len == sizeof(struct sockaddr_in))
+        return mix(hash, &((struct sockaddr_in *)address.data)->sin_addr, sizeof(struct in_addr));
+    if (address.len != sizeof(struct sockaddr_in6))
+        return hash;
+    /* One subscriber has a whole /64. */
+    const struct in6_addr *ip = &((struct sockaddr_in6 *)address.data)->sin6_addr;
+    return mix(hash, ip, IN6_IS_ADDR_V4MAPPED(ip) ? sizeof *ip : sizeof *ip / 2);
 }
 
 uint64_t flood_source(const Hp__Ask *ask)
 {
-    bool marks[] = {ask->browser, ask->forwarded};
+    bool marks[] = {ask->browser, ask->forwarded, ask->proxied};
     uint64_t hash = mix(0xcbf29ce484222325, marks, sizeof marks);
     hash = mix(hash, ask->patch, strlen(ask->patch));
     return mix_address(mix_address(hash, ask->peer), ask->claimed);
@@ -84,19 +85,4 @@ bool flood_is_under_way(uint64_t source)
                     (now - streak->last_ms < FLOOD_GAP_MS || now < resting_until);
     give_back();
     return flooding;
-}
-
-bool flood_report(const Hp__Request *request)
-{
-    if (!take())
-        return false;
-    if (reports < 0)
-        reports = channel_connect();
-    bool sent = reports >= 0 && channel_send(reports, request, NULL, 0);
-    if (!sent && reports >= 0 && errno != EAGAIN) {
-        close(reports);
-        reports = -1;
-    }
-    give_back();
-    return sent;
 }

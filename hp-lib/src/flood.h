@@ -11,7 +11,7 @@
 #define FLOOD_GAP_MS 100
 #define FLOOD_MAX_REST_MS 200
 
-/* Stands for all of an attempt that the answer depends on: addresses, patch and marks. */
+/* Stands for what the answer depends on: addresses (IPv6 by /64), patch and marks. */
 uint64_t flood_source(const Hp__Ask *ask);
 
 void flood_note_refusal(uint64_t source, long long waited_ms);
@@ -21,6 +21,3 @@ void flood_note_refusal(uint64_t source, long long waited_ms);
  * such sources have had their share of the worker's time.
  */
 bool flood_is_under_way(uint64_t source);
-
-/* Never waits. Fails if the controller is behind, and the caller must then ask as usual. */
-bool flood_report(const Hp__Request *request);

@@ -5,6 +5,10 @@
 
 #define MAX_BLOCKS 65536
 
+#ifndef HP_KEEP_ALL
+#define HP_KEEP_ALL false
+#endif
+
 struct search {
     struct range_list blocks; /* all that the owner has, ascending */
     struct range_list unread; /* reached, and not yet searched for pointers */
@@ -54,7 +58,7 @@ bool keep_list_build(struct range_list *keep, uint64_t owner, const struct range
 
     for (size_t i = 0; i < search.blocks.count; i++) {
         struct range block = search.blocks.items[i];
-        if (search.reached[i])
+        if (search.reached[i] || HP_KEEP_ALL)
             range_list_add(keep, block.start - HEAP_HEADER_BYTES, block.end);
     }
     for (size_t i = 0; i < root_count; i++)

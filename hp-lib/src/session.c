@@ -3,7 +3,6 @@
 #include "owners.h"
 #include "state.h"
 
-#include <strings.h>
 #include <unistd.h>
 
 THREAD_LOCAL struct scope scope;
@@ -12,22 +11,6 @@ void hp_session_init(struct hp_session *session)
 {
     static uint64_t next_owner = OWNER_FIRST_SESSION;
     *session = (struct hp_session){__atomic_fetch_add(&next_owner, 1, __ATOMIC_RELAXED), 0};
-}
-
-#define IS(literal) (length == sizeof(literal) - 1 && strncasecmp(name, literal, length) == 0)
-
-void hp_session_header(struct hp_session *session, const char *name, size_t length)
-{
-    static const char fetch[] = "sec-fetch-";
-    if (IS("cookie") || IS("authorization") || IS("origin") || IS("referer") ||
-        (length >= sizeof fetch && (name[0] | 0x20) == 's' &&
-         strncasecmp(name, fetch, sizeof fetch - 1) == 0))
-        session->marks |= MARK_BROWSER;
-}
-
-void hp_session_forwarded(struct hp_session *session)
-{
-    session->marks |= MARK_FORWARDED;
 }
 
 uint64_t hp_enter(const struct hp_session *session)
@@ -47,15 +30,23 @@ void hp_inherit(void *block, const void *from)
     heap_inherit(block, from);
 }
 
-/* A signal or the lazy binder would spill them, and another client's bytes, onto the stack. */
+#define LOW_VECTOR_REGISTERS                                                                       \
+    "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10",       \
+        "xmm11", "xmm12", "xmm13", "xmm14", "xmm15"
+
+/*
+ * A signal or the lazy binder would spill them, and another client's bytes, onto the stack.
+ * The compiler is kept from using the upper sixteen, and so needs no word of them.
+ */
 __attribute__((noinline)) static void wipe_vector_registers(void)
 {
     if (__builtin_cpu_supports("avx"))
-        __asm__ volatile("vzeroall");
+        __asm__ volatile("vzeroall" ::: LOW_VECTOR_REGISTERS);
     else
         __asm__ volatile(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n\t"
-                         "pxor %xmm\\n, %xmm\\n\n\t"
-                         ".endr");
+                         "pxor %%xmm\\n, %%xmm\\n\n\t"
+                         ".endr" ::
+                             : LOW_VECTOR_REGISTERS);
     if (__builtin_cpu_supports("avx512vl"))
         __asm__ volatile(".irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n\t"
                          "vpxord %xmm\\n, %xmm\\n, %xmm\\n\n\t"

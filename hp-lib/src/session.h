@@ -4,7 +4,7 @@
 #include "heap.h"
 #include "hp.h"
 
-enum { MARK_BROWSER = 1, MARK_FORWARDED = 2 };
+enum { MARK_BROWSER = 1, MARK_FORWARDED = 2, MARK_PROXY = 4 };
 
 struct scope {
     struct hp_session *session;

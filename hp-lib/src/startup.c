@@ -17,7 +17,7 @@
 #define MAX_TIMEOUT_MS 10000
 #define MAX_STACK_DEPTH (256 << 10)
 
-struct state state;
+struct state state = {.hello = HP__HELLO__INIT};
 
 /* An error before the seal means that the baseline could not be trusted. */
 static enum hp_status first_error;
@@ -113,7 +113,7 @@ static void say_hello(void)
         return;
     Hp__Request request = HP__REQUEST__INIT;
     request.kind_case = HP__REQUEST__KIND_HELLO;
-    request.hello = &state.baseline;
+    request.hello = &state.hello;
     channel_send(channel, &request, NULL, 0);
     close(channel);
 }

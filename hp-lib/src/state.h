@@ -14,7 +14,7 @@ struct state {
     char **environment; /* a copy from hp_init; servers overwrite their own */
 
     bool sealed;
-    Hp__Hello baseline;
+    Hp__Hello hello;
     uintptr_t thread_pointer;
 
     /* Null in production. Only resume.c sets it. */

@@ -4,9 +4,12 @@
 #include "hp.h"
 #include "owners.h"
 #include "process.h"
+#include "report.h"
+#include "session.h"
 #include "state.h"
 #include "unit.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <pthread.h>
@@ -41,9 +44,12 @@ static void serve(void) {}
 
 static const struct hp_adapter adapter = {sizeof adapter, 4096, 1, prepare, release, resume, serve};
 
+/* Each test has a name of its own, so that their refusals add up to no flood. */
+static char patch[] = "CVE-0000-000@";
+
 static void honey_patch(void *unused)
 {
-    result = hp_fork("CVE-0000-0000", NULL);
+    result = hp_fork(patch, NULL);
     if (result == HP_DECOY)
         _exit(66);
     hp_skip(rejections++);
@@ -72,6 +78,7 @@ static int connect_client(void **unused)
     listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
     hp_session_init(&session);
     releases = rejections = 0;
+    patch[sizeof patch - 2]++;
     return bind(door, (void *)&address, size) || listen(door, 1) ||
            getsockname(door, (void *)&address, &size) || connect(client, (void *)&address, size) ||
            (server = accept(door, NULL, NULL)) < 0 || close(door) ||
@@ -146,7 +153,7 @@ TEST(the_parent_lets_go_silently_and_no_message_makes_a_decoy)
 
     assert_int_equal(result, HP_DETACHED);
     assert_true(rejections == 1 && releases == 1);
-    assert_string_equal(request->ask->patch, "CVE-0000-0000");
+    assert_string_equal(request->ask->patch, patch);
     assert_true(request->ask->browser && !request->ask->forwarded);
     assert_true(wait(&status) > 0 && WIFEXITED(status));
     assert_int_equal(WEXITSTATUS(status), 0);
@@ -197,15 +204,107 @@ TEST(a_streak_of_refusals_is_a_flood_for_a_moment)
     assert_false(flood_is_under_way(source));
 }
 
-TEST(after_a_timeout_it_stops_asking)
+static uint64_t source_of(const char *address)
 {
-    listen(listener, 4);
+    struct sockaddr_in6 peer = {.sin6_family = AF_INET6};
+    assert_int_equal(inet_pton(AF_INET6, address, &peer.sin6_addr), 1);
+    Hp__Ask ask = HP__ASK__INIT;
+    ask.peer = ask.claimed = (ProtobufCBinaryData){sizeof peer, (uint8_t *)&peer};
+    return flood_source(&ask);
+}
+
+TEST(an_ipv6_network_floods_as_one_source)
+{
+    assert_true(source_of("2001:db8::1") == source_of("2001:db8::ffff:0:0:2"));
+    assert_true(source_of("2001:db8::1") != source_of("2001:db8:0:1::1"));
+    assert_true(source_of("::ffff:198.18.0.1") != source_of("::ffff:198.18.0.2"));
+}
+
+static uint32_t marks_of(const char *name)
+{
+    struct hp_session marked = {0};
+    hp_session_header(&marked, name, strlen(name));
+    return marked.marks;
+}
+
+TEST(headers_say_who_may_be_on_a_connection)
+{
+    assert_int_equal(marks_of("Accept-Language") & marks_of("SEC-CH-UA"), MARK_BROWSER);
+    assert_int_equal(marks_of("Via") & marks_of("X-Forwarded-Proto") & marks_of("True-Client-IP"),
+                     MARK_PROXY);
+    assert_int_equal(marks_of("") | marks_of("Viable") | marks_of("X-Zip") | marks_of("Sec"), 0);
+}
+
+/* An Ask with an obstacle is one for which the worker has not waited. */
+static Hp__Ask *attempt(int *channel)
+{
     hp_run(&session, honey_patch, NULL);
     assert_int_equal(result, HP_REJECT);
-    close(accept(listener, NULL, NULL));
-    hp_run(&session, honey_patch, NULL);
-    assert_int_equal(rejections, 2);
-    assert_false(wait_readable(listener, 0));
+    assert_true(wait_readable(listener, 0));
+    *channel = accept(listener, NULL, NULL);
+    return ((Hp__Request *)next_message(*channel, NULL))->ask;
+}
+
+static bool attempt_waits(void)
+{
+    int channel;
+    bool waited = attempt(&channel)->obstacle[0] == '\0';
+    close(channel);
+    return waited;
+}
+
+TEST(after_a_timeout_it_only_reports_until_the_controller_has_caught_up)
+{
+    int overdue;
+    listen(listener, 4);
+    assert_string_equal(attempt(&overdue)->obstacle, "");
+    assert_false(attempt_waits());
+    close(overdue);
+    assert_true(attempt_waits());
+}
+
+TEST(it_does_not_wait_for_a_connection_that_cannot_be_admitted)
+{
+    char link[128];
+    (void)snprintf(link, sizeof link, "%s.admits", state.controller.sun_path);
+    listen(listener, 4);
+    const struct {
+        const char *admits, *header;
+        bool waits;
+    } cases[] = {
+        {"tools", "Host", true},    {"tools", "Cookie", false}, {"browsers", "Cookie", true},
+        {"browsers", "Via", false}, {"nobody", "Host", false},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        hp_session_init(&session);
+        hp_session_header(&session, cases[i].header, strlen(cases[i].header));
+        assert_int_equal(symlink(cases[i].admits, link), 0);
+        assert_int_equal(attempt_waits(), cases[i].waits);
+        unlink(link);
+    }
+}
+
+TEST(a_flood_at_a_stopped_controller_is_counted_whole)
+{
+    enum { ATTEMPTS = 100000 };
+    Hp__Request request = HP__REQUEST__INIT, *heard;
+    Hp__Ask ask = HP__ASK__INIT;
+    request.kind_case = HP__REQUEST__KIND_ASK;
+    request.ask = &ask;
+    listen(listener, 2 * REPORT_MAX_FULL_CHANNELS);
+    for (int i = 1; i < ATTEMPTS; i++)
+        report_in_bulk(&request);
+    report_alone(&request);
+
+    uint64_t sent = 0, unsent = 0;
+    while (wait_readable(listener, 0)) {
+        int channel = accept(listener, NULL, NULL);
+        for (; (heard = channel_receive(channel, &hp__request__descriptor, NULL, 0)); sent++)
+            unsent += heard->ask->unsent;
+        close(channel);
+    }
+    assert_true(sent > 1000 && unsent > 0);
+    assert_int_equal(sent + unsent, ATTEMPTS);
 }
 
 int main(void)
@@ -217,7 +316,11 @@ int main(void)
         WITH_CLIENT(the_parent_lets_go_silently_and_no_message_makes_a_decoy),
         WITH_CLIENT(outside_a_scope_it_reports_and_does_not_wait),
         cmocka_unit_test(a_streak_of_refusals_is_a_flood_for_a_moment),
-        WITH_CLIENT(after_a_timeout_it_stops_asking),
+        cmocka_unit_test(an_ipv6_network_floods_as_one_source),
+        cmocka_unit_test(headers_say_who_may_be_on_a_connection),
+        WITH_CLIENT(after_a_timeout_it_only_reports_until_the_controller_has_caught_up),
+        WITH_CLIENT(it_does_not_wait_for_a_connection_that_cannot_be_admitted),
+        WITH_CLIENT(a_flood_at_a_stopped_controller_is_counted_whole),
     };
     return cmocka_run_group_tests(tests, start_worker, stop_worker);
 }

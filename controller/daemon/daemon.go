@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"sync"
-	"time"
 
 	"kipper/controller/admin"
 	"kipper/controller/admit"
@@ -28,9 +26,6 @@ import (
 	"kipper/controller/worker"
 	"kipper/decoy-images/honey"
 )
-
-// Enough for every decoy, and for a burst of questions beside them.
-const maxCallers = config.MaxDecoys + 512
 
 // The stand-ins' helper has the first uid, and the screen's have the next ones.
 const witnessUIDOffset = 8
@@ -123,6 +118,11 @@ func serve(parent context.Context, reports *reporting) error {
 		return err
 	}
 	defer workers.Close()
+	admits := newAdmitsLink(service.Config)
+	if _, err := admits.mend(); err != nil {
+		return err
+	}
+	defer admits.remove()
 	commands, err := listen("unix", service.Config.AdminSocket(), 0o600)
 	if err != nil {
 		return err
@@ -151,35 +151,8 @@ func serve(parent context.Context, reports *reporting) error {
 	if service.Options.Ready != nil {
 		service.Options.Ready()
 	}
-	accept(ctx, workers, service, &running)
+	newReception(workers, service, &running).run(ctx)
 	running.Wait()
 	service.Close()
 	return nil
-}
-
-func accept(ctx context.Context, listener *net.UnixListener, service *handoff.Service, running *sync.WaitGroup) {
-	places := make(chan struct{}, maxCallers)
-	for ctx.Err() == nil {
-		conn, err := listener.AcceptUnix()
-		if err != nil {
-			if ctx.Err() == nil {
-				slog.Error("cannot accept a worker", "error", err)
-				time.Sleep(time.Second)
-			}
-			continue
-		}
-		caller, known := service.Identify(conn)
-		if !known {
-			continue
-		}
-		select {
-		case places <- struct{}{}:
-			running.Go(func() {
-				service.Serve(ctx, caller)
-				<-places
-			})
-		default:
-			caller.Close()
-		}
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -92,29 +91,4 @@ func TryImages(settings *config.Config) error {
 		}
 	}
 	return nil
-}
-
-// listen takes over the socket of a controller that has died, but not of one that is running.
-func listen(network, path string, mode fs.FileMode) (*net.UnixListener, error) {
-	if staysTrue(func() bool {
-		conn, err := net.Dial(network, path)
-		return err == nil && conn.Close() == nil
-	}) {
-		return nil, fmt.Errorf("another controller is listening on %s", path)
-	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		os.Remove(path)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return nil, err
-	}
-	listener, err := net.ListenUnix(network, &net.UnixAddr{Name: path})
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Chmod(path, mode); err != nil {
-		listener.Close()
-		return nil, err
-	}
-	return listener, nil
 }

@@ -91,9 +91,7 @@ func (s *Service) Identify(conn *net.UnixConn) (Caller, bool) {
 	}
 	caller, err := worker.Identify(conn, servers)
 	if err != nil {
-		conn.Close()
-		s.Tally.count("stranger", "")
-		s.logStranger(err)
+		s.TurnAway(conn, err)
 		return Caller{}, false
 	}
 	for _, target := range s.Targets {
@@ -102,6 +100,19 @@ func (s *Service) Identify(conn *net.UnixConn) (Caller, bool) {
 		}
 	}
 	panic("the worker's server is not a target")
+}
+
+// TurnAway counts a caller that is not known to be a worker, and closes its connection.
+func (s *Service) TurnAway(conn *net.UnixConn, why error) {
+	s.Tally.count("stranger", "")
+	s.logStranger(why)
+	conn.Close()
+}
+
+// Dismiss counts a worker's call that there is no room to hear, and closes its connection.
+func (s *Service) Dismiss(caller Caller, why error) {
+	s.Tally.count(incident.Refused, why.Error())
+	caller.Close()
 }
 
 // Any local user can connect, and must not be able to fill the log.

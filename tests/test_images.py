@@ -62,6 +62,48 @@ def test_a_library_loaded_after_the_seal_does_not_change_the_decoys():
         assert "libgcc_s.so.1" not in copied
 
 
+def upgrade(path, more_bytes):
+    newer = shutil.copy(path, path.with_suffix(".new"))
+    os.truncate(newer, path.stat().st_size + more_bytes)
+    os.replace(newer, path)
+
+
+def room_in_first_decoy(site):
+    """Probes at once, and returns the free bytes and inodes of the decoy that must answer."""
+    with site.connect() as connection:
+        answer = connection.probe(site.exploit)
+        assert answer.matches(site.exploit["unfixed"]), site.incident(connection)["reason"]
+        disk = os.statvfs(f"/proc/{site.decoy(connection)['pid']}/root")
+    return disk.f_bavail * disk.f_frsize, disk.f_favail
+
+
+def test_large_libraries_cost_no_hand_off_and_none_of_the_intruders_disk():
+    with Site("lighttpd", "--settings=decoys.warm = 1", faults=True) as site:
+        usual = room_in_first_decoy(site)
+        site.await_warm()
+        upgrade(site.dir / "lib/libhp.so.1", usual[0] + (40 << 20))
+        # So the only decoy is one from before the upgrade.
+        site.fault_file.write_text("hold:warm")
+        with site.restarted_server():
+            host.wait_for(lambda: not site.status()["pools"][0]["warm"], "it to be outdated")
+            assert room_in_first_decoy(site) == usual
+            site.fault_file.unlink()
+
+            site.reconfigure(str)
+            site.await_warm()
+            assert room_in_first_decoy(site) == usual
+
+
+def test_an_outdated_decoy_serves_until_its_replacement_is_warm():
+    with Site("nginx", "--settings=decoys.warm = 1", faults=True) as site:
+        site.fault_file.write_text("hold:warm")
+        site.command("decoy", "build")
+        assert site.status()["pools"][0]["warm"] == 0
+        with site.connect() as connection:
+            assert connection.probe(site.exploit).matches(site.exploit["unfixed"])
+        site.fault_file.unlink()
+
+
 @pytest.mark.parametrize("server", SERVERS)
 def test_hand_offs_go_on_after_an_upgrade(server):
     def size_in_decoy():
@@ -73,10 +115,7 @@ def test_hand_offs_go_on_after_an_upgrade(server):
         library = site.dir / "lib/libhp.so.1"
         old_size = library.stat().st_size
         for path in (library, *site.dir.glob("sbin/*")):
-            shutil.copy(path, site.dir / "upgrade")
-            with open(site.dir / "upgrade", "ab") as newer:
-                newer.write(bytes(5000))
-            os.replace(site.dir / "upgrade", path)
+            upgrade(path, 5000)
 
         assert size_in_decoy() == old_size
         site.reconfigure(str)

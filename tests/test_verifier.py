@@ -61,7 +61,7 @@ def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):
     # An earlier decoy's redacted images would pass for the raw dump.
     host.wait_for(lambda: not host.image_files([site.controller_pid]), "earlier images to go")
     site.await_warm()
-    site.fault_file.write_text("stall:redact")
+    site.fault_file.write_text("hold:redact")
     with site.connect(TLS13) as connection, ThreadPoolExecutor() as background:
         attacking = background.submit(connection.probe, site.exploit)
 

@@ -14,6 +14,7 @@ import (
 
 	"kipper/controller/confine"
 	"kipper/controller/container"
+	"kipper/controller/fault"
 	"kipper/controller/linux"
 	"kipper/controller/network"
 	"kipper/controller/remember"
@@ -48,6 +49,7 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 			decoy.close()
 		}
 	}()
+	fault.Reached("warm")
 	idMap, err := p.idMap(slot)
 	if err != nil {
 		return nil, err
@@ -102,14 +104,16 @@ func (d *Decoy) owner(uid, gid int) rootfs.Owner {
 	return rootfs.Owner{UID: first + uid, GID: first + gid}
 }
 
-// Match gives the decoy those of a worker's mapped files that it was not built with, as after an
-// upgrade. They count against its disk.
+// Match gives the decoy those of a worker's mapped files that it was not built with, as just after
+// an upgrade. Its disk grows by their size.
 func (d *Decoy) Match(files worker.Files) error {
 	missing := d.libraries.lacks(files)
 	if len(missing) == 0 {
 		return nil
 	}
-	if err := linux.InRoot(d.Container.Root, func() error { return copyFiles(missing, d.owner(0, 0)) }); err != nil {
+	if err := rootfs.Exempt(d.writable, uint64(len(missing)), missing.Bytes(), func() error {
+		return linux.InRoot(d.Container.Root, func() error { return copyFiles(missing, d.owner(0, 0)) })
+	}); err != nil {
 		return fmt.Errorf("copying the server's libraries into the decoy: %w", err)
 	}
 	return nil

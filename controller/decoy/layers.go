@@ -58,7 +58,7 @@ func (p *Pool) newLayer() *layer {
 }
 
 // replaceLibraries has later decoys built from the site and the files.
-func (p *Pool) replaceLibraries(site *layer, files worker.Files, workerStarted time.Time) error {
+func (p *Pool) replaceLibraries(site *layer, files worker.Files) error {
 	next := p.newLayer()
 	next.below = site.use()
 	for _, file := range files {
@@ -71,7 +71,7 @@ func (p *Pool) replaceLibraries(site *layer, files worker.Files, workerStarted t
 	}
 	p.mutex.Lock()
 	previous := p.libraries
-	p.libraries, p.newest = next, workerStarted
+	p.libraries = next
 	p.mutex.Unlock()
 	previous.release()
 	p.Refill()
@@ -88,7 +88,7 @@ func (p *Pool) Rebuild() error {
 	if err := p.site.Build(site.dir, p.Config.Decoys.BaseImage); err != nil {
 		return err
 	}
-	return p.replaceLibraries(site, nil, time.Time{})
+	return p.replaceLibraries(site, p.expected)
 }
 
 // Expect has later decoys built with a worker's mapped files, if it is the newest worker.
@@ -98,5 +98,15 @@ func (p *Pool) Expect(files worker.Files, workerStarted time.Time) error {
 	if workerStarted.Before(p.newest) || len(p.libraries.lacks(files)) == 0 {
 		return nil
 	}
-	return p.replaceLibraries(p.libraries.below, files, workerStarted)
+	kept, err := files.Reopen()
+	if err != nil {
+		return err
+	}
+	if err := p.replaceLibraries(p.libraries.below, kept); err != nil {
+		kept.Close()
+		return err
+	}
+	p.expected.Close()
+	p.expected, p.newest = kept, workerStarted
+	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"kipper/controller/privsep"
 	"kipper/controller/remember"
 	"kipper/controller/standin"
+	"kipper/controller/worker"
 )
 
 const (
@@ -44,9 +45,11 @@ type Pool struct {
 	wake       chan struct{}
 	idMaps     map[container.Slot]*os.File // Run's alone
 
-	building   sync.Mutex // held while a layer is made; guards the two below
+	building   sync.Mutex // held while a layer is made; guards the three below
 	generation int
-	newest     time.Time
+	// expected are the mapped files of the newest worker, and newest is when that one started.
+	expected worker.Files
+	newest   time.Time
 
 	mutex     sync.Mutex // guards the rest
 	libraries *layer
@@ -93,7 +96,11 @@ func (p *Pool) Take() *Decoy {
 func (p *Pool) PutBack(decoy *Decoy) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.warm = append(p.warm, decoy)
+	if p.isCurrent(decoy) {
+		p.warm = append(p.warm, decoy)
+	} else {
+		p.warm = slices.Insert(p.warm, 0, decoy)
+	}
 	p.inUse--
 }
 
@@ -148,12 +155,14 @@ func (p *Pool) isCurrent(decoy *Decoy) bool {
 	return decoy.libraries == p.libraries && decoy.Restorer.Ready()
 }
 
-// takeOutdated removes one warm decoy that should be replaced.
+// takeOutdated removes one warm decoy that has been replaced. Until then an outdated decoy still
+// serves, unless it is broken or its replacement needs its slot.
 func (p *Pool) takeOutdated() *Decoy {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	replaceable := len(p.warm) > p.Config.Decoys.Warm || len(p.Slots.Free()) == 0
 	for i, decoy := range p.warm {
-		if !p.isCurrent(decoy) {
+		if !decoy.Restorer.Ready() || (replaceable && !p.isCurrent(decoy)) {
 			p.warm = slices.Delete(p.warm, i, i+1)
 			return decoy
 		}
@@ -223,5 +232,6 @@ func (p *Pool) Close() {
 	for _, idMap := range p.idMaps {
 		idMap.Close()
 	}
+	p.expected.Close()
 	os.RemoveAll(p.dir)
 }

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// Reached kills or stalls the controller if the test asks for "kill:STAGE" or "stall:STAGE".
+// Reached kills the controller if the test asks for "kill:STAGE", and stalls the caller for two
+// seconds on "stall:STAGE". On "hold:STAGE" the caller waits until the test asks for something else.
 func Reached(stage string) {
 	if wanted("kill:" + stage) {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
@@ -17,6 +18,9 @@ func Reached(stage string) {
 	}
 	if wanted("stall:" + stage) {
 		time.Sleep(2 * time.Second)
+	}
+	for wanted("hold:" + stage) {
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/linux"
 	"kipper/controller/wire"
 )
 
@@ -25,6 +26,7 @@ type File struct {
 	Version string
 	// DumpName is CRIU's name for a file that it is told to leave alone.
 	DumpName string
+	Size     uint64
 	Content  *os.File
 }
 
@@ -38,6 +40,26 @@ func (files Files) Close() {
 	}
 }
 
+// Bytes is their size in all.
+func (files Files) Bytes() (total uint64) {
+	for _, file := range files {
+		total += file.Size
+	}
+	return total
+}
+
+// Reopen returns the same files, to be closed on their own.
+func (files Files) Reopen() (reopened Files, err error) {
+	for _, file := range files {
+		if file.Content, err = os.Open(linux.PathOf(file.Content)); err != nil {
+			reopened.Close()
+			return nil, err
+		}
+		reopened = append(reopened, file)
+	}
+	return reopened, nil
+}
+
 // MappedFiles opens the code and locale data that the worker had mapped privately when it sealed.
 // Anything else could be a client's data, and is left out. So is a library that was loaded later:
 // no decoy maps it, and it would have all warm decoys replaced.
@@ -47,7 +69,6 @@ func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
 		return nil, err
 	}
 	seen := map[string]bool{}
-	var total uint64
 	for line := range strings.Lines(string(maps)) {
 		fields := strings.Fields(line)
 		slash := strings.IndexByte(line, '/')
@@ -75,9 +96,10 @@ func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
 			Path:     path,
 			Version:  fmt.Sprint(info.Dev_major, info.Dev_minor, info.Ino, info.Size, info.Mtime.Sec, info.Mtime.Nsec),
 			DumpName: fmt.Sprintf("file[%x:%x]", info.Mnt_id, info.Ino),
+			Size:     info.Size,
 			Content:  content,
 		})
-		if total += info.Size; len(files) > maxMappedFiles || total > maxMappedBytes {
+		if len(files) > maxMappedFiles || files.Bytes() > maxMappedBytes {
 			files.Close()
 			return nil, errors.New("the worker maps over 1,024 files or 1 GiB of them")
 		}

@@ -7,7 +7,11 @@ import (
 	"kipper/controller/handoff"
 	"kipper/controller/incident"
 	"kipper/controller/output"
+	"kipper/controller/problem"
 )
+
+// A heartbeat has to fit in one syslog message.
+const maxProblemsInHeartbeat = 4
 
 // Status is a running controller's state.
 type Status struct {
@@ -23,6 +27,8 @@ type Status struct {
 	LostIncidents int64            `json:"lost_incidents"`
 	Alerts        []incident.Alert `json:"alerts"`
 	Store         Store            `json:"store"`
+	// Problems last until they are cured.
+	Problems []problem.Problem `json:"problems"`
 	// Missing is the evidence that this host cannot gather.
 	Missing []string        `json:"missing,omitempty"`
 	Outputs []output.Status `json:"outputs"`
@@ -57,7 +63,7 @@ func (c *Controller) Status() Status {
 		PID: os.Getpid(), Node: c.Node, Mode: c.Config.Mode, Disarmed: incident.Inert(c.Alarm.Reason()), Workers: c.Workers(),
 		Pools: []decoy.Status{}, Decoys: c.Tally.Active(), Counts: c.Tally.Counts(),
 		LostIncidents: c.Recorder.Lost(), Alerts: c.Recorder.Alerts(), Store: Store{Health: c.Recorder.Health()},
-		Missing: c.Gatherer.Missing(), Outputs: c.Outputs.Status(), Console: c.Console, Metrics: c.Metrics,
+		Problems: c.Problems.List(), Missing: c.Gatherer.Missing(), Outputs: c.Outputs.Status(), Console: c.Console, Metrics: c.Metrics,
 	}
 	var err error
 	if status.Store.Usage, err = c.Store.Usage(); err != nil {
@@ -75,20 +81,25 @@ func (c *Controller) Status() Status {
 func (c *Controller) Health() output.Health {
 	status := c.Status()
 	health := output.Health{Workers: status.Workers, LostRecords: status.LostIncidents}
-	problem := func(subject, text string) {
+	for _, each := range status.Problems[:min(len(status.Problems), maxProblemsInHeartbeat)] {
+		if !each.Warning {
+			health.Problems = append(health.Problems, each.String())
+		}
+	}
+	note := func(subject, text string) {
 		if text != "" {
 			health.Problems = append(health.Problems, incident.Shorten(incident.Inert(subject+": "+text), 200))
 		}
 	}
-	problem("disarmed", status.Disarmed)
-	problem("store", status.Store.Error)
+	note("disarmed", status.Disarmed)
+	note("store", status.Store.Error)
 	for _, pool := range status.Pools {
 		health.WarmDecoys += pool.Warm
-		problem(pool.Server+" decoys", pool.Error)
+		note(pool.Server+" decoys", pool.Error)
 	}
 	for _, each := range status.Outputs {
 		if each.Error != "" {
-			problem(each.Name, "down")
+			note(each.Name, "down")
 		}
 	}
 	return health

@@ -69,6 +69,7 @@ func openReporting(service *handoff.Service) (_ *reporting, err error) {
 		return nil, fmt.Errorf("%s: %w", settings.Database(), err)
 	}
 	r.closers = append(r.closers, service.Recorder.Close)
+	service.Problems.AlertThrough(service.Recorder.Alert)
 	return r, nil
 }
 

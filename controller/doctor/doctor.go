@@ -1,4 +1,4 @@
-// Package doctor checks that a host can run decoys.
+// Package doctor checks that a host can run decoys, and that its controller does.
 package doctor
 
 import (
@@ -16,6 +16,7 @@ import (
 	"kipper/controller/criu"
 	"kipper/controller/demo"
 	"kipper/controller/paths"
+	"kipper/controller/problem"
 	"kipper/controller/rootfs"
 	"kipper/controller/stock"
 	"kipper/patches"
@@ -42,28 +43,46 @@ var prerequisites = []check{
 		"run `kipper-servers rebuild SERVER`, or `sudo make` in Kipper's folder"},
 }
 
+// findings prints what is found, and counts the failures.
+type findings struct {
+	output io.Writer
+	failed int
+}
+
+func (f *findings) pass(name string) { fmt.Fprintf(f.output, "ok      %s\n", name) }
+
+func (f *findings) add(found problem.Problem) {
+	label := "WARNING"
+	if !found.Warning {
+		label = "FAILED"
+		f.failed++
+	}
+	fmt.Fprintf(f.output, "%-7s %s: %s\n        cure: %s\n", label, found.Subject, found.Cause, found.Cure)
+}
+
 // Examine reports on each prerequisite and, if all hold, makes a real hand-off on a scratch site.
-func Examine(ctx context.Context, output io.Writer) error {
-	failed := 0
+// Then it asks the controller of that configuration for its problems.
+func Examine(ctx context.Context, output io.Writer, configPath string) error {
+	found := &findings{output: output}
 	examine := func(check check) {
 		if err := check.run(ctx); err != nil {
-			failed++
-			problem, _, _ := strings.Cut(err.Error(), "\nhint:")
-			fmt.Fprintf(output, "FAILED  %s: %s\n        cure: %s\n", check.name, problem, check.cure)
+			cause, _, _ := strings.Cut(err.Error(), "\nhint:")
+			found.add(problem.Problem{Subject: check.name, Cause: cause, Cure: check.cure})
 		} else {
-			fmt.Fprintf(output, "ok      %s\n", check.name)
+			found.pass(check.name)
 		}
 	}
 	for _, check := range prerequisites {
 		examine(check)
 	}
-	if failed == 0 {
+	if found.failed == 0 {
 		examine(check{"dump, redaction and restore into a decoy", handOff,
 			"the kernel needs overlay and veth, /srv and the decoy image a file system that can shift ids " +
 				"(ext4, xfs or btrfs), and kernel.yama.ptrace_scope must be below 3"})
 	}
-	if failed > 0 {
-		return fmt.Errorf("%d of the checks failed", failed)
+	found.askController(configPath)
+	if found.failed > 0 {
+		return fmt.Errorf("%d of the checks failed", found.failed)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"kipper/controller/evidence"
 	"kipper/controller/incident"
 	"kipper/controller/linux"
+	"kipper/controller/problem"
 	"kipper/controller/reexec"
 	"kipper/controller/screen"
 	"kipper/controller/secrets"
@@ -68,6 +69,8 @@ type Service struct {
 	Concluded func(incident.Incident)
 	Tally     Tally
 	Tests     Tests
+	// Problems is for every part of the controller.
+	Problems problem.Board
 
 	registry    registry
 	strangerLog sync.Mutex

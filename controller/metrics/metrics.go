@@ -73,6 +73,11 @@ func (m *Metrics) Collect(series chan<- prometheus.Metric) {
 	status := m.status()
 	gauge("armed", "0 while hand-offs are stopped by the verifier's alarm.", oneIf[status.Disarmed == ""])
 	gauge("recent_alerts", "Failures of Kipper's own safety in the last day, up to 10.", int64(len(status.Alerts)))
+	var problems int64
+	for _, each := range status.Problems {
+		problems += oneIf[!each.Warning]
+	}
+	gauge("problems", "Lasting faults, which `kipper status` names with their cures.", problems)
 	gauge("workers", "Workers that are ready for a hand-off.", int64(status.Workers))
 	gauge("evidence_missing", "Ways of watching that this host lacks.", int64(len(status.Missing)))
 	gauge("store_up", "0 while the store cannot be written.", oneIf[status.Store.Error == ""])

@@ -20,6 +20,8 @@ const (
 	maxRetryAfter = 10 * time.Minute
 	maxInSlack    = 8
 	maxQuoteBytes = 200
+	// An alert ends with its cure, which must not be cut off.
+	maxAlertBytes = 1000
 )
 
 // webhook posts each group of headlines.
@@ -43,8 +45,10 @@ func (w *webhook) body(next batch) any {
 // its code span, and keep anyone from following an attacker's link by a slip.
 var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", `\x60`, "://", "[:]//")
 
-func quoted(text string) string {
-	return "`" + slackEscapes.Replace(incident.Shorten(cmp.Or(text, "-"), maxQuoteBytes)) + "`"
+func quoted(text string) string { return quotedUpTo(maxQuoteBytes, text) }
+
+func quotedUpTo(limit int, text string) string {
+	return "`" + slackEscapes.Replace(incident.Shorten(cmp.Or(text, "-"), limit)) + "`"
 }
 
 func (w *webhook) slackText(next batch) string {
@@ -53,7 +57,7 @@ func (w *webhook) slackText(next batch) string {
 	for _, each := range shown {
 		about := each.about
 		if about == nil {
-			lines = append(lines, fmt.Sprintf("*Kipper on %s: %s* %s", w.node, each.Severity, quoted(each.Text)))
+			lines = append(lines, fmt.Sprintf("*Kipper on %s: %s* %s", w.node, each.Severity, quotedUpTo(maxAlertBytes, each.Text)))
 			continue
 		}
 		lines = append(lines,

@@ -42,6 +42,13 @@ func printStatus(status admin.Status) {
 	if status.Disarmed != "" {
 		fmt.Fprintf(table, "DISARMED\t%s\n", status.Disarmed)
 	}
+	for _, each := range status.Problems {
+		label := "PROBLEM"
+		if each.Warning {
+			label = "warning"
+		}
+		fmt.Fprintf(table, "%s\t%s: %s\n  cure\t%s\n", label, each.Subject, each.Cause, each.Cure)
+	}
 	for _, alert := range status.Alerts {
 		fmt.Fprintf(table, "ALERT\t%s %s\n", alert.Time.Format(time.RFC3339), alert.Text)
 	}

@@ -17,6 +17,7 @@ function tabs(key, choices) {
 function problems(status) {
   return [
     status.disarmed && notice("safety", "Hand-offs are disarmed.", status.disarmed),
+    status.problems?.map((each) => notice(each.warning ? "interaction" : "safety", `${each.subject}:`, `${each.cause}. Cure: ${each.cure}`)),
     status.alerts.map((alert) => notice("safety", `Alert at ${stamp(alert.time)}.`, alert.text)),
     status.store.error && notice("safety", "The store cannot be written.", status.store.error),
     status.lost_incidents > 0 && notice("interaction", "Not recorded:", number(status.lost_incidents)),

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -11,7 +12,7 @@ import (
 
 // Systemd reports to the service manager. Without one, it does nothing.
 type Systemd struct {
-	// healthy is nil between two runs, when there is nothing to ask.
+	// healthy is nil during a start, when there is nothing to ask.
 	healthy atomic.Pointer[func() error]
 }
 
@@ -21,9 +22,13 @@ func (s *Systemd) Ready(status string, healthy func() error) {
 	notify(daemon.SdNotifyReady + "\nSTATUS=" + status)
 }
 
-// Pause says that the controller is stopping, perhaps to start again.
+// Starting says that the controller is about to start, which may take long.
+func (s *Systemd) Starting() { s.healthy.Store(nil) }
+
+// Pause says that the controller is stopping, perhaps to start again. The watchdog goes hungry
+// until then, so that a stop which hangs ends in a restart.
 func (s *Systemd) Pause() {
-	s.healthy.Store(nil)
+	s.healthy.Store(new(func() error { return errors.New("it is stopping") }))
 	notify("STATUS=not serving")
 }
 

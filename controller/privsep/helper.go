@@ -5,154 +5,128 @@ package privsep
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net"
-	"os"
-	"os/exec"
-	"strconv"
+	"log/slog"
 	"sync"
-	"syscall"
-
-	"golang.org/x/sys/unix"
-
-	"kipper/controller/linux"
+	"time"
 )
 
-const (
-	helperArgument = "internal-helper"
-	maxReplyBytes  = 16 << 20
-)
+// A process that leaves a ping unanswered for this many intervals is stuck. Intervals are counted
+// one by one, so that a pause of the whole machine counts as one.
+const stuckAfterIntervals = 10
 
-// Helper is one such process. It is started again if it ends.
+// pingInterval is a variable for the tests.
+var pingInterval = time.Second
+
+var pingMethod = Declare("ping", func(Call, struct{}) (struct{}, error) { return struct{}{}, nil })
+
+// Helper is one role's process. It is replaced if it ends, is stuck, or misses a call's deadline.
 type Helper struct {
 	role string
 	// UID owns what the helper must write.
-	UID int
+	UID     int
+	closing chan struct{}
 
-	mutex   sync.Mutex
-	control *net.UnixConn
-	process *os.Process
+	mutex sync.Mutex
+	// current takes new calls. The others in calls are retired, and end with their last call.
+	current *process
+	// calls counts each process's calls that wait for a result. It is nil after Close.
+	calls map[*process]int
 }
 
 // Start starts a helper. The role only labels it in process listings.
 func Start(role string, uid int) (*Helper, error) {
-	helper := &Helper{role: role, UID: uid}
-	return helper, helper.start()
-}
-
-func (h *Helper) start() error {
-	control, theirs, err := linux.SocketPair(unix.SOCK_SEQPACKET)
-	if err != nil {
-		return err
-	}
-	defer theirs.Close()
-	empty, err := linux.Tmpfs("empty", 4096, 0o555)
-	if err != nil {
-		control.Close()
-		return err
-	}
-	defer empty.Close()
-
-	command := &exec.Cmd{
-		Path:        "/proc/self/exe",
-		Args:        []string{"kipper", helperArgument, h.role, strconv.Itoa(h.UID)},
-		Env:         []string{},
-		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{theirs, empty},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWIPC},
-	}
-	if err := command.Start(); err != nil {
-		control.Close()
-		return fmt.Errorf("starting the %s helper: %w", h.role, err)
-	}
-	h.control, h.process = control, command.Process
-	return nil
-}
-
-func (h *Helper) stop() {
-	if h.control != nil {
-		h.control.Close()
-		_ = h.process.Kill()
-		_, _ = h.process.Wait()
-		h.control = nil
-	}
-}
-
-// Close ends the helper.
-func (h *Helper) Close() {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	h.stop()
-}
-
-func (h *Helper) send(method string, files []*os.File) error {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	if h.control != nil && linux.Send(h.control, []byte(method), files...) == nil {
-		return nil
-	}
-	h.stop()
-	if err := h.start(); err != nil {
-		return err
-	}
-	return linux.Send(h.control, []byte(method), files...)
-}
-
-type reply[Result any] struct {
-	Result Result
-	Error  string
-}
-
-// Method is a function that helpers can run. Declare each at package level.
-type Method[Arguments, Result any] struct{ name string }
-
-// Open starts the method. It runs until it returns or the connection is closed.
-func (m Method[Arguments, Result]) Open(
-	ctx context.Context, helper *Helper, arguments Arguments, files ...*os.File,
-) (*net.UnixConn, error) {
-	conn, theirs, err := linux.SocketPair(unix.SOCK_STREAM)
-	if err != nil {
+	helper := &Helper{role: role, UID: uid, closing: make(chan struct{}), calls: map[*process]int{}}
+	if _, err := helper.acquire(0); err != nil {
 		return nil, err
 	}
-	err = helper.send(m.name, append([]*os.File{theirs}, files...))
-	theirs.Close()
-	if err == nil {
-		deadline, _ := ctx.Deadline()
-		_ = conn.SetWriteDeadline(deadline)
-		err = json.NewEncoder(conn).Encode(arguments)
-	}
-	if err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("calling the %s helper: %w", helper.role, err)
-	}
-	return conn, nil
+	go helper.watch(pingInterval)
+	return helper, nil
 }
 
-// Call runs the method and waits for its result. A helper that misses the deadline is killed, so
-// that it does not keep the files.
-func (m Method[Arguments, Result]) Call(
-	ctx context.Context, helper *Helper, arguments Arguments, files ...*os.File,
-) (Result, error) {
-	var answer reply[Result]
-	conn, err := m.Open(ctx, helper, arguments, files...)
-	if err != nil {
-		return answer.Result, err
+// acquire returns the current process, and adds to the count of its calls.
+func (h *Helper) acquire(calls int) (_ *process, err error) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	if h.calls == nil {
+		return nil, fmt.Errorf("the %s helper has been closed", h.role)
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-
-	if err := json.NewDecoder(io.LimitReader(conn, maxReplyBytes)).Decode(&answer); err != nil {
-		if ctx.Err() != nil {
-			helper.Close()
-			err = ctx.Err()
+	if h.current == nil {
+		if h.current, err = startProcess(h.role, h.UID); err != nil {
+			return nil, fmt.Errorf("starting the %s helper: %w", h.role, err)
 		}
-		return answer.Result, fmt.Errorf("the %s helper did not answer: %w", helper.role, err)
 	}
-	if answer.Error != "" {
-		return answer.Result, errors.New(answer.Error)
+	h.calls[h.current] += calls
+	return h.current, nil
+}
+
+// release undoes acquire. A process that has failed gets no new call, but may finish its others.
+func (h *Helper) release(used *process, calls int, failed bool) {
+	h.mutex.Lock()
+	if failed && h.current == used {
+		h.current = nil
 	}
-	return answer.Result, nil
+	_, running := h.calls[used]
+	if running {
+		h.calls[used] -= calls
+	}
+	finished := running && used != h.current && h.calls[used] == 0
+	if finished {
+		delete(h.calls, used)
+	}
+	h.mutex.Unlock()
+	if finished {
+		used.end()
+	}
+}
+
+// watch replaces a process that has ended or is stuck, even if nobody calls it. Those who wait for
+// it without a deadline then see it hang up.
+func (h *Helper) watch(interval time.Duration) {
+	for {
+		select {
+		case <-time.After(interval):
+		case <-h.closing:
+			return
+		}
+		// If none starts, the next call reports why.
+		if watched, err := h.acquire(0); err == nil && !h.answersPing(watched, interval) {
+			h.release(watched, 0, true)
+			watched.end()
+		}
+	}
+}
+
+func (h *Helper) answersPing(watched *process, interval time.Duration) bool {
+	answered := make(chan bool, 1)
+	go func() {
+		conn, err := watched.send(pingMethod.name, nil)
+		if err == nil {
+			_, err = pingMethod.converse(context.Background(), conn, struct{}{})
+		}
+		answered <- err == nil
+	}()
+	for range stuckAfterIntervals {
+		select {
+		case alive := <-answered:
+			return alive
+		case <-time.After(interval):
+		}
+	}
+	slog.Error("a helper is stuck, and is started again", "role", h.role)
+	return false
+}
+
+// Close ends the helper's processes, whatever they are doing.
+func (h *Helper) Close() {
+	h.mutex.Lock()
+	running := h.calls
+	h.calls, h.current = nil, nil
+	h.mutex.Unlock()
+	if running != nil {
+		close(h.closing)
+	}
+	for each := range running {
+		each.end()
+	}
 }

@@ -12,6 +12,9 @@ import (
 	"kipper/controller/privsep"
 )
 
+// A client whose hand-off has failed waits no longer than this for each helper.
+const abandonWait = time.Second
+
 // cued is a call whose helper gets ready at once, and then waits to be sent a directory of images.
 type cued[Result any] struct {
 	cue    *net.UnixConn
@@ -39,19 +42,24 @@ func startCued[Arguments, Result any](
 	return call
 }
 
-// finish gives the cue. If ctx ends before the answer comes, the helper is killed.
+// finish gives the cue. If ctx ends before the answer comes, the call is given up.
 func (c *cued[Result]) finish(ctx context.Context, dir *os.File) (Result, error) {
 	defer context.AfterFunc(ctx, c.cancel)()
 	if c.cue != nil {
 		// If this fails, the helper says why, or that it got no cue.
 		_ = linux.Send(c.cue, []byte{0}, dir)
 	}
-	c.abandon()
+	c.wait()
 	return c.result, c.err
 }
 
-// abandon returns once the helper has let go of the files.
+// abandon returns once the helper has let go of the files, or has been given up for not doing so.
 func (c *cued[Result]) abandon() {
+	defer time.AfterFunc(abandonWait, c.cancel).Stop()
+	c.wait()
+}
+
+func (c *cued[Result]) wait() {
 	if c.cue != nil {
 		c.cue.Close()
 	}

@@ -47,6 +47,7 @@ func runController(ctx context.Context, path string, options handoff.Options) er
 	go systemd.FeedWatchdog(ctx)
 
 	serve := func(ctx context.Context, settings *config.Config, ready func()) error {
+		systemd.Starting()
 		defer context.AfterFunc(ctx, systemd.Pause)()
 		options.Ready = func() {
 			systemd.Ready("serving in "+settings.Mode+" mode", func() error {

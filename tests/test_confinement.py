@@ -1,10 +1,13 @@
 """What the host sees of a restored process."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import host
 from harness.client import TLS13
+from harness.faults import await_held
+from harness.site import Site
 
 NAMESPACES = ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
@@ -34,6 +37,13 @@ def foreign_descriptors(pid, container_init, production):
         if not own:
             foreign.append(target)
     return foreign
+
+
+def own_cgroup_listing():
+    """The file that lists the processes which share the test's limit on processes."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    folder = f"pids{own['pids']}" if "pids" in own else own[""]
+    return Path(f"/sys/fs/cgroup/{folder}/cgroup.procs")
 
 
 def test_restored_process_is_confined(site):
@@ -66,6 +76,32 @@ def test_restored_process_is_confined(site):
             "the check cannot see host descriptors"
         )
         assert host.children(init) == [pid], "CRIU is still in the container"
+
+
+def test_a_process_that_is_not_confined_is_never_let_go():
+    with (
+        Site("nginx", "--settings=decoys.warm = 1", faults=True) as site,
+        site.connect() as connection,
+        ThreadPoolExecutor() as background,
+    ):
+        site.fault_file.write_text("hold:confine")
+        attacking = background.submit(connection.probe, site.exploit)
+        await_held(site, "confine")
+        [restored] = [
+            pid
+            for pid in host.descendants(site.controller_pid)
+            if host.status(pid)["Name"] == ["nginx"]
+        ]
+        own_cgroup_listing().write_text(str(restored))
+        site.fault_file.unlink()
+
+        assert attacking.result().status == 0
+        incident = site.incident(connection)
+        assert (incident["outcome"], incident["severity"]) == ("failed", "safety")
+        assert "not confined: it is outside the container's cgroups" in incident["reason"]
+        host.wait_for(lambda: not host.running(restored), "the process to be ended")
+        with site.connect() as later:
+            site.enter_decoy(later)
 
 
 def test_each_decoy_has_its_own_uids(site):

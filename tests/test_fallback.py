@@ -1,13 +1,18 @@
 """Whenever there is no decoy, the client gets exactly the ordinary fixed answer."""
 
+import contextlib
 import os
 import re
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness import host
 from harness.client import TLS13
+from harness.faults import await_held, set_faults
 from harness.site import MODES, Site
 
 BROWSER_HEADERS = [
@@ -114,6 +119,54 @@ def parked_children(site, production):
         if host.running(pid) and os.getsid(pid) == pid:
             found.append(pid)
     return found
+
+
+def test_a_missed_deadline_spares_the_other_hand_offs_in_flight():
+    deadline = 3 * host.SLOWDOWN
+    with (
+        Site("nginx", "--settings=decoys.warm = 4", faults=True) as site,
+        ThreadPoolExecutor() as background,
+        contextlib.ExitStack() as stack,
+    ):
+        site.reconfigure(lambda text: re.sub("stage = .*", f"stage = '{deadline}s'", text))
+        site.await_warm(4)
+        late, *others = [stack.enter_context(site.connect()) for _ in range(4)]
+        site.fault_file.write_text("hold:verify")
+        missing = background.submit(late.probe, site.exploit)
+        await_held(site, "verify")
+        time.sleep(deadline)
+        # The others have called the verifier by the time that they reach this stage.
+        set_faults(site, "hold:verify", "hold:redact")
+        moving = [background.submit(each.probe, site.exploit) for each in others]
+        await_held(site, "redact", len(others))
+
+        set_faults(site, "hold:redact")
+        assert missing.result().status == 0
+        site.fault_file.unlink()
+        assert [each.result().matches(site.exploit["unfixed"]) for each in moving] == [True] * 3
+        assert "the verifier helper did not answer" in site.incident(late)["reason"]
+
+
+def test_stuck_helpers_are_started_again_and_never_hold_up_a_stop():
+    def stop_helpers():
+        stopped = []
+        for pid in host.children(site.controller_pid):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                if b"internal-helper" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    os.kill(pid, signal.SIGSTOP)
+                    stopped.append(pid)
+        assert stopped
+        return stopped
+
+    with Site("nginx", "--settings=decoys.warm = 1") as site:
+        stuck = stop_helpers()
+        host.wait_for(lambda: not any(map(host.running, stuck)), "the stuck helpers to be ended")
+        with site.connect() as connection:
+            site.enter_decoy(connection)
+            assert connection.request("GET /app/").status == 200
+            stuck = stop_helpers()
+            site.kill_controller(signal.SIGTERM)
+        assert not any(map(host.running, stuck))
 
 
 def test_missed_deadline_closes_only_that_connection():

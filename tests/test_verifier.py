@@ -9,6 +9,7 @@ import pytest
 
 from harness import host
 from harness.client import TLS13
+from harness.faults import await_held
 from harness.leaks import Crowd, images, search_for
 from harness.site import SERVERS, Site
 
@@ -64,11 +65,9 @@ def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):
     site.fault_file.write_text("hold:redact")
     with site.connect(TLS13) as connection, ThreadPoolExecutor() as background:
         attacking = background.submit(connection.probe, site.exploit)
-
-        def raw_dump():
-            return [f for f in host.image_files([site.controller_pid]) if f.name == "inventory.img"]
-
-        folder = host.wait_for(raw_dump, "the raw dump")[0].parent
+        await_held(site, "redact")
+        reachable = host.image_files([site.controller_pid])
+        [folder] = {image.parent for image in reachable if image.name == "inventory.img"}
         facts, device = (
             folder.stat(),
             f" {os.major(folder.stat().st_dev)}:{os.minor(folder.stat().st_dev)} ",

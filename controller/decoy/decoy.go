@@ -99,6 +99,9 @@ func (p *Pool) idMap(slot container.Slot) (_ *os.File, err error) {
 // Name is the container's name.
 func (d *Decoy) Name() string { return d.Container.Slot.Name() }
 
+// isWhole reports whether all that was started for a warm decoy still runs.
+func (d *Decoy) isWhole() bool { return d.Restorer.Ready() && d.StandIns.Serving() }
+
 func (d *Decoy) owner(uid, gid int) rootfs.Owner {
 	first := d.Container.Slot.FirstUID()
 	return rootfs.Owner{UID: first + uid, GID: first + gid}

@@ -83,7 +83,7 @@ func (p *Pool) Take() *Decoy {
 	defer p.mutex.Unlock()
 	// The newest is the likeliest to have the right libraries.
 	for i, decoy := range slices.Backward(p.warm) {
-		if decoy.Restorer.Ready() {
+		if decoy.isWhole() {
 			p.warm = slices.Delete(p.warm, i, i+1)
 			p.inUse++
 			return decoy
@@ -152,7 +152,7 @@ func (p *Pool) Status() Status {
 }
 
 func (p *Pool) isCurrent(decoy *Decoy) bool {
-	return decoy.libraries == p.libraries && decoy.Restorer.Ready()
+	return decoy.libraries == p.libraries && decoy.isWhole()
 }
 
 // takeOutdated removes one warm decoy that has been replaced. Until then an outdated decoy still
@@ -162,7 +162,7 @@ func (p *Pool) takeOutdated() *Decoy {
 	defer p.mutex.Unlock()
 	replaceable := len(p.warm) > p.Config.Decoys.Warm || len(p.Slots.Free()) == 0
 	for i, decoy := range p.warm {
-		if !decoy.Restorer.Ready() || (replaceable && !p.isCurrent(decoy)) {
+		if !decoy.isWhole() || (replaceable && !p.isCurrent(decoy)) {
 			p.warm = slices.Delete(p.warm, i, i+1)
 			return decoy
 		}

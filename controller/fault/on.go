@@ -3,8 +3,11 @@
 package fault
 
 import (
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -18,6 +21,9 @@ func Reached(stage string) {
 	}
 	if wanted("stall:" + stage) {
 		time.Sleep(2 * time.Second)
+	}
+	if wanted("hold:" + stage) {
+		slog.Info("holding at " + stage)
 	}
 	for wanted("hold:" + stage) {
 		time.Sleep(10 * time.Millisecond)
@@ -56,8 +62,8 @@ func SpoilRedaction(dir string, keys [][]byte) {
 	}
 }
 
-// wanted reports whether the file named by KIPPER_FAULT_FILE holds name.
+// wanted reports whether the file named by KIPPER_FAULT_FILE has name among its words.
 func wanted(name string) bool {
 	text, err := os.ReadFile(os.Getenv("KIPPER_FAULT_FILE"))
-	return err == nil && string(text) == name
+	return err == nil && slices.Contains(strings.Fields(string(text)), name)
 }

@@ -38,6 +38,16 @@ func (r *Running) collect() {
 	}
 }
 
+// Serving reports whether the helper is still there to answer.
+func (r *Running) Serving() bool {
+	select {
+	case <-r.ended:
+		return false
+	default:
+		return true
+	}
+}
+
 // Watch shows each contact that the decoy makes from now on.
 func (r *Running) Watch(show func(incident.Contact)) {
 	r.mutex.Lock()

@@ -91,6 +91,8 @@ class Site:
                 print(f"--- {name}\n{(self.dir / 'logs' / name).read_text()[-3000:]}")
 
     def close(self):
+        # A controller that is held at a stage could not stop.
+        self.fault_file.unlink(missing_ok=True)
         for process in (self.own_controller, self.demo):
             if process:
                 process.terminate()

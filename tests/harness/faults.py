@@ -1,0 +1,15 @@
+"""Holds a controller that was built with faults at chosen stages. See controller/fault."""
+
+from harness.host import wait_for
+
+
+def set_faults(site, *faults):
+    """The controller never sees the file empty, so a hold that stays is not let go in between."""
+    newer = site.fault_file.with_suffix(".new")
+    newer.write_text(" ".join(faults))
+    newer.replace(site.fault_file)
+
+
+def await_held(site, stage, count=1):
+    log = site.dir / "logs/controller.log"
+    wait_for(lambda: log.read_text().count(f"holding at {stage}") >= count, f"the {stage} stage")

@@ -25,6 +25,7 @@ type Gatherer struct {
 	recorder *incident.Recorder
 	room     int64
 	helper   *privsep.Helper
+	settings *config.Config
 
 	files    *filewatch.Watcher
 	filesErr error
@@ -38,7 +39,7 @@ func Start(settings *config.Config, recorder *incident.Recorder, helperUID int) 
 	if err != nil {
 		return nil, err
 	}
-	gatherer := &Gatherer{recorder: recorder, room: int64(settings.Evidence.IncidentMB) << 20, helper: helper}
+	gatherer := &Gatherer{recorder: recorder, room: int64(settings.Evidence.IncidentMB) << 20, helper: helper, settings: settings}
 	gatherer.files, gatherer.filesErr = filewatch.Start()
 	gatherer.tracer = sync.OnceValues(func() (*trace.Tracer, error) { return trace.Start(settings.Decoys.Max) })
 	go func() {

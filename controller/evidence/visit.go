@@ -127,11 +127,8 @@ func (v *Visit) Begin(record incident.Incident, ask *wire.Ask, memory *os.File) 
 
 func (v *Visit) witness(record incident.Incident, ask *wire.Ask, memory *os.File) {
 	job := witness.Job{
-		Began: record.Time, Line: ask.Request, HTTP2: record.IsHTTP2(), Secrets: ask.Secrets,
+		Began: record.Time, Line: ask.Request, HTTP2: record.IsHTTP2(), Secrets: secretsOf(ask),
 		ClientPort: wire.Address(ask.Peer).Port(), ServerPort: record.DestPort, Room: v.timeline.share(string(incident.Packet)),
-	}
-	if ask.Tls && job.Secrets == nil {
-		job.Secrets = &wire.TrafficSecrets{}
 	}
 	packets, err := v.decoy.Vantage.Packets, v.decoy.Vantage.PacketsErr
 	if err == nil {

@@ -23,6 +23,7 @@ import (
 	"kipper/controller/relay"
 	"kipper/controller/screen"
 	"kipper/controller/wire"
+	"kipper/controller/witness"
 	"kipper/redaction"
 )
 
@@ -62,12 +63,16 @@ type handoff struct {
 
 	screening *screen.Screening
 	verified  screen.Verified
+	guard     *witness.Guard
 	restored  *linux.Process
 	visit     *evidence.Visit
 }
 
 func (h *handoff) run(ctx context.Context) {
 	err := h.move(ctx)
+	if h.guard != nil {
+		defer h.guard.Close()
+	}
 
 	pool := h.caller.target.Pool
 	if errors.Is(err, errNotReleased) {
@@ -196,7 +201,7 @@ func (h *handoff) relay(ctx context.Context) {
 	defer end(nil)
 	defer h.Tally.begin(Active{h.record, h.restored.PID, end})()
 
-	h.visit.End(relay.Run(ctx, h.client, h.decoyEnd, h.Config.Decoys.IdleTimeout.Duration, h.visit.Tap.Carried))
+	h.visit.End(relay.Run(ctx, h.client, h.decoyEnd, h.Config.Decoys.IdleTimeout.Duration, h.guard.Pass, h.visit.Tap.Carried))
 }
 
 // conclude counts and records an attempt's outcome.

@@ -114,7 +114,10 @@ func (h *handoff) verify(ctx context.Context) (err error) {
 	if h.Options.Inspect != nil {
 		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.worker.baseline.Secrets()})
 	}
-	if h.verified, err = h.screening.Verify(ctx); err != nil || h.Options.KeepImages == "" {
+	if h.verified, err = h.screening.Verify(ctx); err != nil {
+		return err
+	}
+	if h.guard, err = h.Gatherer.Guard(ctx, h.record, h.ask, h.verifiedPages()); err != nil || h.Options.KeepImages == "" {
 		return err
 	}
 	kept := filepath.Join(h.Options.KeepImages, h.record.ID)

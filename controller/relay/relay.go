@@ -25,24 +25,25 @@ type Summary struct {
 // Tap is shown each chunk before it is passed on. It must not wait, or keep the data.
 type Tap func(fromClient bool, data []byte)
 
+// Gate is given the client's bytes first, and returns those that may go on, which can be earlier
+// ones. Its error ends the relay.
+type Gate func(data []byte) ([]byte, error)
+
 type relay struct {
+	gate  Gate
+	stop  context.CancelCauseFunc
 	tap   Tap
 	idle  time.Duration
 	timer *time.Timer
 }
 
-// pump copies until its source ends, then passes the end on. It reports whether writes worked.
+// pump copies until its source ends, then passes the end on. It reports whether all went through.
 func (r *relay) pump(to, from *net.TCPConn, fromClient bool, count *atomic.Int64) bool {
 	buffer := make([]byte, 32<<10)
 	for {
 		size, err := from.Read(buffer)
-		if size > 0 {
-			r.tap(fromClient, buffer[:size])
-			if _, err := to.Write(buffer[:size]); err != nil {
-				return false
-			}
-			count.Add(int64(size))
-			r.timer.Reset(r.idle)
+		if size > 0 && !r.carry(to, buffer[:size], fromClient, count) {
+			return false
 		}
 		if err != nil {
 			return to.CloseWrite() == nil
@@ -50,13 +51,35 @@ func (r *relay) pump(to, from *net.TCPConn, fromClient bool, count *atomic.Int64
 	}
 }
 
-// Run relays until the decoy closes, nothing moves for idle, or ctx ends. It closes both sockets.
-func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration, tap Tap) Summary {
+func (r *relay) carry(to *net.TCPConn, data []byte, fromClient bool, count *atomic.Int64) bool {
+	if fromClient {
+		var err error
+		if data, err = r.gate(data); err != nil {
+			r.stop(err)
+			return false
+		}
+	}
+	if len(data) > 0 {
+		r.tap(fromClient, data)
+		if _, err := to.Write(data); err != nil {
+			return false
+		}
+	}
+	count.Add(int64(len(data)))
+	r.timer.Reset(r.idle)
+	return true
+}
+
+// Run relays until the decoy closes, nothing moves for idle, the gate objects or ctx ends. It
+// closes both sockets.
+func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration, gate Gate, tap Tap) Summary {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	// The server may have corked the socket before it let go.
 	_ = linux.Control(client, func(descriptor int) error {
 		return unix.SetsockoptInt(descriptor, unix.SOL_TCP, unix.TCP_CORK, 0)
 	})
-	r := &relay{tap, idle, time.NewTimer(idle)}
+	r := &relay{gate, stop, tap, idle, time.NewTimer(idle)}
 	defer r.timer.Stop()
 
 	var fromClient, toClient atomic.Int64

@@ -33,15 +33,34 @@ func newFrames(text *messages) *frames {
 	return f
 }
 
-// forget starts a decoder whose table is full of placeholders. Headers refer to that table from its
+// joinedDecoder starts with a table full of placeholders. Headers refer to that table from its
 // newest entry back, so those sent from now on are known, and older ones show as "?".
-func (f *frames) forget() {
+func joinedDecoder(tableBytes uint32, emit func(hpack.HeaderField)) *hpack.Decoder {
 	const addWithNewName = "\x40\x01" + unknownField + "\x00"
-	f.decoder = hpack.NewDecoder(maxTableBytes, func(hpack.HeaderField) {})
-	f.decoder.SetMaxStringLength(maxFrameBytes)
-	_, _ = f.decoder.DecodeFull(bytes.Repeat([]byte(addWithNewName), maxTableBytes/32))
+	decoder := hpack.NewDecoder(tableBytes, func(hpack.HeaderField) {})
+	decoder.SetMaxStringLength(maxFrameBytes)
+	_, _ = decoder.DecodeFull(bytes.Repeat([]byte(addWithNewName), int(tableBytes)/32))
+	decoder.SetEmitFunc(emit)
+	return decoder
+}
+
+// headerFrame is a HEADERS or a CONTINUATION frame.
+type headerFrame interface{ HeaderBlockFragment() []byte }
+
+// parseFrame returns nil for a malformed one.
+func parseFrame(whole []byte) http2.Frame {
+	framer := http2.NewFramer(io.Discard, bytes.NewReader(whole))
+	framer.AllowIllegalReads = true
+	frame, err := framer.ReadFrame()
+	if err != nil {
+		return nil
+	}
+	return frame
+}
+
+func (f *frames) forget() {
 	f.pseudo, f.lines = map[string]string{}, nil
-	f.decoder.SetEmitFunc(func(field hpack.HeaderField) {
+	f.decoder = joinedDecoder(maxTableBytes, func(field hpack.HeaderField) {
 		switch field.Name {
 		case ":method", ":path", ":status":
 			f.pseudo[field.Name] = field.Value
@@ -72,13 +91,10 @@ func (f *frames) add(at time.Time, data []byte) {
 }
 
 func (f *frames) take(at time.Time, header http2.FrameHeader, whole []byte) {
-	framer := http2.NewFramer(io.Discard, bytes.NewReader(whole))
-	framer.AllowIllegalReads = true
-	frame, _ := framer.ReadFrame()
-	switch frame := frame.(type) {
+	switch frame := parseFrame(whole).(type) {
 	case *http2.DataFrame:
 		f.text.more(at, frame.Data())
-	case interface{ HeaderBlockFragment() []byte }:
+	case headerFrame:
 		if _, err := f.decoder.Write(frame.HeaderBlockFragment()); err != nil {
 			f.endHeaders(at)
 			f.forget()

@@ -20,6 +20,8 @@ const (
 	bytesPerTry     = 512
 )
 
+var errRecord = errors.New("a TLS record does not open with the connection's keys")
+
 // records opens one direction of a TLS connection that is joined in the middle. OpenSSL tells
 // nobody a record's number, so it is found by trying.
 type records struct {
@@ -61,30 +63,40 @@ func (r *records) open(data []byte, afterGap bool) (plain []byte, err error) {
 		r.unread, r.inStep = nil, false
 	}
 	for r.unread = append(r.unread, data...); len(r.unread) >= headerBytes; {
-		end := headerBytes + int(binary.BigEndian.Uint16(r.unread[3:]))
-		plausible := r.unread[0] >= changeCipherSpec && r.unread[0] <= applicationData && r.unread[1] == 3 && r.unread[2] == 3 && end <= maxRecordBytes
+		end, plausible := recordEnd(r.unread)
 		if plausible && len(r.unread) < end {
 			break
 		}
-		var kind byte
-		var content []byte
 		if plausible {
-			kind, content = r.next(r.unread[:end])
-		}
-		if kind == 0 {
-			if r.inStep || r.bytesTried >= maxBytesTried {
-				return plain, errors.New("a TLS record does not open with the connection's keys")
+			if text, opened := r.take(r.unread[:end]); opened {
+				r.unread, plain = r.unread[end:], append(plain, text...)
+				continue
 			}
-			r.unread = r.unread[1:]
-			continue
 		}
-		if r.unread = r.unread[end:]; kind == applicationData {
-			plain = append(plain, content...)
-		} else if kind == handshake && r.update != nil && len(content) > 0 && content[0] == keyUpdate {
-			r.update()
+		if r.inStep || r.bytesTried >= maxBytesTried {
+			return plain, errRecord
 		}
+		r.unread = r.unread[1:]
 	}
 	return plain, nil
+}
+
+// recordEnd reads the header that data starts with.
+func recordEnd(data []byte) (end int, plausible bool) {
+	end = headerBytes + int(binary.BigEndian.Uint16(data[3:]))
+	return end, data[0] >= changeCipherSpec && data[0] <= applicationData && data[1] == 3 && data[2] == 3 && end <= maxRecordBytes
+}
+
+// take opens one whole record. Only application data has a text.
+func (r *records) take(record []byte) (text []byte, opened bool) {
+	kind, content := r.next(record)
+	if kind == applicationData {
+		return content, true
+	}
+	if kind == handshake && r.update != nil && len(content) > 0 && content[0] == keyUpdate {
+		r.update()
+	}
+	return nil, kind != 0
 }
 
 // next returns a kind of zero for a record that does not open.

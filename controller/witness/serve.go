@@ -1,6 +1,6 @@
 package witness
 
-// This file and all but witness.go and filter.go run in the helper.
+// This file and all but witness.go, guard.go and filter.go run in the helper.
 
 import (
 	"bufio"
@@ -65,7 +65,10 @@ func serve(call privsep.Call, job Job) (struct{}, error) {
 	}
 	var request []byte
 	if job.HasMemory {
-		request = recoverFromFile(call.Files[1], job.Line)
+		_ = withPages(call.Files[1], func(pages []byte) error {
+			request = recoverRequest(pages, job.Line)
+			return nil
+		})
 	}
 	follow(tap, newConversation(job, request, findings))
 	stopSniffing()

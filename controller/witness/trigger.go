@@ -2,6 +2,7 @@ package witness
 
 import (
 	"bytes"
+	"iter"
 	"os"
 	"regexp"
 	"slices"
@@ -22,31 +23,41 @@ var (
 	chunked       = regexp.MustCompile(`(?i)\ntransfer-encoding:`)
 )
 
-func recoverFromFile(memory *os.File, line []byte) []byte {
+// withPages maps the decoy's memory while use runs.
+func withPages(memory *os.File, use func(pages []byte) error) error {
 	defer memory.Close()
 	info, err := memory.Stat()
 	if err != nil {
-		return nil
+		return err
 	}
 	pages, err := unix.Mmap(int(memory.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_POPULATE)
 	if err != nil {
-		return nil
+		return err
 	}
 	defer unix.Munmap(pages)
-	return recoverRequest(pages, line)
+	return use(pages)
+}
+
+// places yields where text lies in memory, up to limit times.
+func places(memory, text []byte, limit int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for from := 0; limit > 0 && len(text) > 0; limit-- {
+			at := bytes.Index(memory[from:], text)
+			if at < 0 || !yield(from+at) {
+				return
+			}
+			from += at + len(text)
+		}
+	}
 }
 
 // recoverRequest finds the triggering request in the connection's buffers, by its first line.
 // Production therefore copies no request, and a browser's cookies never reach the controller.
 func recoverRequest(memory, line []byte) (best []byte) {
 	bestBody := -1
-	for copies := 0; copies < maxCopies && len(line) > 0; copies++ {
-		at := bytes.Index(memory, line)
-		if at < 0 {
-			break
-		}
+	for at := range places(memory, line, maxCopies) {
 		head, rest := readHead(memory[at:], len(line))
-		if memory = memory[at+len(line):]; head == nil {
+		if head == nil {
 			continue
 		}
 		body, whole := readBody(head, rest)
@@ -83,9 +94,8 @@ func readHead(data []byte, known int) (head, rest []byte) {
 	return nil, nil
 }
 
-// readBody takes as much of the body as is text. Memory does not say where a buffer's content ends.
-func readBody(head, rest []byte) (body []byte, whole bool) {
-	length := 0
+// bodyLength is over maxBodyBytes for chunks whose end is not found within that many.
+func bodyLength(head, rest []byte) (length int) {
 	if match := contentLength.FindSubmatch(head); match != nil {
 		length, _ = strconv.Atoi(string(match[1]))
 	}
@@ -95,6 +105,12 @@ func readBody(head, rest []byte) (body []byte, whole bool) {
 			length = at + len(lastChunk)
 		}
 	}
+	return length
+}
+
+// readBody takes as much of the body as is text. Memory does not say where a buffer's content ends.
+func readBody(head, rest []byte) (body []byte, whole bool) {
+	length := bodyLength(head, rest)
 	body = rest[:min(length, len(rest), maxBodyBytes)]
 	if end := slices.IndexFunc(body, func(b byte) bool { return b < '\a' || (b > '\r' && b < '\x1b') }); end >= 0 {
 		body = body[:end]

@@ -1,5 +1,6 @@
 // Package witness turns one visit's traffic into evidence: it opens TLS records, finds requests and
-// responses, and reads the decoy's packets. All of that is done in a helper without privileges.
+// responses, and reads the decoy's packets. It also keeps other people's requests from the decoy.
+// All of that is done in a helper without privileges.
 package witness
 
 import (
@@ -23,7 +24,7 @@ import (
 )
 
 const (
-	// A relay is never made to wait. What the helper has no time for is lost, and counted.
+	// Recording never makes a relay wait. What the helper has no time for is lost, and counted.
 	maxTappedBytes = 2 << 20
 	maxLineBytes   = 256 << 10
 	finishTimeout  = 10 * time.Second

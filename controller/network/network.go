@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	linkName         = "eth0"
-	loopbackIndex    = 1
-	maxHostAddresses = 16
+	linkName             = "eth0"
+	loopbackIndex        = 1
+	maxHostAddresses     = 16
+	maxClosedConnections = "4096"
 )
 
 // All of a decoy's traffic goes by these, so that a scan cannot fill the kernel's table of
@@ -71,12 +72,7 @@ func Attach(init *linux.Process, addresses []netip.Prefix) (_ *Network, err erro
 		return nil, err
 	}
 	network.decoy.namespace = namespaces[0]
-	if err := linux.OnThread(func() (err error) {
-		if err = unix.Unshare(unix.CLONE_NEWNET); err == nil {
-			network.gateway.namespace, err = os.Open("/proc/thread-self/ns/net")
-		}
-		return err
-	}); err != nil {
+	if err := linux.OnThread(network.makeGateway); err != nil {
 		return nil, err
 	}
 	if err := network.link(); err != nil {
@@ -88,6 +84,18 @@ func Attach(init *linux.Process, addresses []netip.Prefix) (_ *Network, err erro
 		}
 	}
 	return network, nil
+}
+
+// makeGateway moves the calling thread into the new namespace.
+func (n *Network) makeGateway() (err error) {
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return err
+	}
+	// Closed connections wait a minute in the host's memory. Where the setting cannot be written,
+	// as in some containers, the kernel's own limit holds.
+	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte(maxClosedConnections), 0)
+	n.gateway.namespace, err = os.Open("/proc/thread-self/ns/net")
+	return err
 }
 
 func (n *Network) link() (err error) {

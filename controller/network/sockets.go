@@ -14,6 +14,14 @@ import (
 	"kipper/controller/linux"
 )
 
+// A stand-in's sockets count against the host's memory and not the decoy's, so they are kept small.
+const (
+	// Backlog is how many connections can wait for a stand-in.
+	Backlog = 32
+	// The kernel doubles this.
+	standInBufferBytes = 16 << 10
+)
+
 func (e end) sockaddr(address netip.AddrPort) unix.Sockaddr {
 	if address.Addr().Is4() {
 		return &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}
@@ -93,7 +101,7 @@ func (e end) listen(address netip.AddrPort) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Listen(int(listener.Fd()), 128); err != nil {
+	if err := unix.Listen(int(listener.Fd()), Backlog); err != nil {
 		listener.Close()
 		return nil, err
 	}
@@ -107,9 +115,19 @@ func (n *Network) endOf(address netip.Addr) end {
 	return n.gateway
 }
 
-// Listen listens where the decoy will find the address.
+// Listen listens for a stand-in, where the decoy will find the address.
 func (n *Network) Listen(address netip.AddrPort) (*os.File, error) {
-	return n.endOf(address.Addr()).listen(address)
+	listener, err := n.endOf(address.Addr()).listen(address)
+	if err != nil {
+		return nil, err
+	}
+	for _, buffer := range []int{unix.SO_RCVBUF, unix.SO_SNDBUF} {
+		if err := unix.SetsockoptInt(int(listener.Fd()), unix.SOL_SOCKET, buffer, standInBufferBytes); err != nil {
+			listener.Close()
+			return nil, err
+		}
+	}
+	return listener, nil
 }
 
 // Connect makes a TCP connection with the addresses of the client's real one, which itself never

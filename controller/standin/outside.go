@@ -4,6 +4,7 @@ package standin
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/time/rate"
 
 	"kipper/controller/incident"
 )
@@ -103,11 +105,12 @@ func answerQuery(query []byte) (name string, reply []byte, err error) {
 }
 
 // serveDNS replies from the address that each query went to, which the kernel passes along.
-func serveDNS(conn *net.UDPConn, contacts *reporter) {
+// Queries beyond the rate wait in the socket's buffer, and the kernel drops what that cannot hold.
+func serveDNS(ctx context.Context, conn *net.UDPConn, queries *rate.Limiter, contacts *reporter) {
 	query, sentTo := make([]byte, 1500), make([]byte, 128)
 	for {
 		size, sentToSize, _, client, err := conn.ReadMsgUDPAddrPort(query, sentTo)
-		if err != nil {
+		if err != nil || queries.Wait(ctx) != nil {
 			return
 		}
 		if name, reply, err := answerQuery(query[:size]); err == nil {

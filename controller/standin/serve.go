@@ -9,28 +9,30 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/fcgi"
 	"strconv"
 	"time"
 
 	"golang.org/x/net/netutil"
+	"golang.org/x/time/rate"
 
 	"kipper/controller/linux"
 	"kipper/controller/privsep"
 )
 
-// What one decoy can cost the helper, per listener.
+// What one decoy can cost the helper. docs/incidents.md lists these with the other such limits.
 const (
-	maxConnections     = 16
-	maxConnectionBytes = 64 << 20
-	maxHeaderBytes     = 64 << 10
-	connectionLifetime = time.Minute
+	maxConnections, maxConnectionsOfAListener = 32, 16
+	maxConnectionBytes                        = 64 << 20
+	maxHeaderBytes                            = 64 << 10
+	connectionLifetime                        = time.Minute
+	queriesPerSecond, queriesAtOnce           = 50, 200
 )
 
 var serveMethod = privsep.Declare("stand-in", serveAll)
 
 func serveAll(call privsep.Call, services []service) (struct{}, error) {
 	contacts := &reporter{encoder: json.NewEncoder(call.Stream)}
+	places, queries := make(chan struct{}, maxConnections), rate.NewLimiter(queriesPerSecond, queriesAtOnce)
 	for i, service := range services {
 		if service.Protocol == dns {
 			conn, err := linux.Conn[*net.UDPConn](call.Files[i])
@@ -38,7 +40,7 @@ func serveAll(call privsep.Call, services []service) (struct{}, error) {
 				return struct{}{}, err
 			}
 			defer conn.Close()
-			go serveDNS(conn, contacts)
+			go serveDNS(call.Context, conn, queries, contacts)
 			continue
 		}
 		listener, err := net.FileListener(call.Files[i])
@@ -46,7 +48,7 @@ func serveAll(call privsep.Call, services []service) (struct{}, error) {
 			return struct{}{}, err
 		}
 		defer listener.Close()
-		go service.serve(boundedListener{netutil.LimitListener(listener, maxConnections), call.Context}, contacts)
+		go service.serve(boundedListener{netutil.LimitListener(listener, maxConnectionsOfAListener), call.Context, places}, contacts)
 	}
 	<-call.Context.Done()
 	contacts.answering.Lock()
@@ -55,19 +57,22 @@ func serveAll(call privsep.Call, services []service) (struct{}, error) {
 }
 
 func (s service) serve(listener net.Listener, contacts *reporter) {
-	for s.Protocol == outsideHTTP || s.Protocol == outsideBanner {
+	if s.Protocol == "http" {
+		server := &http.Server{Handler: s, MaxHeaderBytes: maxHeaderBytes, ErrorLog: log.New(io.Discard, "", 0)}
+		_ = server.Serve(listener)
+		return
+	}
+	for {
 		conn, err := listener.Accept()
 		if err != nil {
 			return
 		}
-		go s.answerPort(conn, contacts)
+		if s.Protocol == "fastcgi" {
+			go s.answerFastCGI(conn)
+		} else {
+			go s.answerPort(conn, contacts)
+		}
 	}
-	if s.Protocol == "fastcgi" {
-		_ = fcgi.Serve(listener, s)
-		return
-	}
-	server := &http.Server{Handler: s, MaxHeaderBytes: maxHeaderBytes, ErrorLog: log.New(io.Discard, "", 0)}
-	_ = server.Serve(listener)
 }
 
 func (s service) ServeHTTP(response http.ResponseWriter, request *http.Request) {
@@ -81,6 +86,8 @@ func (s service) ServeHTTP(response http.ResponseWriter, request *http.Request) 
 type boundedListener struct {
 	net.Listener
 	decoy context.Context
+	// places has one entry for each open connection of any of the decoy's listeners.
+	places chan struct{}
 }
 
 type boundedConn struct {
@@ -94,8 +101,17 @@ func (l boundedListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	select {
+	case l.places <- struct{}{}:
+	case <-l.decoy.Done():
+		conn.Close()
+		return nil, net.ErrClosed
+	}
 	ctx, cancel := context.WithTimeout(l.decoy, connectionLifetime)
-	context.AfterFunc(ctx, func() { conn.Close() })
+	context.AfterFunc(ctx, func() {
+		conn.Close()
+		<-l.places
+	})
 	return boundedConn{conn, io.LimitReader(conn, maxConnectionBytes), cancel}, nil
 }
 

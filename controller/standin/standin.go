@@ -142,7 +142,7 @@ func (p Place) listen(service service) (*os.File, error) {
 			rootfs.MkdirAll(filepath.Dir(address), root),
 			unix.Bind(descriptor, &unix.SockaddrUnix{Name: address}),
 			os.Lchown(address, root.UID, root.GID),
-			unix.Listen(descriptor, 128))
+			unix.Listen(descriptor, network.Backlog))
 	}); err != nil {
 		unix.Close(descriptor)
 		return nil, err

@@ -68,7 +68,7 @@ func BenchmarkHundredThousandIncidents(b *testing.B) {
 	path := filepath.Join(b.TempDir(), "incidents.db")
 	writer := must(incident.Open(path))
 	defer writer.Close()
-	reader := must(incident.Shared(path))
+	reader := must(writer.Reader())
 	defer reader.Close()
 	handler := Handler("token", reader, nil)
 	get := func(path string) {

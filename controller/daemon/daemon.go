@@ -52,7 +52,7 @@ func Run(ctx context.Context, settings *config.Config, options handoff.Options) 
 		return err
 	}
 	defer reports.close()
-	seed, err := Seed(settings.StateDir)
+	seed, err := takeSeed(reports)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func Run(ctx context.Context, settings *config.Config, options handoff.Options) 
 	}
 
 	if settings.Mode == config.Observe {
-		return serve(ctx, reports)
+		return serve(ctx, reports, seed)
 	}
 	return serveWithDecoys(ctx, reports, seed)
 }
@@ -107,10 +107,10 @@ func serveWithDecoys(ctx context.Context, reports *reporting, seed honey.Seed) (
 		target.Dumper = dump.New(shared.CRIU)
 		defer target.Dumper.Close()
 	}
-	return serve(ctx, reports)
+	return serve(ctx, reports, seed)
 }
 
-func serve(parent context.Context, reports *reporting) error {
+func serve(parent context.Context, reports *reporting, seed honey.Seed) error {
 	service := reports.Service
 	// Anyone may connect, because the kernel says who has.
 	workers, err := listen("unixpacket", service.Config.Socket, 0o666)
@@ -142,6 +142,9 @@ func serve(parent context.Context, reports *reporting) error {
 			running.Go(func() { target.Reexec.Run(ctx) })
 		}
 	}
+	files := newKeeper(service, seed, workers, admits, commands)
+	files.check()
+	running.Go(func() { files.run(ctx) })
 	reports.start()
 	go admin.Serve(commands, &reports.Controller)
 	for _, warning := range service.Config.PatchWarnings() {

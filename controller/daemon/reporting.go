@@ -33,7 +33,8 @@ const (
 // reporting is the store, and all that shows or sends what is in it.
 type reporting struct {
 	admin.Controller
-	closers []func()
+	closers    []func()
+	storeIsNew bool
 }
 
 // openReporting gives the service its recorder. Nothing is shown or sent before start.
@@ -45,12 +46,12 @@ func openReporting(service *handoff.Service) (_ *reporting, err error) {
 			r.close()
 		}
 	}()
-	store, err := incident.Open(settings.Database())
+	store, err := incident.Own(settings.Database())
 	if err != nil {
 		return nil, err
 	}
-	r.closers = append(r.closers, func() { store.Close() })
-	if r.Store, err = incident.Shared(settings.Database()); err != nil {
+	r.closers, r.storeIsNew = append(r.closers, func() { store.Close() }), store.IsNew
+	if r.Store, err = store.Reader(); err != nil {
 		return nil, err
 	}
 	r.closers = append(r.closers, func() { r.Store.Close() })

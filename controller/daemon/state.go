@@ -1,22 +1,16 @@
 package daemon
 
 import (
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"kipper/controller/config"
 	"kipper/controller/decoy"
 	"kipper/controller/secrets"
 	"kipper/controller/worker"
-	"kipper/decoy-images/honey"
 )
 
 // The kernel takes a while to close a killed controller's packet sockets, and its lock and its
@@ -52,21 +46,6 @@ func lockState(dir string) (*os.File, error) {
 		return nil, err
 	}
 	return lock, nil
-}
-
-// Seed returns the installation's seed for honey data, making it on first use.
-func Seed(stateDir string) (seed honey.Seed, err error) {
-	path := filepath.Join(stateDir, "seed")
-	saved, err := os.ReadFile(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		_, _ = rand.Read(seed[:])
-		return seed, errors.Join(os.MkdirAll(stateDir, 0o700), renameio.WriteFile(path, seed[:], 0o600))
-	case err == nil && len(saved) != len(seed):
-		return seed, fmt.Errorf("%s is damaged\nhint: remove it; all honey data then changes", path)
-	}
-	copy(seed[:], saved)
-	return seed, err
 }
 
 // TryImages builds each server's layer as the controller would, and discards it.

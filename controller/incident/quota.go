@@ -41,8 +41,8 @@ func usedBytes(db querier) (bytes int64, err error) {
 
 // Usage measures the store.
 func (s *Store) Usage() (usage Usage, err error) {
-	if err = s.db.QueryRow("SELECT coalesce(sum(count), 0) FROM tallies").Scan(&usage.Incidents); err == nil {
-		usage.Bytes, err = usedBytes(s.db)
+	if err = s.db.Load().QueryRow("SELECT coalesce(sum(count), 0) FROM tallies").Scan(&usage.Incidents); err == nil {
+		usage.Bytes, err = usedBytes(s.db.Load())
 	}
 	return usage, err
 }

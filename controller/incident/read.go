@@ -76,9 +76,9 @@ func (f Filter) clause() (string, []any) {
 }
 
 func (s *Store) eachRow(query string, arguments []any, visit func(*sql.Rows) error) error {
-	rows, err := s.db.Query(query, arguments...)
+	rows, err := s.db.Load().Query(query, arguments...)
 	if err != nil {
-		return err
+		return withHint(err)
 	}
 	defer rows.Close()
 	for rows.Next() {
@@ -86,7 +86,7 @@ func (s *Store) eachRow(query string, arguments []any, visit func(*sql.Rows) err
 			return err
 		}
 	}
-	return rows.Err()
+	return withHint(rows.Err())
 }
 
 func (s *Store) eachIncident(clause string, arguments []any, visit func(Incident) error) error {
@@ -150,6 +150,10 @@ func (s *Store) events(clause string, arguments ...any) ([]Event, error) {
 	return events, err
 }
 
+func (s *Store) lastAlerts() ([]Event, error) {
+	return s.events("WHERE incident = '' AND document ->> 'kind' = ? ORDER BY number DESC LIMIT ?", KindAlert, maxAlerts)
+}
+
 // Story is an incident with its timeline.
 type Story struct {
 	Incident
@@ -178,7 +182,7 @@ func (s *Store) Prelude(event Event) ([]Event, error) {
 
 // LastEvent is the number of the newest event that was ever stored.
 func (s *Store) LastEvent() (number int64, err error) {
-	err = s.db.QueryRow("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'").Scan(&number)
+	err = s.db.Load().QueryRow("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'").Scan(&number)
 	return number, err
 }
 

@@ -47,12 +47,13 @@ type Recorder struct {
 	lost    atomic.Int64
 	closing chan struct{}
 	done    chan struct{}
-	stuck   bool
+	upkeep
 
-	mutex   sync.Mutex // guards the rest
-	health  Health
-	alerts  []Alert
-	changed chan struct{}
+	mutex     sync.Mutex // guards the rest
+	health    Health
+	alerts    []Alert
+	changed   chan struct{}
+	displaced error
 }
 
 // NewRecorder becomes the store's one writer of incidents. It first closes those that an earlier
@@ -62,7 +63,7 @@ func NewRecorder(store *Store, quota Quota) (*Recorder, error) {
 	if err != nil {
 		return nil, err
 	}
-	alerts, err := store.events("WHERE incident = '' AND document ->> 'kind' = ? ORDER BY number DESC LIMIT ?", KindAlert, maxAlerts)
+	alerts, err := store.lastAlerts()
 	if err != nil {
 		return nil, err
 	}
@@ -178,16 +179,13 @@ func (r *Recorder) run() {
 	defer close(r.done)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	var nextTrim time.Time
+	r.noteLastEvent()
 	for {
 		select {
 		case first := <-r.queue:
 			r.write(first)
-			nextTrim = time.Time{}
 		case now := <-ticker.C:
-			if now.After(nextTrim) && !r.trim(now) {
-				nextTrim = now.Add(min(idleTrim, max(r.quota.Retention, tick)))
-			}
+			r.maintain(now)
 		case <-r.closing:
 			for len(r.queue) > 0 {
 				r.write(<-r.queue)
@@ -198,12 +196,14 @@ func (r *Recorder) run() {
 }
 
 func (r *Recorder) write(first Change) {
+	r.nextTrim = time.Time{}
 	batch := []Change{first}
 	for len(r.queue) > 0 && len(batch) < maxBatch {
 		batch = append(batch, <-r.queue)
 	}
 	err := r.attempt(batch)
 	for tries := 1; err != nil && (lacksRoom(err) || tries < maxTries) && r.pause(); tries++ {
+		r.maintain(time.Now())
 		err = r.attempt(batch)
 	}
 	if err != nil {
@@ -226,6 +226,10 @@ func (r *Recorder) pause() bool {
 
 func (r *Recorder) attempt(batch []Change) error {
 	err := r.store.Save(batch...)
+	if r.replaceIfDamaged(err) {
+		err = r.store.Save(batch...)
+	}
+	r.noteLastEvent()
 	if err != nil && r.Health().Error == "" {
 		r.Alert("the store cannot be written: " + err.Error())
 	}
@@ -242,27 +246,4 @@ func (r *Recorder) attempt(batch []Change) error {
 func (r *Recorder) announce() {
 	close(r.changed)
 	r.changed = make(chan struct{})
-}
-
-// trim reports whether there may be more to delete.
-func (r *Recorder) trim(now time.Time) bool {
-	done, err := r.store.trim(r.quota, now)
-	if err != nil {
-		slog.Error("cannot delete old incidents", "error", err)
-		return false
-	}
-	if done.stuck && !r.stuck {
-		r.Alert("the store is over its quota, and all that is left is held or still in a decoy")
-	}
-	if r.stuck = done.stuck; done.deleted == 0 {
-		return false
-	}
-	for _, report := range done.reports {
-		slog.Warn(report.Text)
-	}
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	r.health.Deleted += done.deleted
-	r.announce()
-	return true
 }

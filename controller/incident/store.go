@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"modernc.org/sqlite"
@@ -23,7 +25,16 @@ const (
 )
 
 // Store is the SQLite database of incidents.
-type Store struct{ db *sql.DB }
+type Store struct {
+	// IsNew means that it did not exist before it was opened.
+	IsNew bool
+
+	// The recorder replaces db, and the reader's, when it mends the store.
+	db     atomic.Pointer[sql.DB]
+	reader *Store
+	path   string
+	files  [len(fileEndings)]fs.FileInfo
+}
 
 func open(path, options string) (*Store, int, error) {
 	location := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(5000)&_pragma=temp_store(memory)&" + options}
@@ -38,9 +49,11 @@ func open(path, options string) (*Store, int, error) {
 	}
 	if err != nil {
 		db.Close()
-		return nil, 0, fmt.Errorf("%s: %w", path, err)
+		return nil, 0, fmt.Errorf("%s: %w", path, withHint(err))
 	}
-	return &Store{db}, version, nil
+	store := &Store{IsNew: version == 0, path: path}
+	store.db.Store(db)
+	return store, version, nil
 }
 
 // Open opens the store for writing, making or upgrading it as needed.
@@ -48,7 +61,11 @@ func Open(path string) (*Store, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	return upgraded(path, forWriting)
+	store, err := upgraded(path, forWriting)
+	if err == nil {
+		store.files = filesAt(path)
+	}
+	return store, err
 }
 
 func upgraded(path, options string) (*Store, error) {
@@ -90,29 +107,38 @@ func Read(path string) (*Store, error) {
 	return store, err
 }
 
-// Shared is Read for the controller, whose console and outputs read at the same time.
-func Shared(path string) (*Store, error) {
-	store, _, err := open(path, forReading)
-	if err == nil {
-		store.db.SetMaxOpenConns(maxReaders)
+// Reader opens the store again for the controller's console and outputs, which read at the same
+// time. Call it once, and close the result.
+func (s *Store) Reader() (_ *Store, err error) {
+	if s.reader, _, err = open(s.path, forReading); err == nil {
+		s.reader.db.Load().SetMaxOpenConns(maxReaders)
 	}
-	return store, err
+	return s.reader, err
+}
+
+func hasCode(err error, wanted ...int) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && slices.Contains(wanted, failure.Code()&0xff)
 }
 
 func lacksRoom(err error) bool {
-	failure, ok := errors.AsType[*sqlite.Error](err)
-	if !ok {
-		return false
+	return hasCode(err, codes.SQLITE_FULL, codes.SQLITE_IOERR, codes.SQLITE_CANTOPEN)
+}
+
+func isDamaged(err error) bool { return hasCode(err, codes.SQLITE_CORRUPT, codes.SQLITE_NOTADB) }
+
+func withHint(err error) error {
+	if !isDamaged(err) {
+		return err
 	}
-	code := failure.Code() & 0xff
-	return code == codes.SQLITE_FULL || code == codes.SQLITE_IOERR || code == codes.SQLITE_CANTOPEN
+	return fmt.Errorf("%w\nhint: the store is damaged; move it away, and read what is left with sqlite3's .recover", err)
 }
 
 // Close closes it.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return s.db.Load().Close() }
 
 func (s *Store) inTransaction(work func(*sql.Tx) error) error {
-	transaction, err := s.db.Begin()
+	transaction, err := s.db.Load().Begin()
 	if err != nil {
 		return err
 	}
@@ -195,7 +221,7 @@ func (s *Store) Hold(held bool, ids ...string) error {
 
 // Cursor returns the last event that an output has dealt with. A new output starts at the present.
 func (s *Store) Cursor(output string) (event int64, err error) {
-	err = s.db.QueryRow("SELECT event FROM cursors WHERE output = ?", output).Scan(&event)
+	err = s.db.Load().QueryRow("SELECT event FROM cursors WHERE output = ?", output).Scan(&event)
 	if errors.Is(err, sql.ErrNoRows) {
 		if event, err = s.LastEvent(); err == nil {
 			// On a full disk the next SetCursor makes up for this one.
@@ -207,6 +233,6 @@ func (s *Store) Cursor(output string) (event int64, err error) {
 
 // SetCursor moves it.
 func (s *Store) SetCursor(output string, event int64) error {
-	_, err := s.db.Exec("INSERT OR REPLACE INTO cursors VALUES (?, ?)", output, event)
+	_, err := s.db.Load().Exec("INSERT OR REPLACE INTO cursors VALUES (?, ?)", output, event)
 	return err
 }

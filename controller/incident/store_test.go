@@ -89,7 +89,7 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "incidents.db")
 	old, _, err := open(path, forWriting)
 	check(t, err)
-	must(old.db.Exec(migrations[0] + `; PRAGMA user_version = 1;
+	must(old.db.Load().Exec(migrations[0] + `; PRAGMA user_version = 1;
 		INSERT INTO incidents (id, time, patch, source_ip, outcome, document) VALUES
 		('a', 1798192800000, 'CVE-1', '198.18.0.7', 'decoy', '{"id":"a","time":"2026-12-25T10:00:00Z","outcome":"decoy","end":"idle",
 			"contacts":[{"time":"2026-12-25T10:00:01Z","kind":"dns","destination":"127.0.0.53:53","sent":"files.example."}]}'),
@@ -112,7 +112,7 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 
 func TestANewerFormatIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "incidents.db")
-	must(openStore(t, path).db.Exec("PRAGMA user_version = 99"))
+	must(openStore(t, path).db.Load().Exec("PRAGMA user_version = 99"))
 	if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "newer") {
 		t.Errorf("got %v", err)
 	}
@@ -158,24 +158,30 @@ func TestProbesGoFirstAndEachDeletionIsReported(t *testing.T) {
 	}
 }
 
-func TestAFullDiskLosesNothingThatWasRecorded(t *testing.T) {
-	dir := os.Getenv("KIPPER_SMALL_DISK")
-	if dir == "" {
-		// The test runs again where it can mount without the host seeing it.
+// smallDisk runs the test again where it can mount without the host seeing it. The first run gets no folder.
+func smallDisk(t *testing.T) (dir string, fill func()) {
+	if dir = os.Getenv("KIPPER_SMALL_DISK"); dir == "" {
 		again := exec.Command(os.Args[0], "-test.run", t.Name())
 		again.Env, again.SysProcAttr = append(os.Environ(), "KIPPER_SMALL_DISK="+t.TempDir()), &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 		if output, err := again.CombinedOutput(); err != nil {
 			t.Fatalf("this needs root: %v\n%s", err, output)
 		}
-		return
+		return "", nil
 	}
 	check(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=2m"))
-	path, filler := filepath.Join(dir, "incidents.db"), filepath.Join(dir, "filler")
-	fill := func() {
-		if err := os.WriteFile(filler, make([]byte, 2<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+	return dir, func() {
+		if err := os.WriteFile(filepath.Join(dir, "filler"), make([]byte, 2<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatal(err)
 		}
 	}
+}
+
+func TestAFullDiskLosesNothingThatWasRecorded(t *testing.T) {
+	dir, fill := smallDisk(t)
+	if dir == "" {
+		return
+	}
+	path, filler := filepath.Join(dir, "incidents.db"), filepath.Join(dir, "filler")
 	store := must(Open(path))
 	check(t, store.Save(Concluded(Incident{ID: "before", Outcome: Refused})))
 	recorder := must(NewRecorder(store, roomy))

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/config"
+	"kipper/controller/lifecycle/hangup"
 	"kipper/controller/privsep"
 )
 
@@ -29,10 +30,11 @@ func main() {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "kipper",
-		Short:         "Kipper moves attacks on fixed flaws into decoys, where they seem to work",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+		Use:              "kipper",
+		Short:            "Kipper moves attacks on fixed flaws into decoys, where they seem to work",
+		SilenceUsage:     true,
+		SilenceErrors:    true,
+		PersistentPreRun: func(*cobra.Command, []string) { hangup.Release() },
 	}
 	root.PersistentFlags().String("config", config.DefaultPath, "the configuration `file`")
 	root.AddCommand(

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +13,7 @@ import (
 	"kipper/controller/daemon"
 	"kipper/controller/handoff"
 	"kipper/controller/lifecycle"
+	"kipper/controller/lifecycle/hangup"
 	"kipper/controller/stock"
 )
 
@@ -25,6 +24,8 @@ func runCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "run", Short: "Run the controller in the foreground", Args: cobra.NoArgs,
 		Long: "Run the controller in the foreground, until SIGTERM. On SIGHUP it reads its configuration again.",
+		// This takes the place of the root command's, so SIGHUP stays caught.
+		PersistentPreRun: func(*cobra.Command, []string) {},
 		RunE: func(command *cobra.Command, _ []string) error {
 			if options.Unredacted && !startedByDemo() {
 				return errors.New("only `kipper demo` can switch redaction off")
@@ -41,8 +42,6 @@ func runCommand() *cobra.Command {
 }
 
 func runController(ctx context.Context, path string, options handoff.Options) error {
-	reload := make(chan os.Signal, 1)
-	signal.Notify(reload, syscall.SIGHUP)
 	var systemd lifecycle.Systemd
 	go systemd.FeedWatchdog(ctx)
 
@@ -60,7 +59,7 @@ func runController(ctx context.Context, path string, options handoff.Options) er
 		return daemon.Run(ctx, settings, options)
 	}
 	load := func() (*config.Config, error) { return config.Load(path) }
-	return lifecycle.Controller{Load: load, Serve: serve}.Run(ctx, reload)
+	return lifecycle.Controller{Load: load, Serve: serve}.Run(ctx, hangup.Signals)
 }
 
 // startedByDemo reports whether the parent runs this same program.

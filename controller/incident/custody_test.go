@@ -1,0 +1,100 @@
+package incident
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func hasAlert(recorder *Recorder, text string) bool {
+	return slices.ContainsFunc(recorder.Alerts(), func(alert Alert) bool { return strings.Contains(alert.Text, text) })
+}
+
+func record(t *testing.T, recorder *Recorder, reader *Store, id string) {
+	t.Helper()
+	recorder.Add(Concluded(Incident{ID: id, Outcome: Refused, Time: time.Now()}))
+	eventually(t, id, func() bool {
+		_, err := reader.Get(id)
+		return err == nil
+	})
+}
+
+func TestAStoreThatLosesAnyFileIsWrittenAgain(t *testing.T) {
+	for name, harm := range map[string]func(path string) error{
+		"folder":   func(path string) error { return os.RemoveAll(filepath.Dir(path)) },
+		"database": os.Remove,
+		"log":      func(path string) error { return os.Remove(path + "-wal") },
+		"replaced": func(path string) error {
+			check(t, os.WriteFile(path+".other", []byte("somebody's"), 0o600))
+			return os.Rename(path+".other", path)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := filepath.Join(t.TempDir(), "incidents", "incidents.db")
+			store := must(Own(path))
+			defer store.Close()
+			reader, recorder := must(store.Reader()), must(NewRecorder(store, roomy))
+			defer reader.Close()
+			defer recorder.Close()
+			record(t, recorder, reader, "before")
+			check(t, harm(path))
+			eventually(t, "the alert", func() bool { return hasAlert(recorder, "written it again") })
+			record(t, recorder, reader, "after")
+			expect(t, path, Filter{}, "before refused", "after refused")
+			if aside := SetAside(path); (len(aside) == 1) != (name == "replaced") {
+				t.Errorf("set aside: %v", aside)
+			}
+		})
+	}
+}
+
+func TestDamageThatOnlyAWriteFindsCostsNoNewIncident(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "incidents.db")
+	store := must(Open(path))
+	check(t, store.Save(Concluded(Incident{ID: "before", Outcome: Refused})))
+	var page, pageBytes int64
+	check(t, store.db.Load().QueryRow("SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'incidents_by_patch'").Scan(&page, &pageBytes))
+	store.Close()
+	file := must(os.OpenFile(path, os.O_WRONLY, 0))
+	must(file.WriteAt(bytes.Repeat([]byte{0xff}, 100), (page-1)*pageBytes))
+	file.Close()
+
+	store = must(Own(path))
+	defer store.Close()
+	reader, recorder := must(store.Reader()), must(NewRecorder(store, roomy))
+	defer reader.Close()
+	defer recorder.Close()
+	seenByOutputs := must(reader.LastEvent())
+	record(t, recorder, reader, "after")
+	if events := must(reader.EventsAfter(seenByOutputs, 1)); len(events) != 1 || events[0].Incident != "after" || !hasAlert(recorder, "damaged") {
+		t.Errorf("got %v and %v", events, recorder.Alerts())
+	}
+	expect(t, filepath.Join(SetAside(path)[0], "incidents.db"), Filter{}, "before refused")
+}
+
+func TestOnAFullDiskExpiredIncidentsMakeRoom(t *testing.T) {
+	dir, fill := smallDisk(t)
+	if dir == "" {
+		return
+	}
+	path := filepath.Join(dir, "incidents.db")
+	store := must(Own(path))
+	expired := Incident{ID: "expired", Outcome: Refused, Time: time.Now().Add(-2 * time.Hour)}
+	check(t, store.Save(Change{Incident: &expired, Pieces: []Piece{{Source: Content, Data: make([]byte, 200<<10)}}}))
+	store.Close()
+	store = must(Own(path))
+	defer store.Close()
+	fill()
+	recorder := must(NewRecorder(store, Quota{1000, 1 << 30, time.Hour}))
+	defer recorder.Close()
+	record(t, recorder, store, "during")
+	expect(t, path, Filter{}, "during refused")
+	if !hasAlert(recorder, "full") || recorder.Lost() != 0 {
+		t.Errorf("got %v, and %d lost", recorder.Alerts(), recorder.Lost())
+	}
+}

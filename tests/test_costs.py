@@ -18,23 +18,14 @@ def site():
         yield running
 
 
-@pytest.fixture
-def stand_ins(site):
-    """The helper's process id."""
-    [helper] = [
-        pid
-        for pid in host.children(site.controller_pid)
-        if b"stand-in" in Path(f"/proc/{pid}/cmdline").read_bytes()
-    ]
-    return helper
-
-
 def backend_port(site, protocol):
     pattern = rf"""address = ["']127.0.0.1:(\d+)["']\nprotocol = ["']{protocol}["']"""
     return re.search(pattern, site.config.read_text())[1]
 
 
-def test_fastcgi_parameters_are_not_kept(site, stand_ins):
+def test_fastcgi_parameters_are_not_kept(site):
+    stand_ins = host.wait_for(lambda: host.helper(site.controller_pid, "stand-in"), "the helper")
+
     def peak_mb():
         return int(host.status(stand_ins)["VmHWM"][0]) >> 10
 

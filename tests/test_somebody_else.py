@@ -4,7 +4,6 @@ import os
 import secrets
 import signal
 import socket
-from pathlib import Path
 
 import pytest
 
@@ -131,11 +130,7 @@ def test_shellshock_in_a_referer_goes_on_and_nothing_passes_without_the_helper()
         site.enter_decoy(connection)
         assert connection.probe(probe).matches(probe["unfixed"])
 
-        [helper] = [
-            pid
-            for pid in host.children(site.controller_pid)
-            if b"witness" in Path(f"/proc/{pid}/cmdline").read_bytes()
-        ]
+        helper = host.wait_for(lambda: host.helper(site.controller_pid, "witness"), "the helper")
         os.kill(helper, signal.SIGKILL)
         host.wait_for(lambda: not host.running(helper), "the helper to end")
         assert connection.request("GET /index.html").status == 0

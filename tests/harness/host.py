@@ -41,6 +41,15 @@ def descendants(pid):
     return [each for child in children(pid) for each in [child, *descendants(child)]]
 
 
+def helper(controller, role):
+    """The controller's helper with that role. Its other children come and go."""
+    for pid in children(controller):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if role.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+                return pid
+    return None
+
+
 def descriptors(pid):
     links = {}
     for entry in Path(f"/proc/{pid}/fd").iterdir():

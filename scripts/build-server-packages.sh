@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds all of a server's Debian packages, honey-patched, into build/packages. It installs the
+# Builds a server's compiled Debian packages, honey-patched, into build/packages. It installs the
 # build's dependencies, so run it through in-fresh-debian.sh.
 # Usage: build-server-packages.sh nginx|apache|lighttpd
 # shellcheck source=scripts/lib.sh
@@ -26,18 +26,6 @@ stock_version() {
 # No "+" before the suffix: letters sort first, so Debian's +b1, +deb13u1 and .1 all win over ours.
 version=$(stock_version)kipper$kipper_version
 
-add_changelog_entry() {
-    cat - debian/changelog >debian/changelog.new <<END
-$PACKAGE ($version) $SUITE; urgency=medium
-
-  * Add Kipper's adapter and honey-patches.
-
- -- $(dpkg-parsechangelog -l "$TOP/debian/changelog" -S Maintainer)  $(date -Rud "@$(($(dpkg-parsechangelog -S Timestamp) + 1))")
-
-END
-    mv debian/changelog.new debian/changelog
-}
-
 build_packages() {
     cp -a "$debian/source" source
     cd source
@@ -47,17 +35,16 @@ build_packages() {
         sed -i "s|^bin_configure_flags := |&--add-module=$ADAPTER_DIR |" debian/rules
         grep -q -- "--add-module=$ADAPTER_DIR" debian/rules
     fi
-    add_changelog_entry
     echo "libhp 1 libhp1 (>= $kipper_version)" >>debian/shlibs.local
     PATH=/usr/lib/ccache:$PATH CCACHE_DIR=$CACHE/ccache \
         CPATH=$TOP/hp-lib/include:$PWD/$ADAPTER_DIR LIBRARY_PATH=$TOP/build/lib LD_LIBRARY_PATH=$TOP/build/lib \
         DEB_BUILD_OPTIONS="nocheck noautodbgsym" DEB_CFLAGS_STRIP=-g DPKG_DEB_COMPRESSOR_LEVEL=1 \
-        dpkg-buildpackage --build=binary --no-sign --no-pre-clean --build-profiles=nocheck
+        "$TOP/scripts/build-as-rebuild.sh" "$version"
     mv ../*.deb "$1"
 }
 
 mapfile -t inputs < <(find "$TOP/patches/$server" -type f ! -name '*.toml' ! -name '*.go' | LC_ALL=C sort)
-key=$(fingerprint "$version" "${inputs[@]}" "$TOP/hp-lib/include" "$TOP"/scripts/{build-server-packages,apply-honey-patches}.sh)
+key=$(fingerprint "$version" "${inputs[@]}" "$TOP/hp-lib/include" "$TOP"/scripts/{build-server-packages,build-as-rebuild,apply-honey-patches}.sh)
 result=$(cached "$server-packages" "$key" build_packages)
 mkdir -p "$TOP/build/packages"
 cp "$result"/*.deb "$TOP/build/packages/"

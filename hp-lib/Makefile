@@ -17,7 +17,8 @@ LINK = mkdir -p $(@D) && \
     $(CC) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt \
     -shared -Wl,-soname,libhp.so.1,-z,now,-z,relro,-z,defs -o $@ $(filter %.c,$^) $(LDLIBS)
 
-all: $(LIB)/libhp.so.1 $(LIB)/keep-all/libhp.so.1
+all: $(LIB)/libhp.so.1 test-builds
+test-builds: $(LIB)/keep-all/libhp.so.1 $(LIB)/watch-writes/libhp.so.1
 
 $(LIB)/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
 	$(LINK)
@@ -26,6 +27,10 @@ $(LIB)/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
 # For tests. A decoy gets every block that its connection owns, as if the client pointed at all.
 $(LIB)/keep-all/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
 	$(LINK) -DHP_KEEP_ALL
+
+# The same, and it also notes each session that writes into another's block.
+$(LIB)/watch-writes/libhp.so.1: $(SOURCES) testing/watch_writes.c $(HEADERS) Makefile
+	$(LINK) -DHP_KEEP_ALL -DHP_WATCH_WRITES
 
 $(OBJ)/wire.pb-c.c: wire.proto
 	mkdir -p $(OBJ)
@@ -38,7 +43,7 @@ SANITIZE := -fno-sanitize-recover=all -U_FORTIFY_SOURCE
 
 $(OBJ)/%_test: tests/%_test.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -O1 $(SANITIZE) -fsanitize=address,undefined -o $@ $< \
-	    $(filter-out src/malloc.c,$(SOURCES)) $(LDLIBS) -lcmocka
+	    $(filter-out src/malloc.c src/rwlock.c,$(SOURCES)) $(LDLIBS) -lcmocka
 
 $(OBJ)/worker_test: tests/worker_test.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -fsanitize=undefined -o $@ $< $(SOURCES) $(LDLIBS) -lcmocka
@@ -47,8 +52,9 @@ test: $(UNIT_TESTS)
 	set -e; for test in $^; do $$test; done
 
 lint: $(OBJ)/wire.pb-c.c
-	clang-format --dry-run --Werror include/*.h src/*.[ch] tests/*.[ch] ../decoy-images/init/*.c
+	clang-format --dry-run --Werror include/*.h src/*.[ch] test*/*.[ch] ../decoy-images/init/*.c
 	printf '%s\n' src/*.c tests/*.c ../decoy-images/init/*.c | \
 	    xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(CPPFLAGS) -std=gnu11
+	clang-tidy --quiet testing/*.c -- $(CPPFLAGS) -std=gnu11 -DHP_WATCH_WRITES
 
-.PHONY: all test lint
+.PHONY: all test-builds test lint

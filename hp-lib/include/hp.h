@@ -11,15 +11,17 @@
  * Everything else here is for the adapter, which is written once per server. Its calls, in order:
  *
  *     hp_init             first thing in main, before any key is loaded
+ *     hp_on_dismantle     right after it
  *     hp_before_workers   in the master, once each configuration is loaded
+ *     hp_module           in each worker, for each module
  *     hp_seal             in each worker, before it accepts a connection
  *     hp_session_init     for each accepted connection
  *     hp_run              around all work done for that connection
  *
- * A decoy's memory is the sealed baseline, the blocks that the connection both owns and can
- * reach, and the stack below hp_run. All else is zero, so an adapter's oversight tends to crash
- * a decoy rather than leak into it. To know owners, libhp wraps glibc's malloc family: link it
- * into the executable, ahead of libc.
+ * A decoy's memory is the sealed baseline, blocks that the connection owns, and the stack below
+ * hp_run. A connection owns a block if it made it, and the adapter has also claimed it. All else
+ * is zero, so an adapter's oversight tends to crash a decoy rather than leak into it. To know
+ * makers, libhp wraps glibc's malloc family: link it into the executable, ahead of libc.
  *
  * The environment at hp_init can set HP_SOCKET (default /run/kipper/workers.sock) and
  * HP_TIMEOUT_MS (1 to 10000, default 10). No setting can make production act as a decoy.
@@ -50,7 +52,7 @@ enum hp_result {
 /*
  * Asks the controller to move the current connection into a decoy. `patch` names the flaw and
  * `request` goes to the adapter. Waits at most HP_TIMEOUT_MS for the answer and as long again
- * for the fork; after a timeout it does not ask for one second.
+ * for the fork. After a timeout it only reports, until the controller catches up or for a second.
  *
  * HP_DECOY needs both a word that the controller writes into the restored image and its message
  * that the decoy is confined. Inside a decoy the call returns at once: HP_DECOY, or HP_REJECT if
@@ -82,6 +84,8 @@ enum hp_status {
     HP_ERROR_SETTING, /* HP_SOCKET or HP_TIMEOUT_MS is not valid */
     HP_ERROR_LIMIT,   /* a limit stated here was passed */
     HP_ERROR_SYSTEM,  /* a system call failed, or /proc is not mounted */
+    HP_ERROR_MALLOC,  /* another library has replaced malloc */
+    HP_ERROR_KEY,     /* a private key cannot be read, and so cannot be searched for */
 };
 
 /* A sentence for the server's log. After any error the server works on as an ordinarily fixed one.
@@ -89,6 +93,7 @@ enum hp_status {
 const char *hp_status_text(enum hp_status status);
 
 struct hp_plan;
+struct hp_session;
 
 struct hp_adapter {
     size_t size; /* sizeof(struct hp_adapter) */
@@ -122,6 +127,23 @@ struct hp_adapter {
 enum hp_status hp_init(const struct hp_adapter *adapter);
 
 /*
+ * Says how to tell a connection's own memory from what it merely made first, such as a shared
+ * buffer. Before each hand-off, `dismantle` runs in a throw-away fork, where every system call
+ * fails and shared mappings are gone. What it frees or gives to hp_claim is claimed. It must take
+ * no mutex, and finish within 5 s. An adapter that calls this must also call hp_module and
+ * hp_plan_session.
+ *
+ * Without this call a connection owns all that it made, which can hold other clients' data.
+ */
+enum hp_status hp_on_dismantle(void (*dismantle)(struct hp_session *session));
+
+/*
+ * Names a loaded module by any address inside it; one that is built in is passed over. The
+ * controller admits nobody while a module is neither covered nor accepted. At most 512.
+ */
+enum hp_status hp_module(const void *address);
+
+/*
  * Copies the shared mappings that are new since the last call, while no worker has written to
  * them (at most 256), and makes OpenSSL build now what it would build on first use. A decoy gets
  * these copies; any other shared mapping is absent from it.
@@ -130,17 +152,28 @@ enum hp_status hp_before_workers(void);
 
 /*
  * Takes the baseline (at most 256 MiB, within 10 s) in a short-lived fork. There it first
- * destroys every private key and ticket key that OpenSSL holds. Call it before threads start, or
- * while they are idle. A process can be sealed once: later its globals hold clients' data.
+ * destroys every private key and ticket key that OpenSSL holds, and every private key in PEM text.
+ * Call it before threads start, or while they are idle. A process can be sealed once: later its
+ * globals hold clients' data.
  */
 enum hp_status hp_seal(void);
 
 /*
  * Declares key material that OpenSSL does not hold, such as a ticket key read from a file: from
- * 16 to 4096 unguessable bytes that no client ever sees. Call it before hp_seal. Every copy is
- * replaced in the baseline, and an image that still holds a piece of it is never restored.
+ * 16 to 4096 unguessable bytes that no client ever sees. Every copy is replaced in the baseline,
+ * and an image that still holds a piece of it is never restored. Call it in the worker, just
+ * before hp_seal: a master would keep the value for good.
  */
 enum hp_status hp_secret(const void *value, size_t size);
+
+/*
+ * Has these bytes zeroed in the baseline, whatever they hold: for a pass phrase, say, which may be
+ * short or hold ordinary words. Call it just before hp_seal, for at most 65,536 places.
+ */
+enum hp_status hp_erase(void *start, size_t size);
+
+/* After hp_seal: drops libhp's copy of a secret that was given to both calls above. */
+void hp_retire(const void *value, size_t size);
 
 /* ---- Connections ---- */
 
@@ -152,26 +185,36 @@ struct hp_session {
 
 void hp_session_init(struct hp_session *session);
 
-/* Tell libhp each request header's name. Those that browsers send mark the connection for good. */
+/* Tell libhp each request header's name. A browser's or a proxy's marks the connection for good. */
 void hp_session_header(struct hp_session *session, const char *name, size_t length);
 
 /* Says that a request's client address came from a header. Such a connection is never moved. */
 void hp_session_forwarded(struct hp_session *session);
 
 /*
- * Calls work(argument) with `session` owning what it allocates, on a wiped stack. hp_fork works
- * only in here. A null session owns nothing. Calls can nest.
+ * Calls work(argument) with `session` as the maker of new blocks, on a wiped stack. hp_fork works
+ * only in here. A null session is nobody. Calls can nest.
  */
 void hp_run(struct hp_session *session, void (*work)(void *), void *argument);
 
 /*
- * Changes only who owns new blocks, until hp_leave is given the result. Enter a null session
- * around the making of anything that several clients will share.
+ * Changes only who makes new blocks, until hp_leave is given the result. For work that belongs
+ * to a connection, or to none, but runs outside its hp_run.
  */
 uint64_t hp_enter(const struct hp_session *session);
 void hp_leave(uint64_t previous);
 
-/* Gives a new malloc block the owner of another, as when a pool grows; with null, no owner. */
+/*
+ * Claims a malloc block that the running session made, until it is freed. Claim only what no other
+ * client will ever use, such as the connection's pool.
+ */
+void hp_claim(const void *block);
+
+/* Only in `dismantle`: claims an OpenSSL `SSL *`, or null, with its buffers and its session. */
+void hp_claim_tls(void *tls);
+
+/* Gives a new malloc block the maker and claim of another, as when a pool grows; with null, none.
+ */
 void hp_inherit(void *block, const void *from);
 
 /* Wipes the unused stack again. Call it after a TLS handshake, which leaves its nonce there. */
@@ -185,11 +228,15 @@ void hp_scrub(void);
  */
 void hp_plan_client(struct hp_plan *plan, int socket, void *tls, const struct sockaddr *address);
 
+/* The session of the request's connection. Nothing moves unless it is the running one. */
+void hp_plan_session(struct hp_plan *plan, const struct hp_session *session);
+
 /* The site's name and the request line, for the incident. Cut at 255 and 2048 bytes. */
 void hp_plan_describe(struct hp_plan *plan, const char *site, size_t site_length,
                       const char *request, size_t request_length);
 
-/* Keeps bytes outside the session's blocks, and what they point to. At most 16 ranges. */
+/* Keeps bytes outside the session's blocks, and owned blocks that they point to. At most 16 ranges.
+ */
 void hp_plan_keep(struct hp_plan *plan, const void *start, size_t size);
 
 /*

@@ -3,6 +3,7 @@
 #include "descriptors.h"
 #include "heap.h"
 #include "owners.h"
+#include "pem.h"
 #include "process.h"
 #include "secrets.h"
 #include "state.h"
@@ -135,6 +136,7 @@ static enum hp_status move_secrets(uint8_t *manifest, size_t *size)
     part.keys = secrets.values;
     part.n_keys = secrets.count;
     enum hp_status status = append(manifest, size, &part);
+    secrets_erase_places();
     secrets_discard();
 
     for (char **variable = state.environment; *variable && status == HP_OK; variable++) {
@@ -172,14 +174,14 @@ static enum hp_status fill(struct store *store)
         status = move_secrets(manifest, &store->manifest_size);
     if (status == HP_OK)
         status = append_file_starts(manifest, &store->manifest_size);
-    if (status == HP_OK && !descriptors_remember())
-        status = HP_ERROR_SYSTEM;
     tls_stop_watching();
     owners_discard();
 
     struct range_list copied;
     if (status != HP_OK || (status = copy_pages(store, &copied)) != HP_OK)
         return status;
+    if (!pem_erase_keys((char *)store->bytes, store->pages_size))
+        return HP_ERROR_KEY;
     Hp__Manifest part = HP__MANIFEST__INIT;
     part.ranges = (uint64_t *)copied.items;
     part.n_ranges = 2 * copied.count;
@@ -206,7 +208,7 @@ static enum hp_status fill_in_fork(struct store *store)
 enum hp_status baseline_take(void)
 {
     state.thread_pointer = (uintptr_t)__builtin_thread_pointer();
-    if (!list_files())
+    if (!list_files() || !descriptors_remember())
         return HP_ERROR_SYSTEM;
     struct store *store = mmap(NULL, sizeof *store, PROT_READ | PROT_WRITE,
                                MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -228,4 +230,16 @@ enum hp_status baseline_take(void)
     madvise(store, used, MADV_DONTDUMP);
     mprotect(store, used, PROT_READ);
     return status;
+}
+
+void hp_retire(const void *value, size_t size)
+{
+    if (!state.sealed || size < SECRET_MIN_BYTES)
+        return;
+    uint8_t *manifest = (uint8_t *)state.hello.address + state.hello.pages_size;
+    uint8_t *copy = memmem(manifest, state.hello.manifest_size, value, size);
+    if (!copy || mprotect(manifest, state.hello.manifest_size, PROT_READ | PROT_WRITE) != 0)
+        return;
+    arc4random_buf(copy, size);
+    mprotect(manifest, state.hello.manifest_size, PROT_READ);
 }

@@ -6,13 +6,35 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static int *remembered;
+static struct remembered {
+    int number;
+    bool is_log;
+} * remembered;
 static size_t remembered_count;
 
 bool descriptor_describe(int number, struct descriptor *description)
 {
     *description = (struct descriptor){number, fcntl(number, F_GETFL), fcntl(number, F_GETFD)};
     return description->status_flags >= 0;
+}
+
+/* Log files and pipes are open for writing alone, and syslog takes datagrams. */
+static bool may_be_log(int number)
+{
+    int type;
+    socklen_t size = sizeof type;
+    if (getsockopt(number, SOL_SOCKET, SO_TYPE, &type, &size) == 0)
+        return type == SOCK_DGRAM;
+    int flags = fcntl(number, F_GETFL);
+    return (flags & O_ACCMODE) == O_WRONLY || flags & O_APPEND;
+}
+
+bool descriptor_was_log(int number)
+{
+    for (size_t i = 0; i < remembered_count; i++)
+        if (remembered[i].number == number)
+            return remembered[i].is_log;
+    return false;
 }
 
 bool descriptors_remember(void)
@@ -25,11 +47,11 @@ bool descriptors_remember(void)
         int number = (int)strtol(entry->d_name, NULL, 10);
         if (entry->d_name[0] == '.' || number == dirfd(listing))
             continue;
-        int *grown = realloc(remembered, (remembered_count + 1) * sizeof number);
+        struct remembered *grown = realloc(remembered, (remembered_count + 1) * sizeof *grown);
         if (!grown)
             break;
         remembered = grown;
-        remembered[remembered_count++] = number;
+        remembered[remembered_count++] = (struct remembered){number, may_be_log(number)};
     }
     closedir(listing);
     return entry == NULL;
@@ -49,13 +71,14 @@ bool descriptors_restore(int *received, const struct descriptor *wanted, size_t 
     for (size_t i = 0; i < count; i++)
         floor = wanted[i].number >= floor ? wanted[i].number + 1 : floor;
     for (size_t i = 0; i < remembered_count; i++)
-        floor = remembered[i] >= floor ? remembered[i] + 1 : floor;
+        floor = remembered[i].number >= floor ? remembered[i].number + 1 : floor;
     for (size_t i = 0; i < count; i++)
         received[i] = lift(received[i], floor);
 
     int null = lift(open("/dev/null", O_RDWR), floor);
     for (size_t i = 0; i < remembered_count; i++)
-        if (dup3(null, remembered[i], remembered[i] > STDERR_FILENO ? O_CLOEXEC : 0) < 0)
+        if (dup3(null, remembered[i].number, remembered[i].number > STDERR_FILENO ? O_CLOEXEC : 0) <
+            0)
             return false;
     for (size_t i = 0; i < count; i++) {
         int number = wanted[i].number;

@@ -14,6 +14,9 @@ bool descriptor_describe(int number, struct descriptor *description);
 /* At the seal: notes the numbers that the baseline believes to be open. */
 bool descriptors_remember(void);
 
+/* Whether a decoy would write log lines to this number, which production has closed and reused. */
+bool descriptor_was_log(int number);
+
 /*
  * In a decoy: puts each of `received` under its `wanted` number, and /dev/null under the
  * remembered ones. Were those left free, log lines would land in whatever is opened next.

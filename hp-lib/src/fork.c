@@ -113,8 +113,13 @@ __attribute__((noinline)) static enum hp_result attempt(const char *patch, void 
     state.adapter->prepare(request, plan);
     if (!state.sealed)
         hp_plan_refuse(plan, "the worker has no baseline; see the server's error log");
-    if (plan->descriptors[0].number < 0 || !scope.session || heap_session != scope.session->owner)
+    if (plan->descriptors[0].number < 0 || !scope.session || heap_session != scope.session->owner ||
+        (state.dismantle && plan->session != scope.session))
         hp_plan_refuse(plan, "the request runs outside its connection's scope");
+    for (size_t i = 0; i < plan->descriptor_count; i++)
+        if (descriptor_was_log(plan->descriptors[i].number))
+            hp_plan_refuse(plan,
+                           "the connection has a descriptor that a decoy would take for a log");
     if (scope.stack_top - caller_stack > state.adapter->stack_depth)
         hp_plan_refuse(plan, "the honey-patch lies deeper in the stack than the adapter wipes");
     if (!handoff_ask(&handoff, patch))

@@ -22,6 +22,10 @@ void *heap_allocate(size_t alignment, size_t size);
 void *heap_resize(void *block, size_t size);
 void heap_free(void *block);
 void heap_inherit(void *block, const void *from);
+void heap_claim(const void *block);
+
+/* Set only in the fork that dismantles a connection. */
+extern void (*heap_instead_of_free)(const void *block);
 
 /* The usable size. It is read from the word before the block, which is therefore kept with it. */
 size_t heap_block_size(const void *block);

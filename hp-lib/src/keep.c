@@ -1,24 +1,16 @@
 #include "keep.h"
 
 #include "heap.h"
-#include "owners.h"
-
-#define MAX_BLOCKS 65536
 
 #ifndef HP_KEEP_ALL
 #define HP_KEEP_ALL false
 #endif
 
 struct search {
-    struct range_list blocks; /* all that the owner has, ascending */
+    struct range_list blocks; /* all that the connection owns, ascending */
     struct range_list unread; /* reached, and not yet searched for pointers */
     bool *reached;
 };
-
-static bool add_block(void *block, void *blocks)
-{
-    return range_list_add(blocks, (uintptr_t)block, (uintptr_t)block + heap_block_size(block));
-}
 
 /* Roots include stack frames, whose padding the address sanitizer would object to. */
 __attribute__((no_sanitize("address"))) static void follow_pointers(struct search *search,
@@ -41,14 +33,14 @@ __attribute__((no_sanitize("address"))) static void follow_pointers(struct searc
     }
 }
 
-bool keep_list_build(struct range_list *keep, uint64_t owner, const struct range *roots,
-                     size_t root_count)
+bool keep_list_build(struct range_list *keep, const struct range_list *owned,
+                     const struct range *roots, size_t root_count)
 {
-    struct search search = {.reached = map_scratch(MAX_BLOCKS)};
-    if (!search.reached || !range_list_init(&search.blocks, MAX_BLOCKS) ||
-        !range_list_init(&search.unread, MAX_BLOCKS) ||
-        !range_list_init(keep, MAX_BLOCKS + root_count) ||
-        !owners_each(owner, add_block, &search.blocks))
+    /* One more than is needed, since no mapping can be empty. */
+    size_t room = owned->count + 1;
+    struct search search = {.blocks = *owned, .reached = map_scratch(room)};
+    if (!search.reached || !range_list_init(&search.unread, room) ||
+        !range_list_init(keep, room + root_count))
         return false;
 
     for (size_t i = 0; i < root_count; i++)

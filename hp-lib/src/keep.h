@@ -7,8 +7,8 @@
 #define KEEP_MAX_RANGES 8192
 
 /*
- * Fills `keep`, sorted, with the roots and with the blocks of `owner` that they reach through
- * blocks of `owner` alone. Any aligned word that points into a block counts as a pointer.
+ * Fills `keep`, sorted, with the roots and with those of the `owned` blocks that they reach. Any
+ * aligned word counts as a pointer, so a client can have them all: this only saves space.
  */
-bool keep_list_build(struct range_list *keep, uint64_t owner, const struct range *roots,
-                     size_t root_count);
+bool keep_list_build(struct range_list *keep, const struct range_list *owned,
+                     const struct range *roots, size_t root_count);

@@ -55,8 +55,10 @@ bool owners_each(uint64_t owner, bool (*visit)(void *block, void *context), void
                 continue;
             for (size_t i = first; i < first + SLOTS_PER_PAGE; i++) {
                 uint64_t slot = leaf->slots[i];
-                if (slot >> 1 == owner &&
-                    !visit((void *)(leaf->base + (i << SLOT_SHIFT) + (slot & 1) * 16), context))
+                if (slot >> SLOT_OWNER_SHIFT == owner &&
+                    !visit(
+                        (void *)(leaf->base + (i << SLOT_SHIFT) + (slot & SLOT_ADDRESS_BIT_4) * 16),
+                        context))
                     return false;
             }
         }

@@ -1,7 +1,7 @@
 /*
- * Who owns each live malloc block. The table lies apart from the heap, so an overrun cannot
- * change an owner. glibc's blocks start at least 32 bytes apart, which gives each a slot of its
- * own: threads need no lock.
+ * Who made each live malloc block, and whether it is claimed. The table lies apart from the heap,
+ * so an overrun cannot change an owner. glibc's blocks start at least 32 bytes apart, which gives
+ * each a slot of its own: threads need no lock.
  */
 #pragma once
 
@@ -21,7 +21,10 @@ enum {
 #define SLOTS_PER_PAGE (PAGE_BYTES / sizeof(uint64_t))
 #define LEAF_COUNT ((size_t)1 << (47 - LEAF_SHIFT))
 
-/* Covers 64 MiB of addresses. A slot holds the owner, then bit 4 of the block's address. */
+/* A slot holds the owner, then these. */
+enum { SLOT_ADDRESS_BIT_4 = 1, SLOT_CLAIMED = 2, SLOT_OWNER_SHIFT = 2 };
+
+/* Covers 64 MiB of addresses. */
 struct owner_leaf {
     uint64_t slots[SLOTS_PER_LEAF];
     /* Owners are numbered as they come, so a new client's search passes over older ones' pages. */
@@ -47,21 +50,32 @@ static inline size_t owners_index(uintptr_t address)
     return (address >> SLOT_SHIFT) % SLOTS_PER_LEAF;
 }
 
-static inline uint64_t owners_get(const void *block)
+static inline uint64_t owners_slot(const void *block)
 {
     struct owner_leaf *leaf = owners_leaf((uintptr_t)block);
-    return leaf ? leaf->slots[owners_index((uintptr_t)block)] >> 1 : OWNER_NONE;
+    return leaf ? leaf->slots[owners_index((uintptr_t)block)] : 0;
+}
+
+static inline uint64_t owners_get(const void *block)
+{
+    return owners_slot(block) >> SLOT_OWNER_SHIFT;
+}
+
+static inline bool owners_claimed(const void *block)
+{
+    return owners_slot(block) & SLOT_CLAIMED;
 }
 
 /* Fails only when the table cannot grow. */
-static inline bool owners_set(const void *block, uint64_t owner)
+static inline bool owners_set(const void *block, uint64_t owner, bool claimed)
 {
     uintptr_t address = (uintptr_t)block;
     struct owner_leaf *leaf = owners_leaf(address);
     if (!leaf && !(leaf = owners_add_leaf(address)))
         return false;
     size_t index = owners_index(address);
-    leaf->slots[index] = owner << 1 | (address >> 4 & 1);
+    leaf->slots[index] = owner << SLOT_OWNER_SHIFT | (claimed ? SLOT_CLAIMED : 0) |
+                         (address >> 4 & SLOT_ADDRESS_BIT_4);
     uint64_t *highest = &leaf->highest_owner[index / SLOTS_PER_PAGE];
     uint64_t seen = __atomic_load_n(highest, __ATOMIC_RELAXED);
     while (seen < owner && !__atomic_compare_exchange_n(highest, &seen, owner, true,

@@ -5,6 +5,7 @@
 #include "baseline.h"
 #include "handoff.h"
 #include "keep.h"
+#include "owned.h"
 #include "owners.h"
 #include "session.h"
 #include "state.h"
@@ -129,9 +130,10 @@ __attribute__((noinline)) static bool prepare(struct parking *parking, struct ha
                                               uintptr_t stack_bottom)
 {
     struct hp_plan *plan = &handoff->plan;
-    struct range_list keep;
+    struct range_list owned, keep;
     plan->ranges[plan->range_count] = (struct range){stack_bottom, scope.stack_top};
-    if (!keep_list_build(&keep, scope.session->owner, plan->ranges, plan->range_count + 1))
+    if (!owned_list(&owned, scope.session) ||
+        !keep_list_build(&keep, &owned, plan->ranges, plan->range_count + 1))
         return false;
     owners_discard();
 

@@ -10,6 +10,7 @@
 
 struct hp_plan {
     const char *obstacle;
+    const struct hp_session *session;
     void *tls, *saved;
     const struct sockaddr *claimed;
     ProtobufCBinaryData site, request;

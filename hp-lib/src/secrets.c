@@ -9,7 +9,8 @@
 
 struct store {
     ProtobufCBinaryData values[MAX_SECRETS];
-    size_t used;
+    struct range places[MAX_SECRETS];
+    size_t place_count, used;
     uint8_t bytes[16 << 20];
 };
 
@@ -17,11 +18,16 @@ static struct store *store;
 
 struct secrets secrets;
 
+static bool have_store(void)
+{
+    return store || (store = map_scratch(sizeof *store));
+}
+
 enum hp_status secrets_add(const void *value, size_t size)
 {
     if (!value || size < SECRET_MIN_BYTES || size > SECRET_MAX_BYTES)
         return HP_ERROR_USAGE;
-    if (!store && !(store = map_scratch(sizeof *store)))
+    if (!have_store())
         return HP_ERROR_SYSTEM;
     secrets.values = store->values;
     for (size_t i = 0; i < secrets.count; i++)
@@ -34,6 +40,23 @@ enum hp_status secrets_add(const void *value, size_t size)
     store->used += size;
     secrets.values[secrets.count++] = (ProtobufCBinaryData){size, copy};
     return HP_OK;
+}
+
+enum hp_status secrets_add_place(void *start, size_t size)
+{
+    if (!have_store())
+        return HP_ERROR_SYSTEM;
+    if (store->place_count == MAX_SECRETS)
+        return HP_ERROR_LIMIT;
+    store->places[store->place_count++] = (struct range){(uintptr_t)start, (uintptr_t)start + size};
+    return HP_OK;
+}
+
+void secrets_erase_places(void)
+{
+    for (size_t i = 0; store && i < store->place_count; i++)
+        explicit_bzero((void *)store->places[i].start,
+                       store->places[i].end - store->places[i].start);
 }
 
 void secrets_discard(void)

@@ -18,5 +18,9 @@ extern struct secrets secrets;
 
 enum hp_status secrets_add(const void *value, size_t size);
 
+/* Notes bytes for the sealing fork to erase. */
+enum hp_status secrets_add_place(void *start, size_t size);
+void secrets_erase_places(void);
+
 /* Erases and unmaps the list. */
 void secrets_discard(void);

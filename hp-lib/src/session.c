@@ -2,6 +2,7 @@
 
 #include "owners.h"
 #include "state.h"
+#include "watch.h"
 
 #include <unistd.h>
 
@@ -13,16 +14,22 @@ void hp_session_init(struct hp_session *session)
     *session = (struct hp_session){__atomic_fetch_add(&next_owner, 1, __ATOMIC_RELAXED), 0};
 }
 
-uint64_t hp_enter(const struct hp_session *session)
+static uint64_t switch_to(uint64_t owner)
 {
     uint64_t previous = heap_session;
-    heap_session = session ? session->owner : 0;
+    watch_switch(previous, owner);
+    heap_session = owner;
     return previous;
+}
+
+uint64_t hp_enter(const struct hp_session *session)
+{
+    return switch_to(session ? session->owner : 0);
 }
 
 void hp_leave(uint64_t previous)
 {
-    heap_session = previous;
+    switch_to(previous);
 }
 
 void hp_inherit(void *block, const void *from)
@@ -68,10 +75,10 @@ void hp_run(struct hp_session *session, void (*work)(void *), void *argument)
         return;
     }
     struct scope outer = scope;
-    uint64_t outer_owner = heap_session;
-    heap_session = session ? session->owner : 0;
+    uint64_t outer_owner = hp_enter(session);
     scope = (struct scope){session, stack_pointer()};
     if (session) {
+        watch_check(session);
         wipe_vector_registers();
         wipe_stack_from(scope.stack_top - state.adapter->stack_depth);
     }
@@ -84,7 +91,7 @@ void hp_run(struct hp_session *session, void (*work)(void *), void *argument)
         _exit(0);
     }
     scope = outer;
-    heap_session = outer_owner;
+    hp_leave(outer_owner);
     /* The outer session's next frames will lie where this one's just were. */
     hp_scrub();
 }

@@ -2,11 +2,14 @@
 #include "baseline.h"
 #include "channel.h"
 #include "heap.h"
+#include "owners.h"
 #include "secrets.h"
 #include "shared.h"
 #include "state.h"
 #include "tls.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -16,6 +19,7 @@
 #define DEFAULT_TIMEOUT_MS 10
 #define MAX_TIMEOUT_MS 10000
 #define MAX_STACK_DEPTH (256 << 10)
+#define MAX_MODULES 512
 
 struct state state = {.hello = HP__HELLO__INIT};
 
@@ -39,9 +43,16 @@ const char *hp_status_text(enum hp_status status)
     case HP_ERROR_SETTING:
         return "HP_SOCKET must be an absolute path under 108 bytes, and HP_TIMEOUT_MS 1 to 10000";
     case HP_ERROR_LIMIT:
-        return "the server has more memory, mappings or keys than libhp's limits";
+        return "the server passes one of libhp's limits (256 MiB of memory at start-up, 256 shared "
+               "zones, 512 modules, 65,536 keys); cut its configuration, and restart it";
     case HP_ERROR_SYSTEM:
         return "a system call failed, or /proc is not mounted";
+    case HP_ERROR_MALLOC:
+        return "another malloc, such as jemalloc, hides whose memory is whose; start the server "
+               "without it (see LD_PRELOAD and /etc/ld.so.preload)";
+    case HP_ERROR_KEY:
+        return "a private key is in an engine or a token, or is put together from variables, so "
+               "decoys cannot be searched for it; keep it whole in a file";
     }
     return "unknown libhp status";
 }
@@ -74,6 +85,14 @@ static bool copy_environment(void)
     return state.environment != NULL;
 }
 
+static bool malloc_is_ours(void)
+{
+    void *block = malloc(1);
+    bool ours = owners_get(block) != OWNER_NONE;
+    free(block);
+    return ours;
+}
+
 enum hp_status hp_init(const struct hp_adapter *adapter)
 {
     if (state.adapter || !adapter || adapter->size < sizeof *adapter || !adapter->prepare ||
@@ -83,12 +102,48 @@ enum hp_status hp_init(const struct hp_adapter *adapter)
     state.adapter = adapter;
     if (!read_settings())
         return remember(HP_ERROR_SETTING);
+    if (!malloc_is_ours())
+        return remember(HP_ERROR_MALLOC);
     return remember(copy_environment() && tls_watch() ? HP_OK : HP_ERROR_SYSTEM);
 }
 
 static bool starting_up(void)
 {
     return state.adapter && heap_phase == HEAP_STARTUP;
+}
+
+enum hp_status hp_on_dismantle(void (*dismantle)(struct hp_session *session))
+{
+    if (!starting_up() || !dismantle)
+        return HP_ERROR_USAGE;
+    state.dismantle = dismantle;
+    state.hello.current_adapter = true;
+    return HP_OK;
+}
+
+static enum hp_status add_module(const void *address)
+{
+    static char *names[MAX_MODULES];
+    Dl_info unused;
+    struct link_map *object;
+    if (!dladdr1(address, &unused, (void **)&object, RTLD_DL_LINKMAP))
+        return HP_ERROR_USAGE;
+    if (object->l_name[0] == '\0')
+        return HP_OK;
+    if (state.hello.n_modules == MAX_MODULES)
+        return HP_ERROR_LIMIT;
+    const char *file = basename(object->l_name), *suffix = strstr(file, ".so");
+    char *name = strndup(file, suffix ? (size_t)(suffix - file) : strlen(file));
+    if (!name)
+        return HP_ERROR_SYSTEM;
+    state.hello.modules = names;
+    names[state.hello.n_modules++] = name;
+    return HP_OK;
+}
+
+enum hp_status hp_module(const void *address)
+{
+    return starting_up() ? remember(add_module(address)) : HP_ERROR_USAGE;
 }
 
 enum hp_status hp_before_workers(void)
@@ -105,7 +160,13 @@ enum hp_status hp_secret(const void *value, size_t size)
     return starting_up() ? remember(secrets_add(value, size)) : HP_ERROR_USAGE;
 }
 
-/* Lets the controller prepare ahead. If it is not listening, the first Ask says the same. */
+enum hp_status hp_erase(void *start, size_t size)
+{
+    return starting_up() ? remember(secrets_add_place(start, size)) : HP_ERROR_USAGE;
+}
+
+/* Lets the controller prepare ahead, or warn. If it is not listening, the first Ask says the same.
+ */
 static void say_hello(void)
 {
     int channel = channel_connect();
@@ -127,7 +188,8 @@ enum hp_status hp_seal(void)
     secrets_discard();
     heap_phase = HEAP_SERVING;
     state.sealed = status == HP_OK;
-    if (state.sealed)
-        say_hello();
+    if (!state.sealed)
+        state.hello.failure = (char *)hp_status_text(status);
+    say_hello();
     return status;
 }

@@ -9,6 +9,7 @@
 
 struct state {
     const struct hp_adapter *adapter;
+    void (*dismantle)(struct hp_session *session);
     struct sockaddr_un controller;
     int timeout_ms;
     char **environment; /* a copy from hp_init; servers overwrite their own */

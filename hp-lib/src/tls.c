@@ -1,9 +1,9 @@
 #include "tls.h"
 
+#include "private_key.h"
 #include "secrets.h"
 #include "traffic.h"
 
-#include <openssl/core_names.h>
 #include <openssl/err.h>
 #include <openssl/kdf.h>
 #include <openssl/rand.h>
@@ -64,36 +64,6 @@ void tls_stop_watching(void)
     watching = false;
 }
 
-/* Returns how many private values the key has, and adds them to the secrets if `status` is set. */
-static int private_values(const EVP_PKEY *key, enum hp_status *status)
-{
-    static const char *const names[] = {
-        OSSL_PKEY_PARAM_PRIV_KEY,         OSSL_PKEY_PARAM_RSA_D,
-        OSSL_PKEY_PARAM_RSA_FACTOR1,      OSSL_PKEY_PARAM_RSA_FACTOR2,
-        OSSL_PKEY_PARAM_RSA_EXPONENT1,    OSSL_PKEY_PARAM_RSA_EXPONENT2,
-        OSSL_PKEY_PARAM_RSA_COEFFICIENT1,
-    };
-    unsigned char bytes[SECRET_MAX_BYTES];
-    int found = 0;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        BIGNUM *number = NULL;
-        size_t size = 0;
-        if (EVP_PKEY_get_bn_param(key, names[i], &number) &&
-            BN_num_bytes(number) <= SECRET_MAX_BYTES)
-            size = (size_t)BN_bn2bin(number, bytes);
-        else if (!EVP_PKEY_get_octet_string_param(key, names[i], bytes, sizeof bytes, &size))
-            size = 0;
-        BN_clear_free(number);
-        if (size < SECRET_MIN_BYTES)
-            continue;
-        found++;
-        if (status && *status == HP_OK)
-            *status = secrets_add(bytes, size);
-    }
-    OPENSSL_cleanse(bytes, sizeof bytes);
-    return found;
-}
-
 /* A first RSA signature caches copies of both primes. */
 static void sign_once(EVP_PKEY *key)
 {
@@ -137,7 +107,7 @@ void tls_warm_up(void)
     load_all_EVP_SIGNATURE();
     load_all_EVP_KEYEXCH();
     for (size_t i = 0; i < keys.count; i++)
-        if (private_values(keys.objects[i], NULL) > 0)
+        if (key_kind(keys.objects[i]) == KEY_PRIVATE)
             sign_once(keys.objects[i]);
     ERR_pop_to_mark();
 }
@@ -154,20 +124,32 @@ static enum hp_status replace_ticket_keys(SSL_CTX *context)
     return status;
 }
 
+/* A key in a token or an engine exports as a public one, yet the context signs with it. */
+static bool holds_hidden_key(SSL_CTX *context)
+{
+    for (long which = SSL_CERT_SET_FIRST; SSL_CTX_set_current_cert(context, which);
+         which = SSL_CERT_SET_NEXT)
+        if (key_kind(SSL_CTX_get0_privatekey(context)) != KEY_PRIVATE)
+            return true;
+    return false;
+}
+
 enum hp_status tls_destroy_keys(void)
 {
     enum hp_status status = lost_track ? HP_ERROR_SYSTEM : HP_OK;
     tls_reseed();
     for (size_t i = 0; i < contexts.count && status == HP_OK; i++) {
-        status = replace_ticket_keys(contexts.objects[i]);
+        status = holds_hidden_key(contexts.objects[i]) ? HP_ERROR_KEY
+                                                       : replace_ticket_keys(contexts.objects[i]);
         /* The moved connection holds references that the baseline's count does not include. */
         for (int spare = 0; spare < 8; spare++)
             SSL_CTX_up_ref(contexts.objects[i]);
     }
-    for (size_t i = keys.count; i-- > 0;) {
+    for (size_t i = keys.count; i-- > 0 && status == HP_OK;) {
         EVP_PKEY *key = keys.objects[i];
-        if (private_values(key, &status) == 0)
+        if (key_kind(key) == KEY_PUBLIC)
             continue;
+        status = key_declare(key);
         /* Drop every holder's reference. Freeing erases each copy, whatever its layout. */
         while (i < keys.count && keys.objects[i] == key)
             EVP_PKEY_free(key);

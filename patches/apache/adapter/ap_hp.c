@@ -10,14 +10,13 @@
 #include "http_main.h"
 #include "http_protocol.h"
 #include "mpm_common.h"
-#include "util_filter.h"
 
 #include <stdlib.h>
 
 #define CLIENT_KEY "ap_hp_client"
+#define TICKET_KEYS_KEY "ap_hp_ticket_keys"
 
 static enum hp_status init_status;
-static ap_filter_rec_t *client_filter;
 
 static void report(enum hp_status status)
 {
@@ -30,6 +29,10 @@ static void report(enum hp_status status)
 void ap_hp_init(void)
 {
     init_status = hp_init(&ap_hp_adapter);
+    hp_on_dismantle(ap_hp_dismantle);
+    if (init_status == HP_ERROR_MALLOC) {
+        ap_hp_leave_nodes_alone();
+    }
     /* A restart must not leave the old configuration on a free list. */
     ap_hp_keep_no_free_nodes(apr_pool_allocator_get(ap_pglobal));
 }
@@ -68,8 +71,38 @@ int ap_hp_configured(const ap_directive_t *tree, const char *directive,
     return 0;
 }
 
+/* In the configuration's pool, so that a restart drops the old ones. */
+static apr_array_header_t *ticket_keys(server_rec *s)
+{
+    apr_pool_t *pconf = s->process->pconf;
+    void *keys = NULL;
+
+    apr_pool_userdata_get(&keys, TICKET_KEYS_KEY, pconf);
+    if (!keys) {
+        keys = apr_array_make(pconf, 1, AP_HP_TICKET_KEYS_LEN);
+        apr_pool_userdata_setn(keys, TICKET_KEYS_KEY, NULL, pconf);
+    }
+    return keys;
+}
+
+AP_DECLARE(void) ap_hp_note_ticket_keys(server_rec *s, const void *keys)
+{
+    memcpy(apr_array_push(ticket_keys(s)), keys, AP_HP_TICKET_KEYS_LEN);
+}
+
+/* hp_seal() reports the errors of the calls before it too. */
 static void seal(apr_pool_t *pchild, server_rec *s)
 {
+    const apr_array_header_t *keys = ticket_keys(s);
+    const module *loaded;
+    int i;
+
+    for (loaded = ap_top_module; loaded; loaded = loaded->next) {
+        hp_module(loaded);
+    }
+    for (i = 0; i < keys->nelts; i++) {
+        hp_secret(keys->elts + i * AP_HP_TICKET_KEYS_LEN, AP_HP_TICKET_KEYS_LEN);
+    }
     report(hp_seal());
 }
 
@@ -83,6 +116,7 @@ AP_DECLARE(apr_pool_t *) ap_hp_transaction_pool(void)
     hp_session_init(&session);
     previous = hp_enter(&session);
     if (apr_allocator_create(&allocator) == APR_SUCCESS) {
+        hp_claim(allocator);
         ap_hp_keep_no_free_nodes(allocator);
         if (apr_pool_create_ex(&pool, ap_server_conf->process->pconf, NULL,
                                allocator) == APR_SUCCESS) {
@@ -145,9 +179,6 @@ static conn_rec *create_connection(apr_pool_t *ptrans, server_rec *s,
 
     if (client && !client->c) {
         hp_enter(&client->session);
-        /* The MPM has already made this, in a node of its own. */
-        hp_inherit((char *)buckets - APR_MEMNODE_T_SIZE,
-                   apr_pool_allocator_get(ptrans));
     }
     return NULL;
 }
@@ -195,35 +226,13 @@ static int process_connection(conn_rec *c)
     return processing.result;
 }
 
-/* Connections to back ends are pooled, so a client must not own what is
- * allocated for them. It owns only what its response filters allocate.
- */
-static int proxy_as_nobody(request_rec *r)
+/* The back end's connection is the pool's, and cannot come along. */
+static int note_proxying(request_rec *r)
 {
-    ap_hp_client_t *client = r->proxyreq ? ap_hp_client(r->connection) : NULL;
-    uint64_t previous;
-    int result;
-
-    if (!client || client->proxying) {
-        return DECLINED;
+    if (r->proxyreq) {
+        apr_pool_userdata_setn(r, AP_HP_PROXYING_KEY, NULL, r->pool);
     }
-    ap_add_output_filter_handle(client_filter, client, r, r->connection);
-    client->proxying = 1;
-    previous = hp_enter(NULL);
-    result = ap_run_handler(r);
-    hp_leave(previous);
-    client->proxying = 0;
-    return result == DECLINED ? HTTP_INTERNAL_SERVER_ERROR : result;
-}
-
-static apr_status_t filter_as_client(ap_filter_t *f, apr_bucket_brigade *bb)
-{
-    ap_hp_client_t *client = f->ctx;
-    uint64_t previous = hp_enter(&client->session);
-    apr_status_t rv = ap_pass_brigade(f->next, bb);
-
-    hp_leave(previous);
-    return rv;
+    return DECLINED;
 }
 
 void ap_hp_register_hooks(apr_pool_t *p)
@@ -238,7 +247,5 @@ void ap_hp_register_hooks(apr_pool_t *p)
     ap_hook_process_connection(process_connection, NULL, NULL, first);
     ap_hook_post_read_request(ap_hp_note_headers, NULL, NULL, first);
     ap_hook_post_read_request(ap_hp_note_forwarded, NULL, NULL, last);
-    ap_hook_handler(proxy_as_nobody, NULL, NULL, first);
-    client_filter = ap_register_output_filter("HP_CLIENT", filter_as_client,
-                                              NULL, AP_FTYPE_RESOURCE - 1);
+    ap_hook_handler(note_proxying, NULL, NULL, first);
 }

@@ -13,6 +13,7 @@
 
 /** What the adapter knows about one client. It lives in the client's pool. */
 typedef struct {
+    /** Must be first */
     struct hp_session session;
     conn_rec *c;
     /** Where mod_ssl keeps its SSL pointer, or NULL */
@@ -21,7 +22,6 @@ typedef struct {
     apr_sockaddr_t *balanced;
     /** Set while the adapter's own hook runs the other ones */
     unsigned int processing:1;
-    unsigned int proxying:1;
 } ap_hp_client_t;
 
 void ap_hp_init(void);
@@ -32,6 +32,15 @@ int ap_hp_note_forwarded(request_rec *r);
 
 /** Have an allocator give each node back at once, stale bytes and all */
 void ap_hp_keep_no_free_nodes(apr_allocator_t *allocator);
+
+/** Let APR map its nodes as usual, for a server with another malloc() */
+void ap_hp_leave_nodes_alone(void);
+
+/** Claim the pools of the session's connection, and its TLS object */
+void ap_hp_dismantle(struct hp_session *session);
+
+/** Set in the pool of a request that has gone on to a back end */
+#define AP_HP_PROXYING_KEY "ap_hp_proxying"
 
 /**
  * Make the pool for one new connection. Pools are never passed from one
@@ -45,6 +54,10 @@ AP_DECLARE(ap_hp_client_t *) ap_hp_client(conn_rec *c);
 
 /** Called by mod_ssl. A TLS connection that was not announced never moves. */
 AP_DECLARE(void) ap_hp_note_tls(conn_rec *c, void **ssl);
+
+/** Called by mod_ssl, with the two keys that follow the name in a key file */
+#define AP_HP_TICKET_KEYS_LEN 32
+AP_DECLARE(void) ap_hp_note_ticket_keys(server_rec *s, const void *keys);
 
 /** Called by mod_remoteip. Any other change of address counts as a header's. */
 AP_DECLARE(void) ap_hp_note_balanced(conn_rec *c, apr_sockaddr_t *address);

@@ -44,6 +44,14 @@ static int has_read_private_files(request_rec *r)
            && ap_hp_configured(ap_conftree, "RewriteMap", map_is_not, "int:", r->pool);
 }
 
+static int is_proxying(request_rec *r)
+{
+    void *proxying = NULL;
+
+    apr_pool_userdata_get(&proxying, AP_HP_PROXYING_KEY, r->pool);
+    return proxying != NULL;
+}
+
 static void prepare(void *request, struct hp_plan *plan)
 {
     request_rec *r = request;
@@ -59,7 +67,7 @@ static void prepare(void *request, struct hp_plan *plan)
     else if (!(client = ap_hp_client(c))) {
         hp_plan_refuse(plan, "the MPM is not a honey-patched one");
     }
-    else if (r->main || r->prev || client->proxying) {
+    else if (r->main || r->prev || is_proxying(r)) {
         hp_plan_refuse(plan, "the request is a subrequest or an internal redirect");
     }
     else if (has_read_private_files(r)) {
@@ -76,6 +84,7 @@ static void prepare(void *request, struct hp_plan *plan)
     if (client && client->balanced) {
         address = client->balanced;
     }
+    hp_plan_session(plan, client ? &client->session : NULL);
     apr_os_sock_get(&socket, ap_get_conn_socket(c));
     hp_plan_client(plan, socket, client && client->tls ? *client->tls : NULL,
                    (struct sockaddr *)&address->sa);

@@ -14,7 +14,16 @@
 
 #define ON_PAGE_BOUNDARY(address) ((uintptr_t)(address) % 4096 == 0)
 
+/* With glibc, one block in 256 is on a boundary. With jemalloc, all are. */
+#define MAX_TRIES 8
+
 static uintptr_t apr_code, apr_code_size;
+static int leave_alone;
+
+void ap_hp_leave_nodes_alone(void)
+{
+    leave_alone = 1;
+}
 
 void ap_hp_keep_no_free_nodes(apr_allocator_t *allocator)
 {
@@ -48,14 +57,14 @@ __attribute__((constructor)) static void init(void)
     ((uintptr_t)__builtin_return_address(0) - apr_code < apr_code_size)
 
 /* munmap() tells a node from a real mapping by its being off the boundary. */
-static void *allocate_node(size_t size)
+static void *allocate_node(size_t size, int tries)
 {
-    void *node = malloc(size);
+    void *node = tries > 0 ? malloc(size) : NULL;
 
     if (node && ON_PAGE_BOUNDARY(node)) {
         void *unsuitable = node;
 
-        node = allocate_node(size);
+        node = allocate_node(size, tries - 1);
         free(unsuitable);
     }
     return node;
@@ -64,10 +73,11 @@ static void *allocate_node(size_t size)
 void *mmap(void *address, size_t size, int protection, int flags, int fd,
            off_t offset)
 {
-    if (CALLER_IS_APR() && flags == (MAP_PRIVATE | MAP_ANONYMOUS)) {
-        void *node = allocate_node(size);
+    void *node;
 
-        return node ? node : MAP_FAILED;
+    if (CALLER_IS_APR() && flags == (MAP_PRIVATE | MAP_ANONYMOUS)
+        && !leave_alone && (node = allocate_node(size, MAX_TRIES))) {
+        return node;
     }
     return (void *)syscall(SYS_mmap, address, size, (long)protection,
                            (long)flags, (long)fd, offset);

@@ -13,12 +13,11 @@
 #include <unistd.h>
 
 #include "base.h"
-#include "chunk.h"
 #include "connections.h"
 #include "fdlog.h"
 #include "log.h"
 #include "network.h"
-#include "reqpool.h"
+#include "plugin.h"
 
 #define RESTART_VARIABLE "LIGHTTPD_RESTART_PID_FD"
 
@@ -40,6 +39,7 @@ int li_hp_init (volatile int * const pid_fd) {
         unsetenv(RESTART_VARIABLE);
     }
     init_status = hp_init(&li_hp_adapter);
+    hp_on_dismantle(li_hp_dismantle);
     return restarted;
 }
 
@@ -54,6 +54,10 @@ void li_hp_before_workers (server * const srv) {
 void li_hp_seal (server * const srv) {
     /* the first HTTP/2 client would grow it, and its streams rely on that */
     buffer_string_prepare_copy(srv->tmp_buf, 131071);
+
+    /* (each name is a constant in its module's file) */
+    for (uint32_t i = 0; i < srv->plugins.used; ++i)
+        hp_module(((plugin **)srv->plugins.ptr)[i]->name);
 
     const enum hp_status status = hp_seal();
     li_hp_report(srv, status);
@@ -84,15 +88,6 @@ void li_hp_restart (server * const srv, int pid_fd) {
     _exit(1);
 }
 
-/* lighttpd's free lists would pass one client's bytes on to the next */
-static void li_hp_switch_to (const connection * const con) {
-    static uint64_t previous;
-    if (previous == con->hp.session.owner) return;
-    previous = con->hp.session.owner;
-    chunkqueue_chunk_pool_free();
-    request_pool_free();
-}
-
 /* A closed connection can still be on the job list, and must then stay. */
 static connection * li_hp_free_closed (server * const srv) {
     connection *queued = NULL;
@@ -118,13 +113,11 @@ connection * li_hp_new_connection (server * const srv, connection *(*make)(serve
     connection * const con = make(srv);
     srv->conns_pool = queued;
     con->hp.session = session;
-    li_hp_switch_to(con);
     return con;
 }
 
 int li_hp_reenter (connection * const con, void (*handler)(connection *)) {
     if (con->hp.running) return 0;
-    li_hp_switch_to(con);
     con->hp.running = 1;
     hp_run(&con->hp.session, (void (*)(void *))handler, con);
     con->hp.running = 0;

@@ -9,6 +9,14 @@
 
 #include <hp.h>
 
+#if LIGHTTPD_VERSION_ID < 0x10446 /* 1.4.70 */
+#define H2_OF(con)          ((con)->h2)
+#define CLIENT_ADDRESS(r)   (&(r)->con->dst_addr)
+#else
+#define H2_OF(con)          ((h2con *)(con)->hx)
+#define CLIENT_ADDRESS(r)   ((r)->dst_addr)
+#endif
+
 /* the last member of struct connection, so that the module ABI holds */
 typedef struct li_hp_client {
     struct hp_session session;
@@ -32,6 +40,9 @@ int li_hp_reenter (connection *con, void (*handler)(connection *));
 
 /* hp_fork() for a request that mod_extforward has not seen yet */
 enum hp_result li_hp_fork_early (const char *patch, request_st *r);
+
+/* frees all that the connection has; only for hp_on_dismantle() */
+void li_hp_dismantle (struct hp_session *session);
 
 extern const struct hp_adapter li_hp_adapter;
 

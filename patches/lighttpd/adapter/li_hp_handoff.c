@@ -18,17 +18,8 @@
 #include "h2.h"
 #include "http_header.h"
 #include "http_kv.h"
-#include "li_hp_headers.h"
 #include "log.h"
 #include "plugins.h"
-
-#if LIGHTTPD_VERSION_ID < 0x10446 /* 1.4.70 */
-#define H2_OF(con)          ((con)->h2)
-#define CLIENT_ADDRESS(r)   (&(r)->con->dst_addr)
-#else
-#define H2_OF(con)          ((h2con *)(con)->hx)
-#define CLIENT_ADDRESS(r)   ((r)->dst_addr)
-#endif
 
 typedef void (*request_visitor)(request_st *r, void *context);
 
@@ -46,7 +37,6 @@ static void li_hp_each_request (connection * const con, request_visitor visit, v
 
 
 static void li_hp_plan_request (request_st * const r, void * const plan) {
-    li_hp_note_headers(r);
     if (r->handler_module)
         hp_plan_refuse(plan, "an exchange with a back end is under way");
 
@@ -70,6 +60,7 @@ static void li_hp_prepare (void * const request, struct hp_plan * const plan) {
     buffer_append_char(line, ' ');
     http_version_append(line, r->http_version);
     hp_plan_describe(plan, BUF_PTR_LEN(&r->uri.authority), BUF_PTR_LEN(line));
+    hp_plan_session(plan, &con->hp.session);
     hp_plan_client(plan, con->fd, con->hp.ssl, (struct sockaddr *)CLIENT_ADDRESS(r));
 
     if (con->is_ssl_sock && NULL == con->hp.ssl)

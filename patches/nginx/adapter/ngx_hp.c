@@ -5,11 +5,9 @@
 #include <ngx_http.h>
 
 
-/* the name that starts a ticket key file is sent to clients */
-#define NGX_HP_TICKET_NAME_SIZE  16
-
-
 static void ngx_hp_report(enum hp_status status, ngx_log_t *log);
+static void ngx_hp_claim_pool(ngx_pool_t *pool);
+static void ngx_hp_dismantle(struct hp_session *session);
 static void ngx_hp_run(ngx_hp_client_t *client, void (*handler)(void *),
     void *data);
 
@@ -22,6 +20,7 @@ void
 ngx_hp_init(ngx_log_t *log)
 {
     ngx_hp_report(hp_init(&ngx_http_hp_adapter), log);
+    (void) hp_on_dismantle(ngx_hp_dismantle);
     ngx_http_hp_init_banner(log);
 }
 
@@ -36,20 +35,24 @@ ngx_hp_before_workers(ngx_cycle_t *cycle)
 void
 ngx_hp_seal(ngx_cycle_t *cycle)
 {
+    ngx_uint_t  i;
+
     ngx_hp_clients = ngx_calloc(cycle->connection_n * sizeof(ngx_hp_client_t),
                                 cycle->log);
 
-    if (ngx_hp_clients && ngx_http_hp_warm_up(cycle) == NGX_OK) {
-        ngx_hp_report(hp_seal(), cycle->log);
+    if (ngx_hp_clients == NULL || ngx_http_hp_warm_up(cycle) != NGX_OK) {
+        return;
     }
-}
 
+    /* hp_seal() reports the errors of these calls too */
 
-void
-ngx_hp_ticket_key(u_char *key, size_t size)
-{
-    (void) hp_secret(key + NGX_HP_TICKET_NAME_SIZE,
-                     size - NGX_HP_TICKET_NAME_SIZE);
+    for (i = 0; cycle->modules[i]; i++) {
+        (void) hp_module(cycle->modules[i]);
+    }
+
+    ngx_hp_declare_secrets(cycle);
+
+    ngx_hp_report(hp_seal(), cycle->log);
 }
 
 
@@ -102,11 +105,45 @@ ngx_hp_accepted(ngx_connection_t *c)
 
     if (client) {
         client->number = c->number;
+        ngx_hp_claim_pool(c->pool);
     }
 
     ngx_hp_run(client, (void (*)(void *)) c->listening->handler, c);
 
     (void) hp_enter(NULL);
+}
+
+
+/* What a pool grows by from now on inherits the claim. */
+
+static void
+ngx_hp_claim_pool(ngx_pool_t *pool)
+{
+    ngx_pool_t        *p;
+    ngx_pool_large_t  *large;
+
+    for (p = pool; p; p = p->d.next) {
+        hp_claim(p);
+    }
+
+    for (large = pool->large; large; large = large->next) {
+        hp_claim(large->alloc);
+    }
+}
+
+
+/* Beside its pools, a connection has only its TLS object. */
+
+static void
+ngx_hp_dismantle(struct hp_session *session)
+{
+    ngx_connection_t  *c;
+
+    c = &ngx_cycle->connections[(ngx_hp_client_t *) session - ngx_hp_clients];
+
+    if (c->fd != (ngx_socket_t) -1 && c->ssl) {
+        hp_claim_tls(c->ssl->connection);
+    }
 }
 
 

@@ -12,7 +12,7 @@
 /* One per connection slot.  It is kept apart so that the module ABI holds. */
 
 typedef struct {
-    struct hp_session   session;
+    struct hp_session   session;   /* must be first */
     ngx_atomic_uint_t   number;
     ngx_uint_t          detached;  /* unsigned  detached:1; */
 } ngx_hp_client_t;
@@ -21,7 +21,12 @@ typedef struct {
 void ngx_hp_init(ngx_log_t *log);
 void ngx_hp_before_workers(ngx_cycle_t *cycle);
 void ngx_hp_seal(ngx_cycle_t *cycle);
-void ngx_hp_ticket_key(u_char *key, size_t size);
+
+/* These note where a secret lies.  It is read when a worker is sealed. */
+ngx_int_t ngx_hp_pass_phrase(ngx_conf_t *cf, u_char *data, size_t len);
+ngx_int_t ngx_hp_ticket_key(ngx_conf_t *cf, u_char *hmac_key, u_char *aes_key,
+    size_t file_size);
+void ngx_hp_declare_secrets(ngx_cycle_t *cycle);
 
 void ngx_hp_accepting(ngx_connection_t *c);
 void ngx_hp_accepted(ngx_connection_t *c);

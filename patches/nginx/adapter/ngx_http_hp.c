@@ -298,11 +298,15 @@ static void
 ngx_http_hp_prepare(void *request, struct hp_plan *plan)
 {
     ngx_array_t         *pending;
+    ngx_hp_client_t     *client;
     ngx_connection_t    *c;
     ngx_http_request_t  *r;
 
     r = ((ngx_http_request_t *) request)->main;
     c = ngx_http_hp_connection(r);
+
+    client = ngx_hp_client(c);
+    hp_plan_session(plan, client ? &client->session : NULL);
 
     if (r->http_version > NGX_HTTP_VERSION_20) {
         hp_plan_refuse(plan, "HTTP/3 connections share one UDP socket");

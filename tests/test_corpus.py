@@ -51,3 +51,20 @@ def test_ordinary_and_sloppy_requests_set_off_no_patch(server, requests):
 
         with site.connect() as connection:
             site.enter_decoy(connection)
+
+
+def test_a_viewers_ranges_and_pasted_text_get_apaches_stock_answer():
+    touching = ",".join(f"{n * 4096}-{(n + 1) * 4096}" for n in range(60))
+    one_empty = ",".join(f"{n * 4096}-{min(n + 1, 11) * 4096 - 1}" for n in range(12))
+    with Site("apache", "--settings=decoys.warm = 4") as site:
+        (site.dir / "www/book.pdf").write_bytes(bytes(1 << 18))
+        statuses = [
+            site.get(f"/book.pdf\nRange: bytes={touching}").status,
+            site.get(f"/book.pdf\nRange: bytes={one_empty}").status,
+            site.get("/search/Invoice%2012%0D%0ATotal%3A%205%20EUR").status,
+        ]
+        with site.connect() as connection:
+            site.enter_decoy(connection)
+            probe = site.incident(connection)
+        assert [each["patch"] for each in site.incidents()] == [probe["patch"]]
+        assert statuses == [206, 200, 403]

@@ -1,6 +1,7 @@
 """Ordinary and sloppy requests, none of them an attack, that pass close by the triggers."""
 
 import random
+import re
 from urllib.parse import quote
 
 from harness.client import request_bytes
@@ -16,7 +17,12 @@ WORDS = [
     *"%20 %2F %25 %3f ... a..b .hidden v1.2 me@shop.example @name o'reilly a|b unix: [1]".split(),
     *["my file", "two  spaces", "50% off", "what??????", "a + b + c", "line\r\n", "two\nlines"],
     *["книги и журналы", "日本語のページ", "صفحة رئيسية", "crème brûlée", "🙂🙂🙂", "ΑΒΓ" * 40],
+    *["Invoice 12\r\nTotal: 5 EUR", "Name:\r\nPhone: 1", "nginx HTTP/1.1\r\n"],
+    "what is GET / HTTP/1.1\r\nHost: shop.example",
 ]
+# Missing pages and cut links whose names start as a probe's do.
+NEAR_MISSES = """/html/etc/group-tours /html/etc/hosts_and_guests /html/etc/passwd-reset
+    /html/etc/shadows /img.. /img... /img.""".split()
 QUERIES = [
     *["", "page=2", "q=100%", "q=a+b+c", "a=x|y", "q=unix:time", "t=a%0d%0ab", "x=../y", "?"],
     *["next=http://shop.example/a|b", "f=()%20{", "state=" + "eyJhbGciOi" * 170, "q=%2F"],
@@ -48,13 +54,18 @@ def encode(chance, word):
 
 
 def target(chance):
-    if chance.random() < 0.3:
+    if chance.random() < 0.005:
+        path = chance.choice(NEAR_MISSES)
+    elif chance.random() < 0.3:
         path = chance.choice(SCRIPTS if chance.random() < 0.02 else FILES)
     else:
         words = chance.choices(WORDS, k=chance.randint(1, 4))
         path = chance.choice(PLACES) + "/".join(encode(chance, word) for word in words)
     if chance.random() < 0.3:
         path += "?" + "&".join(chance.choices(QUERIES, k=chance.randint(1, 2)))
+    # Chance can spell lighttpd's probe for CVE-2019-11072, which no trigger could tell from itself.
+    if re.fullmatch(r"(/|%2[Ff])+\?", path):
+        path += "page=2"
     odd = [f"http://localhost{path}", "index.html", "www.shop.example/a", "mailto:a@shop.example"]
     return chance.choice(odd) if chance.random() < 0.03 else path
 
@@ -62,7 +73,11 @@ def target(chance):
 def ranges(chance):
     size, step = chance.choice([1, 10, 4096, 1 << 31, 1 << 62]), chance.choice([1, 1, -1])
     start = chance.randrange(size)
-    pages = [f"{n * 65536}-{n * 65536 + 65535}" for n in range(chance.randint(2, 60))]
+    # Pages may end where the next starts, or run into it. The last may be empty.
+    page, excess = chance.choice([64, 4096, 65536]), chance.choice([-1, -1, 0, 100])
+    count = chance.choice([chance.randint(2, 60), 60])
+    pages = [f"{n * page}-{(n + 1) * page + excess}" for n in range(count)]
+    pages += chance.choice([[], [], [f"{count * page}-{count * page - 1}"]])
     return chance.choice(["bytes=", "bytes=", "Bytes= ", "items="]) + chance.choice(
         [
             *[f"{start}-", f"-{size}", f"{start}-{size}", f"{size}-{start}", "0-0,-1", "-", "a-b"],

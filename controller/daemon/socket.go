@@ -41,7 +41,12 @@ func listen(network, path string, mode fs.FileMode) (*socket, error) {
 }
 
 func (s *socket) bind() error {
-	if err := os.MkdirAll(filepath.Dir(s.path), 0o755); err != nil {
+	// A private socket's folder is the state's, which must come back private too.
+	folderMode := fs.FileMode(0o755)
+	if s.mode == 0o600 {
+		folderMode = 0o700
+	}
+	if err := os.MkdirAll(filepath.Dir(s.path), folderMode); err != nil {
 		return err
 	}
 	listener, err := net.ListenUnix(s.network, &net.UnixAddr{Name: s.path})

@@ -53,6 +53,17 @@ func TestAStoreThatLosesAnyFileIsWrittenAgain(t *testing.T) {
 	}
 }
 
+func TestAStoreThatIsDeletedJustBeforeTheEndIsWrittenAgain(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "incidents.db")
+	store := must(Own(path))
+	recorder := must(NewRecorder(store, roomy))
+	record(t, recorder, store, "before")
+	check(t, os.Remove(path))
+	recorder.Close()
+	store.Close()
+	expect(t, path, Filter{}, "before refused")
+}
+
 func TestDamageThatOnlyAWriteFindsCostsNoNewIncident(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "incidents.db")
 	store := must(Open(path))

@@ -190,6 +190,9 @@ func (r *Recorder) run() {
 			for len(r.queue) > 0 {
 				r.write(<-r.queue)
 			}
+			if !r.store.isInPlace() {
+				r.putBack(time.Now())
+			}
 			return
 		}
 	}

@@ -17,6 +17,8 @@ type dialect struct {
 	process func(all statements, configFile string) (pidFile, user string)
 
 	names, keys, roots, aliases, backends, trusted []string
+	// trustedLists are the directives that name a file of trusted proxies.
+	trustedLists []string
 	// scratch are the directives that name more folders to write in.
 	scratch []string
 	// restricts reports whether a directive keeps some visitors from some files.
@@ -64,8 +66,9 @@ var dialects = map[string]dialect{
 		executable: "/usr/sbin/apache2", writable: []string{"/run/apache2"}, process: apacheProcess,
 		names: []string{"servername", "serveralias"}, keys: []string{"sslcertificatekeyfile"},
 		roots: []string{"documentroot"}, aliases: []string{"alias"}, backends: []string{"proxypass", "sethandler"},
-		trusted:   []string{"remoteiptrustedproxy", "remoteipinternalproxy"},
-		restricts: func(all statements) bool { return has(all.words("authtype", "sslverifyclient"), "none") },
+		trusted:      []string{"remoteiptrustedproxy", "remoteipinternalproxy"},
+		trustedLists: []string{"remoteiptrustedproxylist", "remoteipinternalproxylist"},
+		restricts:    func(all statements) bool { return has(all.words("authtype", "sslverifyclient"), "none") },
 		clientFrom: func(all statements) string {
 			if strings.EqualFold(all.last("remoteipproxyprotocol", ""), "on") {
 				return proxyProtocol

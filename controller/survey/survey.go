@@ -28,7 +28,9 @@ type Server struct {
 	Restricted []string
 	// Proxies name clients in a header, and Balancers by the PROXY protocol.
 	Proxies, Balancers []string
-	Uncovered          []string
+	// UnlistedProxies are trusted too, but not by an address that shared_proxies can hold.
+	UnlistedProxies []string
+	Uncovered       []string
 	// KernelTLS says how to switch it off, if it may be on.
 	KernelTLS string
 }
@@ -38,7 +40,7 @@ type Site struct {
 	Names []string
 	Place string
 	Keys  []string
-	// ClientHeader is set if a CDN or another proxy fronts the site, which can then only observe.
+	// ClientHeader is set if a CDN or another proxy fronts the site. What comes through it is only observed.
 	ClientHeader string
 }
 
@@ -83,7 +85,11 @@ func Examine(name, executable, configFile string) (*Server, error) {
 	server.PIDFile, server.User = dialect.process(shared, server.ConfigFile)
 	server.PIDFile = under(base, server.PIDFile)
 	for _, own := range sites {
-		server.addSite(dialect, base, shared, own)
+		header, err := server.addProxies(dialect, base, shared, own)
+		if err != nil {
+			return nil, err
+		}
+		server.addSite(dialect, base, header, shared, own)
 	}
 	server.settleContent()
 	for _, words := range statements(all).values(dialect.scratch...) {
@@ -106,7 +112,7 @@ func under(base, path string) string {
 
 var hostName = regexp.MustCompile(`^[\w*.-]*[a-z0-9][\w*.:-]*$`)
 
-func (s *Server) addSite(dialect dialect, base string, shared, own statements) {
+func (s *Server) addSite(dialect dialect, base, clientHeader string, shared, own statements) {
 	// A site's own directives replace the shared ones.
 	inherited := func(directives []string) []string {
 		if words := own.words(directives...); len(words) > 0 {
@@ -115,7 +121,7 @@ func (s *Server) addSite(dialect dialect, base string, shared, own statements) {
 		return shared.words(directives...)
 	}
 	both := slices.Concat(shared, own)
-	site := Site{Place: s.ConfigFile}
+	site := Site{Place: s.ConfigFile, ClientHeader: clientHeader}
 	if len(own) > 0 {
 		site.Place = own[0].Place()
 	}
@@ -135,14 +141,6 @@ func (s *Server) addSite(dialect dialect, base string, shared, own statements) {
 		}
 	}
 
-	switch from := dialect.clientFrom(both); from {
-	case "":
-	case proxyProtocol:
-		s.Balancers = append(s.Balancers, networks(inherited(dialect.trusted))...)
-	default:
-		site.ClientHeader, s.Proxies = from, append(s.Proxies, networks(inherited(dialect.trusted))...)
-	}
-
 	folders := inherited(dialect.roots)
 	for _, words := range both.values(dialect.aliases...) {
 		folders = append(folders, words[len(words)-1])
@@ -157,14 +155,6 @@ func (s *Server) addSite(dialect dialect, base string, shared, own statements) {
 		}
 	}
 	s.Sites = append(s.Sites, site)
-}
-
-// networks keeps the addresses and prefixes, but none that would cover every client of every site.
-func networks(words []string) []string {
-	return slices.DeleteFunc(slices.Clone(words), func(word string) bool {
-		var network config.Network
-		return network.UnmarshalText([]byte(word)) != nil || network.Bits() == 0
-	})
 }
 
 var notContent = regexp.MustCompile(`^/([^/]*|var/lib|usr/share|etc/.*)$|/cgi-bin$`)
@@ -197,7 +187,7 @@ func contains(outer, inner string) bool { return strings.HasPrefix(inner+"/", ou
 
 // settleContent lets no public folder overlap a restricted one, or lie in another public one.
 func (s *Server) settleContent() {
-	s.Proxies, s.Balancers, s.Restricted = unique(s.Proxies), unique(s.Balancers), unique(s.Restricted)
+	s.Restricted = unique(s.Restricted)
 	var open []string
 	for _, folder := range unique(s.Public) {
 		if slices.ContainsFunc(s.Restricted, func(other string) bool { return contains(folder, other) || contains(other, folder) }) {

@@ -52,7 +52,7 @@ func expect(t *testing.T, got, wanted string) {
 	}
 }
 
-const fronted = "CAN ONLY OBSERVE: a CDN or proxy fronts it and names clients in %s, so many users share a connection"
+const fronted = "CAN ONLY OBSERVE what comes through its CDN or proxy, which names clients in %s: many users share those connections"
 
 func TestNginx(t *testing.T) {
 	findings, settings := examine(t, "nginx", map[string]string{
@@ -86,6 +86,7 @@ nginx: NOT honey-patched, not running
   site (default) at DIR/sites/b:3
     key DIR/all.key, which is kept out of decoys
   trusted proxies: 198.51.100.0/24
+  trusted, but NOT IN shared_proxies until you add their addresses: 0.0.0.0/0
   trusted for the PROXY protocol: 192.0.2.9; see admission.balancers
   copied into decoys: DIR/www
   left out, since not every visitor may read them: DIR/staff/files, DIR/staff`, fmt.Sprintf(fronted, "CF-Connecting-IP")))
@@ -121,6 +122,47 @@ apache: NOT honey-patched, not running
   left out, since not every visitor may read them: DIR/wiki`)
 	expect(t, settings, "observe /var/run/apache2/apache2.pid web [DIR/shop DIR/icons] [198.51.100.7/32 2001:db8::/32] [] "+
 		"[{/run/php.sock fastcgi  } {127.0.0.1:3000 http  }]")
+}
+
+func TestApachesListsOfProxies(t *testing.T) {
+	findings, settings := examine(t, "apache", map[string]string{
+		"main.conf": `RemoteIPHeader X-Client
+			RemoteIPTrustedProxyList cdn.txt
+			<VirtualHost *:80>
+			</VirtualHost>
+			<VirtualHost *:81>
+				RemoteIPInternalProxyList DIR/office.txt
+			</VirtualHost>`,
+		"cdn.txt":    "# The CDN, not 192.0.2.1\r\n198.51.100.0/24 2001:db8::/32 # Europe\r\n\r\nedge.example\r\n",
+		"office.txt": "10.1\n172.16.0.0/255.240.0.0\n",
+	})
+	expect(t, findings, fmt.Sprintf(`
+apache: NOT honey-patched, not running
+  site (default) at DIR/main.conf:3
+    %s
+  site (default) at DIR/main.conf:5
+    %[1]s
+  trusted proxies: 198.51.100.0/24, 2001:db8::/32, 10.1.0.0/16, 172.16.0.0/12
+  trusted, but NOT IN shared_proxies until you add their addresses: edge.example
+  copied into decoys: nothing`, fmt.Sprintf(fronted, "X-Client")))
+	expect(t, settings, "observe /run/apache2/apache2.pid www-data [] [198.51.100.0/24 2001:db8::/32 10.1.0.0/16 172.16.0.0/12] [] []")
+}
+
+func TestApacheThatTrustsEveryPeer(t *testing.T) {
+	findings, _ := examine(t, "apache", map[string]string{"main.conf": "RemoteIPHeader X-Client"})
+	if !strings.Contains(findings, "NOT IN shared_proxies until you add their addresses: any address") {
+		t.Error(findings)
+	}
+}
+
+func TestAMissingListOfProxiesIsAnError(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "main.conf")
+	if err := os.WriteFile(file, []byte("RemoteIPHeader X-Client\nRemoteIPTrustedProxyList gone.txt"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Examine("apache", "/bin/sh", file); err == nil || !strings.Contains(err.Error(), "gone.txt") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestLighttpd(t *testing.T) {

@@ -80,6 +80,7 @@ test-units: test-packages
 	$(GO) test ./...
 
 test-e2e: all test-packages
+	scripts/build-site-root.sh >/dev/null
 	$(GO) build -tags faults -o build/bin/kipper-faults ./controller/cmd/kipper
 	$(VENV)/pytest $(PYTEST)
 

@@ -9,8 +9,8 @@ from harness.site import SERVERS, Site
 
 # The package, and the module in it.
 STOCK_MODULES = {
-    "nginx": ("libnginx-mod-http-echo", "ngx_http_echo_module"),
-    "apache": ("apache2-bin", "mod_expires"),
+    "nginx": ("libnginx-mod-http-headers-more-filter", "ngx_http_headers_more_filter_module"),
+    "apache": ("apache2-bin", "mod_usertrack"),
     "lighttpd": ("lighttpd", "mod_status"),
 }
 
@@ -19,12 +19,12 @@ def load(site, file):
     path = site.dir / "conf/server.conf"
     text = path.read_text()
     if site.server == "nginx":
-        location = "location = /module { echo works; }\n"
+        location = "location = /index.html { more_set_headers 'Set-Cookie: module=works'; }\n"
         text = f"load_module {file};\n" + text.replace(
             "location /dav/", location + "location /dav/"
         )
     elif site.server == "apache":
-        text += f"LoadModule expires_module {file}\nExpiresActive On\nExpiresDefault A7777\n"
+        text += f"LoadModule usertrack_module {file}\nCookieTracking On\n"
     else:
         (site.dir / "modules" / file.name).write_bytes(file.read_bytes())
         text += 'server.modules += ("mod_status")\nstatus.status-url = "/module"\n'
@@ -39,9 +39,9 @@ def accept(settings, module):
 
 
 def module_works(site):
-    if site.server == "apache":
-        return ("Cache-Control", "max-age=7777") in site.get("/index.html").headers
-    return site.get("/module").status == 200
+    if site.server == "lighttpd":
+        return site.get("/module").status == 200
+    return "Set-Cookie" in dict(site.get("/index.html").headers)
 
 
 @pytest.mark.parametrize("server", SERVERS)

@@ -10,8 +10,8 @@ import (
 	"kipper/controller/wire"
 )
 
-// CoveredModules are the modules that the demo sites load, and so the leak tests cover. Any other
-// could share memory between clients in a way that its server's adapter does not know.
+// CoveredModules are the modules that the demo sites load, and so the leak tests cover. One that is in
+// no list here could share memory between clients in a way that its server's adapter does not know.
 var CoveredModules = map[string][]string{
 	"apache": {
 		"access_compat", "alias", "auth_basic", "authn_core", "authn_file", "authz_core", "authz_host", "authz_user",
@@ -28,6 +28,16 @@ var CoveredModules = map[string][]string{
 var coveredInSomeModes = map[string][]string{
 	"apache":   {"mpm_event", "mpm_worker", "mpm_prefork", "cgi", "cgid", "http2"},
 	"lighttpd": {"h2"},
+}
+
+// coveredOnRealSites are Debian's own builds, which the leak tests load into the sites of tests/sites.
+// PHP's is named with its version, which is one for each Debian release.
+var coveredOnRealSites = map[string][]string{
+	"apache": {"libphp8.2", "libphp8.4", "mod_expires", "mod_security2", "mod_unique_id"},
+	"nginx": {
+		"ngx_http_auth_pam_module", "ngx_http_dav_ext_module", "ngx_http_echo_module", "ngx_http_geoip2_module",
+		"ngx_http_subs_filter_module", "ngx_http_upstream_fair_module", "ngx_stream_geoip2_module", "ngx_stream_module",
+	},
 }
 
 // moduleFile matches a library that is named like a module, or that lies in a folder of modules.
@@ -58,7 +68,7 @@ func UncoveredModules(server string, maps []byte, accepted []string) []string {
 }
 
 func uncovered(server string, loaded, accepted []string) (names []string) {
-	known := slices.Clone(accepted)
+	known := slices.Concat(accepted, coveredOnRealSites[server])
 	for _, name := range slices.Concat(CoveredModules[server], coveredInSomeModes[server]) {
 		known = append(known, "mod_"+name)
 	}

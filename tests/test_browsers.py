@@ -1,0 +1,65 @@
+"""A hostile page cannot send a browser into a decoy. Over plain HTTP, at any name but localhost,
+browsers send no Sec-Fetch-* header."""
+
+import pytest
+
+from harness import host
+from harness.browser import chromium
+from harness.network import ip, new_network
+from harness.site import SERVERS, Site
+
+ADDRESS = "198.18.0.1"
+# Probes that are only a URL, and one that a browser sends as it is.
+PATCH = {"nginx": "CVE-2026-42945", "apache": "CVE-2024-38475", "lighttpd": "CVE-2018-19052"}
+WAYS = ("image", "script", "link")
+PAGE = """<!doctype html>
+<meta name="referrer" content="{policy}">
+<body onload="document.links[0].click()">
+<img src="{image}"><script src="{script}"></script><a href="{link}">A link</a>
+"""
+
+
+@pytest.fixture(scope="module", params=SERVERS)
+def shop(request):
+    with new_network():
+        ip(f"address add {ADDRESS}/32 dev lo")
+        with Site(request.param, "--address", ADDRESS, "--settings=decoys.warm = 3") as site:
+            site.probe = site.patches[PATCH[site.server]]["probes"][0]
+            yield site
+
+
+def target(site, way):
+    return f"{site.probe['request'].removeprefix('GET ')}?{way}"
+
+
+@pytest.mark.parametrize("policy", ["strict-origin-when-cross-origin", "no-referrer"])
+@pytest.mark.parametrize("origin", ["same", "other"])
+def test_chromium_is_never_moved(shop, origin, policy):
+    def url(way, path):
+        # With a name of its own, each request is the first of its connection.
+        name = "shop" if origin == "same" else way
+        return f"http://{name}.example:{shop.summary['http_port']}{path}"
+
+    links = {way: url(way, target(shop, way)) for way in WAYS}
+    (shop.dir / "www/hostile.html").write_text(PAGE.format(policy=policy, **links))
+    earlier = {each["id"] for each in shop.incidents()}
+    shop.await_warm(len(WAYS))
+    chromium(url("page", "/hostile.html"), "--dump-dom", f"--host-resolver-rules=MAP * {ADDRESS}")
+
+    def attempts():
+        new = [each for each in shop.incidents() if each["id"] not in earlier]
+        return (
+            new if all(any(f"?{way} " in each["request"] for each in new) for way in WAYS) else []
+        )
+
+    verdicts = {(each["outcome"], each.get("reason")) for each in host.wait_for(attempts, "each")}
+    assert verdicts == {("observed", "the connection has carried a browser's headers")}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_plain_tool_with_the_same_url_is_moved(shop, way):
+    shop.await_warm()
+    with shop.connect(address=ADDRESS) as tool:
+        answer = tool.request(f"GET {target(shop, way)}", headers=["Host: shop.example"])
+        assert answer.matches(shop.probe["unfixed"])
+        assert shop.incident(tool)["outcome"] == "decoy"

@@ -89,9 +89,11 @@ def test_large_libraries_cost_no_hand_off_and_none_of_the_intruders_disk():
             assert room_in_first_decoy(site) == usual
             site.fault_file.unlink()
 
+            # A new controller finds the worker, and its first decoy needs no copy of its own.
             site.reconfigure(str)
-            site.await_warm()
+            assert site.status()["workers"] == 1
             assert room_in_first_decoy(site) == usual
+            assert list((site.dir / "state/layers").rglob("libhp.so.1"))
 
 
 def test_an_outdated_decoy_serves_until_its_replacement_is_warm():

@@ -62,11 +62,12 @@ def test_new_settings_take_effect(site):
         site.enter_decoy(connection)
 
 
-def test_settings_that_cannot_start_give_way_to_the_old_ones(site):
+@pytest.mark.parametrize(("right", "wrong"), [("www-data", "no-such-user"), ("/www", "/no-such")])
+def test_settings_that_cannot_start_give_way_to_the_old_ones(site, right, wrong):
     original = site.config.read_text()
-    log = reload(site, original.replace("'www-data'", "'no-such-user'"), "going back")
+    log = reload(site, original.replace(f"{right}'", f"{wrong}'"), "going back")
     site.config.write_text(original)
-    assert "no-such-user" in log
+    assert wrong in log.split("going back")[-1]
     await_mode(site, "decoy")
     with site.connect() as connection:
         site.enter_decoy(connection)

@@ -34,7 +34,7 @@ func Serve(listener net.Listener, service *Controller) {
 		}
 	})
 	routes.HandleFunc("DELETE /alarm", func(response http.ResponseWriter, _ *http.Request) {
-		if err := service.Alarm.Clear(); err != nil {
+		if err := service.Rearm(); err != nil {
 			http.Error(response, err.Error(), http.StatusInternalServerError)
 		}
 	})
@@ -117,7 +117,7 @@ func (c Client) Rebuild() error {
 	return err
 }
 
-// Rearm lets hand-offs go on after an alarm.
+// Rearm lets hand-offs go on after an alarm, or after they kept failing.
 func (c Client) Rearm() error {
 	_, err := c.call(http.MethodDelete, "/alarm", timeout)
 	return err

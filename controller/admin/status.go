@@ -95,7 +95,6 @@ func (c *Controller) Health() output.Health {
 	note("store", status.Store.Error)
 	for _, pool := range status.Pools {
 		health.WarmDecoys += pool.Warm
-		note(pool.Server+" decoys", pool.Error)
 	}
 	for _, each := range status.Outputs {
 		if each.Error != "" {

@@ -71,6 +71,13 @@ func (l *Limiter) find(key uint64) *cell {
 	return least
 }
 
+// refund gives a network's cell one token back, if it has a cell.
+func (l *Limiter) refund(network netip.Prefix, cost time.Duration) {
+	if found := l.find(l.key(network)); found.key == l.key(network) {
+		found.full -= cost
+	}
+}
+
 // Allow spends one token of the source's address and one of its prefix, if both have one.
 // now is any clock that does not run backwards.
 func (l *Limiter) Allow(source netip.Addr, now time.Duration) bool {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/checkpoint-restore/go-criu/v8/rpc"
@@ -35,33 +36,51 @@ const MaxImageBytes = 512 << 20
 // Program is CRIU with the results of its kernel probe, which would cost every call tens of
 // milliseconds.
 type Program struct {
+	path string
+
+	mutex         sync.Mutex // guards the two below, which are nil until Load succeeds
 	binary, cache *os.File
 }
 
-// Open has CRIU probe the kernel.
-func Open(ctx context.Context, path string) (*Program, error) {
-	binary, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("CRIU is missing: %w", err)
+// New names the program. Load must succeed before any Start.
+func New(path string) *Program { return &Program{path: path} }
+
+// Load has CRIU probe the kernel, unless that is done. From then on its file may be removed.
+func (p *Program) Load(ctx context.Context) error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.binary != nil {
+		return nil
 	}
-	program := &Program{binary: binary}
-	if program.cache, err = linux.Tmpfs("criu-cache", 1<<20, 0o700); err != nil {
+	binary, err := os.Open(p.path)
+	if err != nil {
+		return fmt.Errorf("CRIU is missing: %w", err)
+	}
+	cache, err := linux.Tmpfs("criu-cache", 1<<20, 0o700)
+	if err != nil {
 		binary.Close()
-		return nil, err
+		return err
 	}
 	// The verdict of `check` covers features that a hand-off never uses; only the cache matters.
-	probe := exec.CommandContext(ctx, path, "--no-default-config", "check", "--feature", "timens")
-	probe.ExtraFiles = []*os.File{nil, program.cache}
+	probe := exec.CommandContext(ctx, p.path, "--no-default-config", "check", "--feature", "timens")
+	probe.ExtraFiles = []*os.File{nil, cache}
 	output, _ := probe.CombinedOutput()
-	if _, err := os.Stat(linux.PathOf(program.cache) + "/criu.kdat"); err != nil {
-		program.Close()
-		return nil, fmt.Errorf("CRIU cannot probe this kernel: %s", errorLines(string(output)))
+	if _, err := os.Stat(linux.PathOf(cache) + "/criu.kdat"); err != nil {
+		linux.CloseAll(binary, cache)
+		return fmt.Errorf("CRIU cannot probe this kernel: %s", errorLines(string(output)))
 	}
-	return program, nil
+	p.binary, p.cache = binary, cache
+	return nil
+}
+
+func (p *Program) files() (binary, cache *os.File) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.binary, p.cache
 }
 
 // Close releases the program. Workers that have started are not affected.
-func (p *Program) Close() { linux.CloseAll(p.binary, p.cache) }
+func (p *Program) Close() { linux.CloseAll(p.files()) }
 
 // Launch says where a worker runs.
 type Launch struct {
@@ -91,6 +110,10 @@ func (p *Program) Start(launch Launch) (_ *Worker, err error) {
 			err = fmt.Errorf("starting CRIU: %w", err)
 		}
 	}()
+	binary, cache := p.files()
+	if binary == nil {
+		return nil, errors.New("it is not loaded")
+	}
 	if worker.Images, err = linux.Tmpfs("images", MaxImageBytes, 0o700); err != nil {
 		return nil, err
 	}
@@ -105,7 +128,7 @@ func (p *Program) Start(launch Launch) (_ *Worker, err error) {
 
 	attributes := &os.ProcAttr{
 		Env:   []string{"CRIU_UNIX_SOCKETS_ONLY=1"}, // see scripts/criu-unix-sockets.patch
-		Files: append([]*os.File{worker.log, worker.log, worker.log, theirs, p.cache, p.binary, worker.Images}, launch.Extra...),
+		Files: append([]*os.File{worker.log, worker.log, worker.log, theirs, cache, binary, worker.Images}, launch.Extra...),
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	}
 	err = linux.OnThread(func() (err error) {

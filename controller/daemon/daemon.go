@@ -4,7 +4,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"sync"
@@ -83,11 +82,7 @@ func serveWithDecoys(ctx context.Context, reports *reporting, seed honey.Seed) (
 		return err
 	}
 	defer service.Gatherer.Close()
-	probing, cancel := context.WithTimeout(ctx, settings.Deadlines.ContainerStart.Duration)
-	defer cancel()
-	if shared.CRIU, err = criu.Open(probing, paths.CRIU()); err != nil {
-		return fmt.Errorf("%w\nhint: `kipper doctor` names the cure", err)
-	}
+	shared.CRIU = criu.New(paths.CRIU())
 	defer shared.CRIU.Close()
 	if shared.StandInHelper, err = privsep.Start("stand-in", shared.Slots.HelperUID()); err != nil {
 		return err
@@ -104,6 +99,10 @@ func serveWithDecoys(ctx context.Context, reports *reporting, seed honey.Seed) (
 			return err
 		}
 		defer target.Pool.Close()
+		// Without decoys, attempts are still recorded, and the status names the cause.
+		if err := target.Pool.Mend(ctx); err != nil && (service.Options.NeedsDecoys || service.Options.Inspect != nil) {
+			return err
+		}
 		target.Dumper = dump.New(shared.CRIU)
 		defer target.Dumper.Close()
 	}
@@ -135,10 +134,12 @@ func serve(parent context.Context, reports *reporting, seed honey.Seed) error {
 		stop(ErrStopping)
 		workers.Close()
 	})()
+	service.Prepare(ctx)
 	var running sync.WaitGroup
 	for _, target := range service.Targets {
 		if target.Pool != nil {
 			running.Go(func() { target.Pool.Run(ctx) })
+			running.Go(func() { service.Watch(ctx, target) })
 			running.Go(func() { target.Reexec.Run(ctx) })
 		}
 	}

@@ -79,7 +79,7 @@ func (r *reporting) start() {
 	var serveLater []func()
 	if r.Config.Metrics.Listen != "" {
 		counted := metrics.New(r.Status)
-		r.Concluded = counted.Count
+		r.Concluded, r.Unsent = counted.Count, counted.CountUnsent
 		serveLater = append(serveLater, r.listen(&r.Metrics, r.Config.Metrics, "/metrics", counted.Handler()))
 	}
 	if settings := r.Config.Console; settings.Listen != "" {

@@ -24,6 +24,9 @@ import (
 	"kipper/controller/worker"
 )
 
+// ErrConnectionFile is a failure that a client can bring about, as with too large an upload.
+var ErrConnectionFile = errors.New("copying a file of the connection's into the decoy")
+
 // Decoy is one fresh container that is ready for a restore.
 type Decoy struct {
 	Container *container.Container
@@ -152,7 +155,7 @@ func (d *Decoy) CopyIn(source *os.File, path string) (copied *os.File, err error
 	}
 	if err != nil {
 		copied.Close()
-		return nil, fmt.Errorf("copying a file of the connection's into the decoy: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrConnectionFile, err)
 	}
 	return copied, nil
 }

@@ -16,6 +16,8 @@ import (
 type layer struct {
 	dir   string
 	below *layer
+	// base is what a site's layer was built on.
+	base baseVersion
 	// versions are those of the mapped files in it.
 	versions map[string]string
 	users    atomic.Int32
@@ -80,11 +82,14 @@ func (p *Pool) replaceLibraries(site *layer, files worker.Files) error {
 
 // Rebuild makes the site's layer again from the content as it now is. If that fails, decoys keep
 // the layer that they had.
-func (p *Pool) Rebuild() error {
+func (p *Pool) Rebuild() (err error) {
 	p.building.Lock()
 	defer p.building.Unlock()
 	site := p.newLayer()
 	defer site.release()
+	if site.base, err = versionOfBase(p.Config.Decoys.BaseImage); err != nil {
+		return err
+	}
 	if err := p.site.Build(site.dir, p.Config.Decoys.BaseImage); err != nil {
 		return err
 	}
@@ -95,14 +100,18 @@ func (p *Pool) Rebuild() error {
 func (p *Pool) Expect(files worker.Files, workerStarted time.Time) error {
 	p.building.Lock()
 	defer p.building.Unlock()
-	if workerStarted.Before(p.newest) || len(p.libraries.lacks(files)) == 0 {
+	if workerStarted.Before(p.newest) || (p.libraries != nil && len(p.libraries.lacks(files)) == 0) {
 		return nil
 	}
 	kept, err := files.Reopen()
 	if err != nil {
 		return err
 	}
-	if err := p.replaceLibraries(p.libraries.below, kept); err != nil {
+	// Without layers, the first Rebuild that succeeds takes the files up.
+	if p.libraries != nil {
+		err = p.replaceLibraries(p.libraries.below, kept)
+	}
+	if err != nil {
 		kept.Close()
 		return err
 	}

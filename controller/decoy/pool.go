@@ -1,6 +1,7 @@
 package decoy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,7 +15,6 @@ import (
 	"kipper/controller/config"
 	"kipper/controller/container"
 	"kipper/controller/criu"
-	"kipper/controller/network"
 	"kipper/controller/privsep"
 	"kipper/controller/remember"
 	"kipper/controller/standin"
@@ -24,6 +24,8 @@ import (
 const (
 	checkInterval = time.Second
 	maxBackoff    = 30 * time.Second
+	// A build that keeps failing gets about a twentieth of a processor.
+	restPerFailedBuild = 20
 )
 
 // Shared is what the pools of all servers have in common.
@@ -55,26 +57,24 @@ type Pool struct {
 	libraries *layer
 	warm      []*Decoy
 	inUse     int
-	lastError error
+	// broken is why Mend fails, and lastError why the last failedStarts decoys did not start.
+	broken, lastError error
+	failedStarts      int
 }
 
-// NewPool builds the layers of a site's decoys. Run then starts them.
+// NewPool makes an empty pool. Mend builds its layers, and Run then starts its decoys.
 func NewPool(shared Shared, site Site) (_ *Pool, err error) {
 	pool := &Pool{
 		Shared: shared, site: site, wake: make(chan struct{}, 1), idMaps: map[container.Slot]*os.File{},
 		dir: filepath.Join(shared.Config.StateDir, "layers", site.Server.Name),
 	}
-	if pool.standIns, err = standin.NewSet(site.Server.Backends, shared.Config.Network.Ports, ReadPage); err != nil {
-		return nil, err
-	}
-	pool.addresses = append(network.HostAddresses(), pool.standIns.ProgramAddresses()...)
 	if err := errors.Join(os.RemoveAll(pool.dir), os.MkdirAll(pool.dir, 0o700)); err != nil {
 		return nil, err
 	}
 	if pool.remembered, err = remember.Open(shared.Config, site.Server.Name); err != nil {
 		return nil, err
 	}
-	return pool, pool.Rebuild()
+	return pool, nil
 }
 
 // Take returns a warm decoy, or nil at once. Pass it to PutBack or Destroy.
@@ -145,8 +145,8 @@ func (p *Pool) Status() Status {
 			status.Warm++
 		}
 	}
-	if p.lastError != nil {
-		status.Error = p.lastError.Error()
+	if err := cmp.Or(p.broken, p.lastError); err != nil {
+		status.Error = err.Error()
 	}
 	return status
 }
@@ -173,6 +173,14 @@ func (p *Pool) takeOutdated() *Decoy {
 // Run keeps the pool full until ctx ends. Call Close once no decoy is in use.
 func (p *Pool) Run(ctx context.Context) {
 	for backoff := checkInterval; ctx.Err() == nil; {
+		if began := time.Now(); p.Mend(ctx) != nil {
+			select {
+			case <-time.After(max(checkInterval, restPerFailedBuild*time.Since(began))):
+			case <-p.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
 		outdated := p.takeOutdated()
 		if outdated != nil {
 			p.discard(outdated)
@@ -205,6 +213,13 @@ func sleep(ctx context.Context, duration time.Duration) {
 	}
 }
 
+// WarmOne starts a decoy now, if it can. Call it only before Run.
+func (p *Pool) WarmOne() {
+	if p.Broken() == nil && len(p.Slots.Free()) > 0 {
+		_ = p.add(<-p.Slots.Free())
+	}
+}
+
 func (p *Pool) add(slot container.Slot) error {
 	p.mutex.Lock()
 	layer := p.libraries.use()
@@ -215,20 +230,30 @@ func (p *Pool) add(slot container.Slot) error {
 	defer p.mutex.Unlock()
 	if p.lastError = err; err != nil {
 		slog.Error("cannot start a decoy", "server", p.site.Server.Name, "error", err)
+		p.failedStarts++
 		p.Slots.Free() <- slot
 		return err
 	}
+	p.failedStarts = 0
 	p.warm = append(p.warm, decoy)
 	return nil
 }
 
-// Close destroys the warm decoys and the layers.
-func (p *Pool) Close() {
+func (p *Pool) discardWarm() {
+	p.mutex.Lock()
+	warm := p.warm
+	p.warm = nil
+	p.mutex.Unlock()
 	var closing sync.WaitGroup
-	for _, decoy := range p.warm {
+	for _, decoy := range warm {
 		closing.Go(func() { p.discard(decoy) })
 	}
 	closing.Wait()
+}
+
+// Close destroys the warm decoys and the layers.
+func (p *Pool) Close() {
+	p.discardWarm()
 	for _, idMap := range p.idMaps {
 		idMap.Close()
 	}

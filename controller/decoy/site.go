@@ -56,8 +56,8 @@ type siteBuilder struct {
 
 // Build makes the site's layer at dir.
 func (s Site) Build(dir, base string) error {
-	if _, err := os.Stat(filepath.Join(base, "etc", "passwd")); err != nil {
-		return fmt.Errorf("decoys.base_image is not a root file system: %w\nhint: `make` builds one", err)
+	if _, err := versionOfBase(base); err != nil {
+		return err
 	}
 	credentials, err := s.Secrets.Scan(nil)
 	if err != nil {

@@ -152,6 +152,9 @@ func (d *Demo) AwaitWarm(ctx context.Context) error {
 		if pool := status.Pools[0]; pool.Error != "" {
 			return false, fmt.Errorf("%s\nhint: `kipper doctor` names the cure", pool.Error)
 		}
+		if status.Workers == 0 && len(status.Problems) > 0 && !status.Problems[0].Warning {
+			return false, errors.New(status.Problems[0].String())
+		}
 		return status.Workers > 0 && status.Pools[0].Warm >= d.Config.Decoys.Warm, nil
 	})
 }

@@ -139,11 +139,9 @@ func exists(names ...string) func(context.Context) error {
 }
 
 func criuStarts(ctx context.Context) error {
-	program, err := criu.Open(ctx, paths.CRIU())
-	if err == nil {
-		program.Close()
-	}
-	return err
+	program := criu.New(paths.CRIU())
+	defer program.Close()
+	return program.Load(ctx)
 }
 
 func builtServer() (string, error) {

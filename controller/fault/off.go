@@ -4,8 +4,13 @@
 // with the tag "faults" has the means; in any other these calls do nothing.
 package fault
 
+import "os"
+
 // Reached marks the start of a stage.
 func Reached(stage string) {}
+
+// SpoilBaseline is called before a baseline is cleaned.
+func SpoilBaseline(pages *os.File) {}
 
 // SpoilPolicy is called before the redactor is told what may be mapped.
 func SpoilPolicy(mappedFiles map[string]string) {}

@@ -37,6 +37,13 @@ func write(dir, name string, data []byte) {
 	}
 }
 
+// SpoilBaseline makes the pages fewer than their manifest says.
+func SpoilBaseline(pages *os.File) {
+	if wanted("spoil-baseline") {
+		_ = pages.Truncate(4096)
+	}
+}
+
 // SpoilPolicy leaves the redactor with no rule for the server's mappings.
 func SpoilPolicy(mappedFiles map[string]string) {
 	if wanted("unknown-mapping") {

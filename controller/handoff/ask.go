@@ -3,7 +3,6 @@ package handoff
 import (
 	"context"
 	"net/netip"
-	"strings"
 	"time"
 
 	"kipper/controller/admit"
@@ -16,6 +15,9 @@ import (
 // A child must outwait the stages from the verdict to the end of its dump, and its restored copy
 // those up to Go.
 const stagesWhileParked = 5
+
+// hangUpInterval is how often an attempt that waits looks whether its worker still does.
+const hangUpInterval = 2 * time.Millisecond
 
 func addressText(address netip.Addr) string {
 	if !address.IsValid() {
@@ -61,48 +63,103 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, adm
 func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 	fault.Reached("admit")
 	record, attempt := s.describe(caller, ask)
-	decline := func(outcome incident.Outcome, reason string) {
+	h := &handoff{Service: s, caller: caller, ask: ask, source: attempt.Source, record: record}
+	decision := s.Gate.Judge(attempt)
+	if decision.Outcome == incident.Decoy {
+		if refusal := h.reserve(); refusal != "" {
+			decision = admit.Decision{Outcome: incident.Refused, Reason: refusal}
+		}
+	}
+	if decision.Outcome != incident.Decoy {
 		caller.conn.Close()
-		s.conclude(&record, outcome, reason)
+		s.conclude(&h.record, decision.Outcome, decision.Reason)
+		// An older libhp posts no Hello, so this may be the first that is heard of the worker.
+		if ask.Worker != nil && s.registry.lacks(caller.worker.PID) {
+			_ = s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
+		}
+		return
 	}
+	if refusal := h.admit(ctx); refusal != "" {
+		h.giveBack(refusal)
+		return
+	}
+	h.run(ctx)
+}
 
-	if decision := s.Gate.Judge(attempt); decision.Outcome != incident.Decoy {
-		decline(decision.Outcome, decision.Reason)
-		return
+// reserve takes a decoy and the source's share, unless something is known to stand in the way.
+func (h *handoff) reserve() (refusal string) {
+	target := h.caller.target
+	if h.Alarm.Reason() != "" {
+		return "hand-offs are disarmed"
 	}
-	if s.Alarm.Reason() != "" {
-		decline(incident.Refused, "hand-offs are disarmed")
-		return
+	if hindrance := h.ofCaller(h.caller, h.ask.Worker); hindrance != nil {
+		return hindrance.reason()
 	}
-	modules, err := s.unacceptedModules(caller, ask.Worker)
-	if err != nil {
-		decline(incident.Refused, err.Error())
-		return
+	if h.caller.hasHungUp() {
+		return errNotReleased.Error()
 	}
-	if len(modules) > 0 && s.Options.Inspect == nil {
-		decline(incident.Refused, "accept_modules does not list "+strings.Join(modules, ", "))
-		return
+	if h.decoy = target.Pool.Take(); h.decoy == nil {
+		if hindrance := target.ofPool(); hindrance != nil {
+			return hindrance.reason()
+		}
+		return "no decoy is warm"
 	}
-	pool := caller.target.Pool
-	taken := pool.Take()
-	if taken == nil {
-		decline(incident.Refused, "no decoy is warm")
-		return
+	if refusal = h.Gate.Enter(h.source); refusal != "" {
+		target.Pool.PutBack(h.decoy)
 	}
-	if refusal := s.Gate.Enter(attempt.Source); refusal != "" {
-		pool.PutBack(taken)
-		decline(incident.Refused, refusal)
-		return
-	}
-	defer s.Gate.Leave(attempt.Source)
+	return refusal
+}
 
-	park := stagesWhileParked * s.Config.Deadlines.Stage.Duration
-	wholeDump := s.Options.Unredacted || s.Options.Inspect != nil
+// admit sends the verdict, once the worker is known to be fit for a hand-off.
+func (h *handoff) admit(ctx context.Context) (refusal string) {
+	caller := h.caller
+	var err error
+	if h.worker, err = h.enrol(ctx, caller.target, caller.worker, h.ask.Worker, caller.worker.Started); err != nil {
+		return unreadable(err).reason()
+	}
+	if !h.awaitCheck() {
+		return errNotReleased.Error()
+	}
+	if hindrance := h.ofEntry(h.worker); hindrance != nil {
+		return hindrance.reason()
+	}
+	if !caller.target.breaker.admits(h.source) {
+		return "hand-offs keep failing, and are paused"
+	}
+	park := stagesWhileParked * h.Config.Deadlines.Stage.Duration
+	wholeDump := h.Options.Unredacted || h.Options.Inspect != nil
 	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: wholeDump}
 	if linux.PassCredentials(caller.conn) != nil || wire.Send(caller.conn, verdict) != nil {
-		pool.PutBack(taken)
-		decline(incident.Refused, errNotReleased.Error())
-		return
+		return errNotReleased.Error()
 	}
-	(&handoff{Service: s, caller: caller, ask: ask, source: attempt.Source, record: record, decoy: taken}).run(ctx)
+	return ""
+}
+
+// awaitCheck reports whether the worker still waits once it has been checked. A check that another
+// has passed since this one sealed will do, as both read the same configuration.
+func (h *handoff) awaitCheck() bool {
+	for deadline := h.caller.accepted.Add(h.Config.Deadlines.Stage.Duration); !isClosed(h.worker.checked); {
+		if passed := h.caller.target.lastPass.Load(); passed != nil && passed.After(h.worker.sealed) {
+			break
+		}
+		if h.caller.hasHungUp() || time.Now().After(deadline) {
+			return false
+		}
+		select {
+		case <-h.worker.checked:
+		case <-time.After(hangUpInterval):
+		}
+	}
+	return true
+}
+
+// giveBack ends an attempt whose worker has kept the connection, and so gives the fixed answer.
+// It has cost neither a decoy nor any of the source's allowance.
+func (h *handoff) giveBack(refusal string) {
+	h.caller.target.Pool.PutBack(h.decoy)
+	h.Gate.Refund(h.source)
+	h.Gate.Leave(h.source)
+	h.caller.conn.Close()
+	h.conclude(&h.record, incident.Refused, refusal)
+	h.tidy()
 }

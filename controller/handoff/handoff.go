@@ -36,6 +36,7 @@ const (
 
 var (
 	errNotReleased = errors.New("the worker stopped waiting")
+	errClientGone  = errors.New("the client has gone")
 	errLifetime    = errors.New("the decoy's lifetime ended")
 )
 
@@ -47,6 +48,7 @@ type handoff struct {
 	source netip.Addr
 	record incident.Incident
 	decoy  *decoy.Decoy
+	worker *registration
 
 	client   *net.TCPConn
 	ownFiles []*os.File
@@ -54,7 +56,6 @@ type handoff struct {
 	child    *linux.Process
 	parked   *wire.Parked
 
-	worker     *registration
 	raw        *dump.Raw
 	furnishing sync.WaitGroup
 	furnished  error
@@ -74,22 +75,21 @@ func (h *handoff) run(ctx context.Context) {
 		defer h.guard.Close()
 	}
 
-	pool := h.caller.target.Pool
 	if errors.Is(err, errNotReleased) {
-		// The worker kept the connection, and has given the fixed answer.
-		h.conclude(&h.record, incident.Refused, errNotReleased.Error())
-		h.tidy()
-		pool.PutBack(h.decoy)
+		h.giveBack(errNotReleased.Error())
 		return
 	}
-	defer pool.Destroy(h.decoy)
+	defer h.Gate.Leave(h.source)
+	defer h.caller.target.Pool.Destroy(h.decoy)
 	h.record.Decoy = h.decoy.Name()
 	if err != nil {
+		h.noteFailure(ctx, err)
 		h.fail(err)
 		h.tidy()
 		return
 	}
 
+	h.resume(h.caller.target)
 	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
 	h.record.Honeytokens = h.worker.baseline.Honeytokens
 	h.conclude(&h.record, incident.Decoy, "")
@@ -185,9 +185,8 @@ func (h *handoff) tidy() {
 		h.child.Close()
 	}
 	if h.worker != nil {
-		if err := h.prepareFor(h.caller, h.worker); err != nil {
-			slog.Warn("cannot prepare for a worker", "pid", h.caller.worker.PID, "error", err)
-		}
+		<-h.worker.loaded
+		h.worker.prepare()
 		h.worker.release()
 	}
 	h.caller.target.Pool.Refill()

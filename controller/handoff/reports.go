@@ -10,24 +10,49 @@ import (
 	"kipper/controller/wire"
 )
 
+// A worker's count is believed up to this, so that no sum overflows.
+const maxUnsent = 1 << 30
+
+// countUnsent counts the earlier attempts of which the worker could send nothing but their number.
+func (s *Service) countUnsent(caller Caller, ask *wire.Ask) {
+	count := int64(min(ask.GetUnsent(), maxUnsent))
+	if count == 0 {
+		return
+	}
+	s.Tally.add(incident.Refused, "the controller was too far behind to be told", count)
+	if s.Unsent != nil {
+		s.Unsent(caller.target.Server.Name, count)
+	}
+}
+
 // hearReports takes note of attempts that the worker has refused without waiting. In a flood it
 // sends thousands a second on one connection.
 func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask) {
-	ctx, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
+	hearing, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
 	defer cancel()
 	// Unlike a deadline, this lets what has been sent be read, and tells the worker to call again.
 	_ = caller.conn.SetDeadline(time.Time{})
-	defer context.AfterFunc(ctx, func() { _ = caller.conn.CloseRead() })()
+	defer context.AfterFunc(hearing, func() { _ = caller.conn.CloseRead() })()
 
-	for ask.GetObstacle() != "" {
+	// A report lists no modules, so only a failed worker can be known by one.
+	if ask.Worker.GetFailure() != "" {
+		_ = s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
+	}
+	// A source that is not flooding has a connection of its own, and must be recorded in any flood.
+	store := func(change incident.Change) { s.Recorder.Add(change) }
+	for ; ask.GetObstacle() != ""; store = s.Recorder.AddIfRoomy {
+		if failure := ask.Worker.GetFailure(); failure != "" {
+			ask.Obstacle = failure
+		}
 		record, attempt := s.describe(caller, ask)
 		decision := s.Gate.Judge(attempt)
 		s.count(&record, decision.Outcome, decision.Reason)
 		if decision.Outcome != admit.Ignored {
-			s.Recorder.AddIfRoomy(incident.Concluded(record))
+			store(incident.Concluded(record))
 		}
 		request, datagram, _ := wire.Receive(caller.conn, wire.MaxOpeningBytes)
 		linux.CloseAll(datagram.Files...)
 		ask, caller.accepted = request.GetAsk(), time.Now()
+		s.countUnsent(caller, ask)
 	}
 }

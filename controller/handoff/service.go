@@ -8,7 +8,10 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"kipper/controller/admit"
 	"kipper/controller/config"
@@ -33,6 +36,11 @@ type Target struct {
 	Dumper  *dump.Dumper
 	Secrets *secrets.Finder
 	Reexec  *reexec.Scheduler
+
+	// lastPass is when a worker last passed its check, unless one has failed since.
+	lastPass  atomic.Pointer[time.Time]
+	breaker   breaker
+	reviewing sync.Mutex
 }
 
 // Options are for the commands that run a controller, and are not in the configuration file.
@@ -43,6 +51,8 @@ type Options struct {
 	Unredacted bool
 	// Inspect, if set, is shown each hand-off just before its restore.
 	Inspect func(Inspection)
+	// NeedsDecoys makes it an error to start while no decoy can be built.
+	NeedsDecoys bool
 	// Ready, if set, is called once the controller is listening.
 	Ready func()
 }
@@ -67,12 +77,15 @@ type Service struct {
 	Gatherer *evidence.Gatherer
 	// Concluded, if set, is shown each attempt that has its outcome.
 	Concluded func(incident.Incident)
-	Tally     Tally
-	Tests     Tests
+	// Unsent, if set, is told of attempts that a server's worker could only count.
+	Unsent func(server string, count int64)
+	Tally  Tally
+	Tests  Tests
 	// Problems is for every part of the controller.
 	Problems problem.Board
 
 	registry    registry
+	loading     sync.WaitGroup
 	strangerLog sync.Mutex
 	lastLogged  time.Time
 }
@@ -134,16 +147,27 @@ func (c Caller) Close() {
 	c.worker.Close()
 }
 
+// hasHungUp reports whether the worker has stopped waiting for a verdict.
+func (c Caller) hasHungUp() (hungUp bool) {
+	err := linux.Control(c.conn, func(socket int) error {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLRDHUP}}, 0)
+		hungUp = err == nil && ready > 0
+		return nil
+	})
+	return hungUp || err != nil
+}
+
 // Serve handles one connection to its end, which for a hand-off is the decoy's.
 func (s *Service) Serve(ctx context.Context, caller Caller) {
 	defer caller.Close()
 	_ = caller.conn.SetDeadline(time.Now().Add(s.Config.Deadlines.Stage.Duration))
 	request, datagram, err := wire.Receive(caller.conn, wire.MaxOpeningBytes)
 	linux.CloseAll(datagram.Files...)
+	s.countUnsent(caller, request.GetAsk())
 	switch {
 	case err != nil:
 	case request.GetHello() != nil:
-		err = s.welcome(ctx, caller, request.GetHello())
+		err = s.welcome(ctx, caller.target, caller.worker, request.GetHello(), caller.accepted)
 	case request.GetAsk().GetObstacle() != "":
 		s.hearReports(ctx, caller, request.GetAsk())
 	case request.GetAsk() != nil:
@@ -156,27 +180,8 @@ func (s *Service) Serve(ctx context.Context, caller Caller) {
 	}
 }
 
-// welcome does ahead of time what the worker's first hand-off would have to.
-func (s *Service) welcome(ctx context.Context, caller Caller, hello *wire.Hello) error {
-	if s.Config.Mode != config.Decoy {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
-	defer cancel()
-	entry, err := s.register(ctx, caller, hello)
-	if err != nil {
-		return err
-	}
-	defer entry.release()
-	return s.prepareFor(caller, entry)
+// Close drops the workers' baselines. No Serve or Watch may be running.
+func (s *Service) Close() {
+	s.loading.Wait()
+	s.registry.close()
 }
-
-func (s *Service) prepareFor(caller Caller, entry *registration) error {
-	caller.target.Dumper.Prepare(caller.worker)
-	err := caller.target.Pool.Expect(entry.files, caller.worker.Started)
-	entry.prepared.Store(true)
-	return err
-}
-
-// Close drops the workers' baselines. No Serve may be running.
-func (s *Service) Close() { s.registry.close() }

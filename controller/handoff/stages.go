@@ -54,7 +54,7 @@ func (h *handoff) takeConnection(released *wire.Released, datagram linux.Datagra
 	// Admission went by the worker's word; this is the kernel's.
 	peer, _ := h.client.RemoteAddr().(*net.TCPAddr)
 	if peer == nil {
-		return errors.New("the client has gone")
+		return errClientGone
 	}
 	if peer.AddrPort().Addr().Unmap().WithZone("") != wire.Address(h.ask.Peer).Addr().Unmap() {
 		return errors.New("the socket is not that of the admitted client")
@@ -66,8 +66,13 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 	// Not earlier: writing it would compete with the worker, whose other clients are waiting.
 	h.record.Outcome = incident.Pending
 	h.Recorder.Add(incident.Change{Incident: &h.record})
-	if h.worker, err = h.register(ctx, h.caller, h.ask.Worker); err != nil {
-		return err
+	select {
+	case <-h.worker.loaded:
+	case <-ctx.Done():
+		return fmt.Errorf("the worker's baseline is not ready: %w", ctx.Err())
+	}
+	if hindrance := h.ofEntry(h.worker); hindrance != nil {
+		return hindrance
 	}
 	policy := confine.Policy(h.caller.target.Server, h.worker.files)
 	h.screening = h.Screen.Begin(h.Config.Deadlines.Stage.Duration, h.worker.baseline, h.parked, policy, h.decoy.Restorer.Dir())

@@ -39,7 +39,9 @@ type Tally struct {
 	active map[string]Active
 }
 
-func (t *Tally) count(outcome incident.Outcome, reason string) {
+func (t *Tally) count(outcome incident.Outcome, reason string) { t.add(outcome, reason, 1) }
+
+func (t *Tally) add(outcome incident.Outcome, reason string, count int64) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if t.counts == nil {
@@ -49,7 +51,7 @@ func (t *Tally) count(outcome incident.Outcome, reason string) {
 	if t.counts[key] == 0 && len(t.counts) >= maxReasons {
 		key.Reason = "other reasons"
 	}
-	t.counts[key]++
+	t.counts[key] += count
 }
 
 // Counts lists the counts.

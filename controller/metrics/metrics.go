@@ -48,6 +48,11 @@ func (m *Metrics) Count(attempt incident.Incident) {
 	}
 }
 
+// CountUnsent counts attempts that got the fixed answer, and of which nothing else is known.
+func (m *Metrics) CountUnsent(server string, count int64) {
+	m.attempts.WithLabelValues(server, "other", string(incident.Refused), "false").Add(float64(count))
+}
+
 // Handler serves /metrics.
 func (m *Metrics) Handler() http.Handler {
 	registry := prometheus.NewRegistry()

@@ -44,6 +44,10 @@ func startCued[Arguments, Result any](
 
 // finish gives the cue. If ctx ends before the answer comes, the call is given up.
 func (c *cued[Result]) finish(ctx context.Context, dir *os.File) (Result, error) {
+	if ctx.Err() != nil {
+		c.cancel()
+		<-c.done
+	}
 	defer context.AfterFunc(ctx, c.cancel)()
 	if c.cue != nil {
 		// If this fails, the helper says why, or that it got no cue.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/fault"
 	"kipper/controller/privsep"
 	"kipper/controller/worker"
 	"kipper/redaction"
@@ -63,6 +64,7 @@ func (b *Baseline) Close() { b.pages.Close() }
 
 // Clean takes over a worker's baseline and removes the secrets that are left in it.
 func (s *Screen) Clean(ctx context.Context, raw *worker.Baseline, secrets redaction.Secrets) (*Baseline, error) {
+	fault.SpoilBaseline(raw.Pages)
 	manifest := raw.Manifest
 	cleaned, err := cleanMethod.Call(ctx, s.redactor, cleanJob{manifest.Ranges, manifest.ThreadPointer, secrets}, raw.Pages)
 	if err == nil {

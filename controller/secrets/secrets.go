@@ -26,6 +26,10 @@ const (
 	maxCredentialBytes = 4096
 )
 
+// ErrTooMany means that a scan has kept none of its finds.
+var ErrTooMany = errors.New("there are over 4,096 credentials\n" +
+	"hint: keep fewer in the server's configuration and in [secrets], then reload the server; earlier ones count until the controller restarts")
+
 // harmlessVariable says nothing that a decoy's own files do not.
 var harmlessVariable = regexp.MustCompile(`^(PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|APACHE_(RUN|LOCK|LOG|PID)_[A-Z]+)=`)
 
@@ -96,12 +100,13 @@ var assignment = regexp.MustCompile(`^(?:export\s+)?[A-Za-z_]\w*\s*=\s*([^=\s].*
 func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
+	before := len(f.found)
 	var statements []serverconf.Statement
 	err := residence.Residence(f.server.Container).Within(func() (err error) {
 		statements, err = serverconf.Read(f.server.Name, f.server.ConfigFile)
 		return err
 	})
-	if errors.Is(err, fs.ErrNotExist) {
+	if missing, _ := errors.AsType[*fs.PathError](err); errors.Is(err, fs.ErrNotExist) && missing != nil && missing.Path == f.server.ConfigFile {
 		err = fmt.Errorf("%w\nhint: set config_file in [[server]]", err)
 	}
 	for _, statement := range statements {
@@ -112,14 +117,20 @@ func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
 		f.add(fmt.Sprintf("secrets.values[%d]", i), value)
 	}
 	for _, path := range f.listed.Files {
-		err = errors.Join(err, f.addFile(path))
+		if failure := f.addFile(path); failure != nil {
+			err = errors.Join(err, fmt.Errorf("secrets.files: %w", failure))
+		}
 	}
 	for _, variable := range environment {
 		name, _, _ := bytes.Cut(variable, []byte("="))
 		f.addAssignment(fmt.Sprintf("the environment variable %s", name), string(variable))
 	}
 	if len(f.found) > maxCredentials {
-		err = errors.Join(err, errors.New("there are over 4,096 credentials"))
+		// Or else no later scan could succeed.
+		for _, credential := range f.found[before:] {
+			delete(f.known, credential.Real)
+		}
+		f.found, err = f.found[:before], errors.Join(err, ErrTooMany)
 	}
 	return slices.SortedStableFunc(slices.Values(f.found), func(a, b Credential) int {
 		return cmp.Compare(len(b.Real), len(a.Real))

@@ -61,8 +61,8 @@ func (files Files) Reopen() (reopened Files, err error) {
 }
 
 // MappedFiles opens the code and locale data that the worker had mapped privately when it sealed.
-// Anything else could be a client's data, and is left out. So is a library that was loaded later:
-// no decoy maps it, and it would have all warm decoys replaced.
+// Any other such file could hold secrets, and without it no restore works, so it is an error.
+// A library that was loaded later is left out: no decoy maps it, and it would have all warm decoys replaced.
 func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
 	maps, err := os.ReadFile(w.Path("maps"))
 	if err != nil {
@@ -88,9 +88,15 @@ func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
 		}
 		var info unix.Statx_t
 		err = unix.Statx(int(content.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &info)
-		if err != nil || !isCode(content, path) {
+		if err != nil || info.Mode&unix.S_IFMT != unix.S_IFREG {
 			content.Close()
 			continue
+		}
+		if !isCode(content, path) {
+			content.Close()
+			files.Close()
+			return nil, fmt.Errorf("the worker maps %s, which is not code and so may not enter a decoy\n"+
+				"hint: run the server without the module or setting that maps it", path)
 		}
 		files = append(files, File{
 			Path:     path,
@@ -101,7 +107,7 @@ func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
 		})
 		if len(files) > maxMappedFiles || files.Bytes() > maxMappedBytes {
 			files.Close()
-			return nil, errors.New("the worker maps over 1,024 files or 1 GiB of them")
+			return nil, errors.New("the worker maps over 1,024 files or 1 GiB of them\nhint: load fewer modules")
 		}
 	}
 	if !w.Alive() {

@@ -59,6 +59,11 @@ func Identify(conn *net.UnixConn, servers []*Server) (*Worker, error) {
 	if err != nil {
 		return nil, err
 	}
+	return identify(process, servers)
+}
+
+// identify takes over the process.
+func identify(process *linux.Process, servers []*Server) (*Worker, error) {
 	program := executable(process)
 	for _, server := range servers {
 		if server.Executable != program {

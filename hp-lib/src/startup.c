@@ -2,6 +2,7 @@
 #include "baseline.h"
 #include "channel.h"
 #include "heap.h"
+#include "notice.h"
 #include "owners.h"
 #include "secrets.h"
 #include "shared.h"
@@ -169,6 +170,7 @@ enum hp_status hp_erase(void *start, size_t size)
  */
 static void say_hello(void)
 {
+    notice_post(&state.hello);
     int channel = channel_connect();
     if (channel < 0)
         return;

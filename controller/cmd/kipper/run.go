@@ -45,10 +45,14 @@ func runController(ctx context.Context, path string, options handoff.Options) er
 	var systemd lifecycle.Systemd
 	go systemd.FeedWatchdog(ctx)
 
+	var proven *config.Config
 	serve := func(ctx context.Context, settings *config.Config, ready func()) error {
 		systemd.Starting()
 		defer context.AfterFunc(ctx, systemd.Pause)()
+		// New settings that give no decoys give way to the old ones.
+		options.NeedsDecoys = proven != nil && proven != settings
 		options.Ready = func() {
+			proven = settings
 			systemd.Ready("serving in "+settings.Mode+" mode", func() error {
 				_, err := controller(settings).Status()
 				return err

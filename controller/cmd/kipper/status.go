@@ -101,7 +101,7 @@ func consoleCommand() *cobra.Command {
 
 func rearmCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "rearm", Short: "Let hand-offs go on after the verifier has stopped them", Args: cobra.NoArgs,
+		Use: "rearm", Short: "Let hand-offs go on after the verifier or repeated failures have stopped them", Args: cobra.NoArgs,
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
 			return controller(settings).Rearm()
 		}),

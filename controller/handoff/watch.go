@@ -1,0 +1,101 @@
+package handoff
+
+// This file keeps up with the servers between attempts: it finds the workers whose Hello was not
+// heard, and tries again what has failed.
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	watchInterval = time.Second
+	// A load that keeps failing gets about a twentieth of a processor.
+	restPerFailedLoad = 20
+)
+
+// Prepare gives each server a decoy that fits its newest worker, so that the first attempt after a
+// start is answered like any other. Call it before any pool runs.
+func (s *Service) Prepare(ctx context.Context) {
+	for _, target := range s.Targets {
+		if target.Pool == nil {
+			continue
+		}
+		if target.Pool.Broken() == nil {
+			// Building the decoys' files has read the server's secrets.
+			target.lastPass.Store(new(time.Now()))
+		}
+		s.findWorkers(ctx, target, 1)
+		target.Pool.WarmOne()
+		s.review(target)
+	}
+}
+
+// Watch looks after a server that has a pool, until ctx ends.
+func (s *Service) Watch(ctx context.Context, target *Target) {
+	var restUntil time.Time
+	for ctx.Err() == nil {
+		s.findWorkers(ctx, target, maxRegistered)
+		if time.Now().After(restUntil) {
+			restUntil = time.Now().Add(restPerFailedLoad * s.retry(ctx, target))
+		}
+		s.review(target)
+		select {
+		case <-time.After(watchInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// findWorkers welcomes at most that many, newest first.
+func (s *Service) findWorkers(ctx context.Context, target *Target, most int) {
+	for _, pid := range target.Server.Processes() {
+		if most > 0 && ctx.Err() == nil && s.registry.lacks(pid) && s.welcomeUnheard(ctx, target, pid) {
+			most--
+		}
+	}
+}
+
+// welcomeUnheard reports whether the process is a worker. Masters and helpers are not.
+func (s *Service) welcomeUnheard(ctx context.Context, target *Target, pid int) bool {
+	found, err := target.Server.Open(pid)
+	if err != nil {
+		return false
+	}
+	defer found.Close()
+	hello, err := found.PostedHello()
+	return err == nil && s.welcome(ctx, target, found, hello, found.Started) == nil
+}
+
+// retry loads again the workers that have failed, by turns, until one fails again. It returns how
+// long that one took.
+func (s *Service) retry(ctx context.Context, target *Target) time.Duration {
+	entries, done := s.registry.of(target)
+	defer done()
+	slices.SortFunc(entries, func(a, b *registration) int { return a.retried.Compare(b.retried) })
+	for _, entry := range entries {
+		failure, began := entry.failure(), time.Now()
+		if failure != nil && !failure.final && !s.loadAgain(ctx, entry) {
+			return time.Since(began)
+		}
+	}
+	return 0
+}
+
+// loadAgain reports whether the worker is rid of its failure. The old entry refuses until then.
+func (s *Service) loadAgain(ctx context.Context, failed *registration) bool {
+	next, err := newRegistration(failed.target, failed.worker, failed.hello, failed.sealed)
+	if err != nil {
+		return !failed.worker.Alive()
+	}
+	defer next.release()
+	next.retried = time.Now()
+	s.load(ctx, next)
+	if ctx.Err() != nil {
+		return false
+	}
+	s.registry.replace(failed, next)
+	next.prepare()
+	return next.loadFault == nil
+}

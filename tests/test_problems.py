@@ -100,7 +100,7 @@ def test_a_controller_starts_with_a_problem_and_doctor_names_it(listed):
         assert re.search(f"FAILED  nginx hand-offs: .*{listed}.*\n +cure: put", examined.stdout)
         aside.rename(listed)
         assert_cleared(site)
-        assert "FAILED" not in site.command("doctor").stdout
+        assert "controller has no problem" in site.command("doctor", check=False).stdout
 
 
 def test_too_many_secrets():
@@ -143,6 +143,20 @@ def test_a_module_that_is_not_accepted():
             lambda text: re.sub("accept_modules = .*", "accept_modules = ['mod_status']", text)
         )
         assert_cleared(site)
+
+
+def test_a_worker_that_could_not_seal():
+    zones = "".join(f"limit_conn_zone $binary_remote_addr zone=z{n}:32k;\n" for n in range(300))
+    with reporting_site("nginx") as site:
+        edit_server(site, lambda text: text.replace("sendfile on;", zones + "sendfile on;"))
+        site.reload()
+        assert_named(site, "one of libhp's limits", "restart the server")
+        site.reconfigure(str)
+        assert "256 shared zones" in problems(site)[0]["cause"]
+        edit_server(site, lambda text: text.replace(zones, ""))
+        with site.restarted_server():
+            assert_cleared(site)
+            assert site.status()["problems"] == []
 
 
 def test_a_baseline_that_does_not_fit_in_a_decoy():

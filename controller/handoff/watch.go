@@ -50,6 +50,10 @@ func (s *Service) Watch(ctx context.Context, target *Target) {
 
 // findWorkers welcomes at most that many, newest first.
 func (s *Service) findWorkers(ctx context.Context, target *Target, most int) {
+	// An audit's copy of the server starts after its controller. Until then the pid file is production's.
+	if s.Options.Inspect != nil {
+		return
+	}
 	for _, pid := range target.Server.Processes() {
 		if most > 0 && ctx.Err() == nil && s.registry.lacks(pid) && s.welcomeUnheard(ctx, target, pid) {
 			most--

@@ -39,10 +39,10 @@ func mappedAtSeal(t *testing.T, content string) (Files, error) {
 
 func TestAMappedFileThatIsNotCodeIsNamed(t *testing.T) {
 	files, err := mappedAtSeal(t, "\x7fELF code")
-	defer files.Close()
 	if err != nil || files.Bytes() != 9 {
 		t.Errorf("a library: got %v, %v", files, err)
 	}
+	files.Close()
 	if _, err := mappedAtSeal(t, "a database"); err == nil || !strings.Contains(err.Error(), "/mapped, which is not code") {
 		t.Errorf("data: got %v", err)
 	}

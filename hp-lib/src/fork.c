@@ -98,6 +98,8 @@ static enum hp_result split(struct handoff *handoff)
     }
     close(closed_signal[1]);
     enum hp_result result = child < 0 ? HP_REJECT : let_go(handoff, pidfd);
+    if (result == HP_DETACHED)
+        process_outlive(child);
     /* While the child holds other clients' sockets, closing one does not take it out of epoll. */
     wait_readable(closed_signal[0], state.timeout_ms);
     close(closed_signal[0]);

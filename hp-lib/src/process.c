@@ -13,6 +13,7 @@
 
 /* A parked child ends by itself well before this. */
 #define LONGEST_CHILD_MS (11 * 60 * 1000)
+#define OUTLIVE_MS 1000
 
 long long monotonic_ms(void)
 {
@@ -65,4 +66,26 @@ void process_reap_later(int pidfd)
     else
         process_reap(pidfd, 0);
     hp_leave(previous);
+}
+
+static struct {
+    pid_t parent, child;
+    long long until_ms;
+} latest;
+
+void process_outlive(pid_t child)
+{
+    __atomic_store_n(&latest.parent, getpid(), __ATOMIC_RELAXED);
+    __atomic_store_n(&latest.child, child, __ATOMIC_RELAXED);
+    __atomic_store_n(&latest.until_ms, monotonic_ms() + OUTLIVE_MS, __ATOMIC_RELAXED);
+}
+
+__attribute__((destructor)) static void await_latest_child(void)
+{
+    long long left_ms = latest.until_ms - monotonic_ms();
+    if (latest.parent != getpid() || left_ms <= 0)
+        return;
+    int pidfd = (int)syscall(SYS_pidfd_open, latest.child, 0);
+    if (pidfd >= 0)
+        wait_readable(pidfd, (int)left_ms);
 }

@@ -13,6 +13,12 @@ int process_reap(int pidfd, int timeout_ms);
 /* Does the same in a thread of its own. */
 void process_reap_later(int pidfd);
 
+/*
+ * Holds up this process's exit until the child has ended, for at most a second from now. The
+ * controller takes only a child whose parent it can see.
+ */
+void process_outlive(pid_t child);
+
 /* Whether `descriptor` became readable or closed in time. Signals do not stretch the wait. */
 bool wait_readable(int descriptor, int timeout_ms);
 

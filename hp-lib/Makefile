@@ -37,7 +37,7 @@ $(OBJ)/wire.pb-c.c: wire.proto
 	protoc-c --c_out=$(OBJ) $<
 
 # The address sanitizer replaces malloc itself, so unit tests call heap.c without malloc.c.
-# Tests of whole hand-offs need libhp's malloc, and run under the other sanitizer alone.
+# Tests of a sealed process need libhp's malloc, and run under the other sanitizer alone.
 UNIT_TESTS := $(patsubst tests/%.c,$(OBJ)/%,$(wildcard tests/*_test.c))
 SANITIZE := -fno-sanitize-recover=all -U_FORTIFY_SOURCE
 
@@ -45,7 +45,7 @@ $(OBJ)/%_test: tests/%_test.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -O1 $(SANITIZE) -fsanitize=address,undefined -o $@ $< \
 	    $(filter-out src/malloc.c src/rwlock.c,$(SOURCES)) $(LDLIBS) -lcmocka
 
-$(OBJ)/worker_test: tests/worker_test.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
+$(addprefix $(OBJ)/,owned_test seal_test worker_test): $(OBJ)/%: tests/%.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -fsanitize=undefined -o $@ $< $(SOURCES) $(LDLIBS) -lcmocka
 
 test: $(UNIT_TESTS)

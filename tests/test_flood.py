@@ -2,7 +2,9 @@
 
 import contextlib
 import http.client
+import os
 import random
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,6 +82,30 @@ def test_a_flooding_source_is_refused_without_asking_and_still_counted(server):
         assert probe(site, "127.0.9.1")
         host.wait_for(lambda: site.count("refused") == refused, "every refusal to be counted")
         assert "the source is flooding" in {each.get("reason") for each in site.status()["counts"]}
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_attempts_are_recorded_while_a_worker_rests_and_moved_right_after(server):
+    mode = {"nginx": "nginx+one-worker"}.get(server, server)
+    with Site(mode, "--settings=admission.address_per_minute = 1", timeout_ms=300) as site:
+        assert probe(site, "127.0.8.1")
+        site.await_idle()
+        site.await_warm()
+        os.kill(site.controller_pid, signal.SIGSTOP)
+        try:
+            with ThreadPoolExecutor(20) as scanners:
+                assert not any(scanners.map(lambda _: probe(site, "127.0.8.1"), range(400)))
+            assert not probe(site, "127.0.9.1")
+        finally:
+            os.kill(site.controller_pid, signal.SIGCONT)
+
+        def attempts():
+            return sum(each["count"] for each in site.status()["counts"])
+
+        host.wait_for(lambda: attempts() == 402, "every attempt to be counted")
+        host.wait_for(lambda: site.incidents("--source=127.0.9.1"), "the newcomer's incident")
+        site.await_warm()
+        assert probe(site, "127.0.10.1")
 
 
 def test_a_scanner_leaves_some_of_the_total_rate_for_a_newcomer():

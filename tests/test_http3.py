@@ -4,12 +4,9 @@ import socket
 import subprocess
 
 from harness.host import wait_for
-from harness.site import TOP, Site
+from harness.site import Site, nginx_has
 
-STOCK_NGINX = TOP / "build/lib/kipper/servers/nginx-stock/sbin/nginx"
-FLAGS = subprocess.run([STOCK_NGINX, "-V"], capture_output=True, text=True, check=True).stderr
-
-if "--with-http_v3_module" in FLAGS:
+if nginx_has("http_v3_module"):
 
     def test_http3_gets_the_fixed_answer_and_a_reason():
         with socket.socket(type=socket.SOCK_DGRAM) as free:

@@ -5,11 +5,13 @@ import hashlib
 import os
 import socket
 import ssl
+import subprocess
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa, utils
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from harness.client import TLS12, TLS13, request_bytes, tls_context
 from harness.host import memory, wait_for
@@ -23,7 +25,7 @@ from harness.leaks import (
     pem_values,
     received_by_decoy,
 )
-from harness.site import SERVERS, Site
+from harness.site import SERVERS, Site, nginx_has
 
 P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 
@@ -60,7 +62,8 @@ def served_key(site):
 def add_directive(site, text):
     path = site.dir / "conf/server.conf"
     if site.server == "nginx":
-        path.write_text(path.read_text().replace("ssl_protocols", f"{text};\nssl_protocols"))
+        text += "" if text.endswith("}") else ";"
+        path.write_text(path.read_text().replace("ssl_protocols", f"{text}\nssl_protocols"))
     else:
         path.write_text(f"{path.read_text()}\n{text}\n")
 
@@ -99,32 +102,138 @@ def test_key_with_a_pass_phrase(server, tmp_path):
         assert_stays_out(site, [*key_values(key), ("phrase", phrase.encode())], tmp_path)
 
 
-@pytest.mark.parametrize("server", SERVERS)
-def test_ticket_keys_from_a_file(server, tmp_path):
-    name, secret = os.urandom(16), os.urandom(32 if server == "apache" else 64)
+def write_ticket_key(site):
+    """Returns the secret part."""
+    name, secret = os.urandom(16), os.urandom(32 if site.server == "apache" else 64)
     # lighttpd's file starts with a version and the times at which the key is valid.
-    head = (
-        b"".join(n.to_bytes(4, "little") for n in (0, 1, 2**31 - 1))
-        if server == "lighttpd"
-        else b""
-    )
+    head = b"".join(n.to_bytes(4, "little") for n in (0, 1, 2**31 - 1))
+    (site.dir / "conf/tickets").write_bytes(head * (site.server == "lighttpd") + name + secret)
+    return secret
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_ticket_keys_from_a_file_stay_out_and_go_when_retired(server, tmp_path):
     with Site(server, "--keep-images", tmp_path) as site:
         path = site.dir / "conf/tickets"
-        path.write_bytes(head + name + secret)
         directive = {
             "nginx": f"ssl_session_ticket_key {path}",
             "apache": f"SSLSessionTicketKeyFile {path}",
             "lighttpd": f'ssl.stek-file = "{path}"',
         }
         add_directive(site, directive[server])
+        keys = []
+        for label in ("retired", "current"):
+            keys.append((label, write_ticket_key(site)))
+            site.reload()
+            assert_stays_out(site, keys, tmp_path)
+        assert Search(keys).within(*dump_of(site)) == {"current"}
+
+
+def edit_configuration(site, old, new):
+    path = site.dir / "conf/server.conf"
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("place", ["directive", "map"])
+def test_key_in_nginxs_configuration(place, tmp_path):
+    with Site("nginx", "--keep-images", tmp_path) as site:
+        path = site.dir / "conf/key.pem"
+        if place == "directive":
+            edit_configuration(site, str(path), f'"data:{path.read_text()}"')
+        else:
+            add_directive(site, f'map $ssl_server_name $key {{ default "{path.read_text()}"; }}')
+            edit_configuration(site, str(path), "data:$key")
         site.reload()
-        assert_stays_out(site, [("ticket key", secret)], tmp_path)
+        assert_stays_out(site, key_values(load_key(path)) + pem_values(path), tmp_path)
+
+
+def test_key_that_is_put_together_from_variables_turns_honey_patches_off():
+    with Site("nginx") as site:
+        path = site.dir / "conf/key.pem"
+        first, *body, last = path.read_text().removeprefix("REAL-SECRET\n").splitlines()
+        lines = "\n".join(body)
+        add_directive(site, f'map $ssl_server_name $body {{ default "{lines}"; }}')
+        edit_configuration(site, str(path), f'"data:{first}\n$body\n{last}"')
+        site.reload()
+        with site.connect(TLS13) as connection:
+            assert connection.probe(site.exploit).matches(site.exploit["fixed"])
+        assert "put together from variables" in (site.dir / "logs/error.log").read_text()
+        audit = site.command("audit", check=False)
+        assert audit.returncode != 0
+        assert "put together from variables" in audit.stdout + audit.stderr
+
+
+def test_pass_phrases_that_nginx_keeps_for_later(tmp_path):
+    """It does so where a certificate's path has a variable. A short phrase must go as well."""
+    phrases = {kind: os.urandom(6).hex().encode() for kind in ("server", "proxy", "grpc", "uwsgi")}
+    key = rsa.generate_private_key(65537, 2048)
+    with Site("nginx", "--keep-images", tmp_path) as site:
+        conf = site.dir / "conf"
+        for kind, phrase in phrases.items():
+            (conf / kind).write_bytes(phrase)
+        install_key(site, key, phrases["server"])
+        add_directive(site, f"ssl_password_file {conf}/server")
+        edit_configuration(site, "conf/cert.pem", "conf/cert$ssl_client_serial.pem")
+        for kind, scheme in (("proxy", "https"), ("grpc", "grpcs"), ("uwsgi", "suwsgi")):
+            location = f"""location /{kind}/ {{
+                {kind}_pass {scheme}://127.0.0.1:1;
+                {kind}_ssl_certificate {conf}/$host.pem;
+                {kind}_ssl_certificate_key {conf}/$host.key;
+                {kind}_ssl_password_file {conf}/{kind};
+            }}"""
+            edit_configuration(site, "location /dav/", f"{location} location /dav/")
+        site.reload()
+        assert served_key(site) == key.public_key()
+        assert Search(phrases.items()).within(*dump_of(site)) == set(phrases)
+        assert_stays_out(site, [*phrases.items(), *key_values(key)], tmp_path)
+
+
+def openssl(*arguments):
+    return subprocess.check_output(["openssl", *arguments], stderr=subprocess.DEVNULL)
+
+
+# Debian 13 has both of these, and Debian 12 neither.
+if b"ML-DSA-87" in openssl("list", "-signature-algorithms"):
+
+    def test_post_quantum_key(tmp_path):
+        """Its private value has 4,896 bytes, and there is a seed beside it."""
+        with Site("nginx", "--keep-images", tmp_path) as site:
+            key, certificate = site.dir / "conf/new.key", site.dir / "conf/new.pem"
+            files = ["-keyout", key, "-out", certificate]
+            openssl("req", "-x509", "-newkey", "ML-DSA-87", "-noenc", "-subj", "/CN=a", *files)
+            add_directive(site, f"ssl_certificate {certificate}; ssl_certificate_key {key}")
+            site.reload()
+            der = openssl("pkey", "-in", key, "-outform", "DER")
+            # The value starts with 32 public bytes, a private 32, and the public key's hash.
+            seed, value = der[-4932:-4900], der[-4896:]
+            values = [("seed", seed), ("K", value[32:64]), ("vectors", value[128:])]
+            assert Search(values).within(*dump_of(site)) == {"seed", "K", "vectors"}
+            assert_stays_out(site, values, tmp_path)
+
+
+if nginx_has("http_v3_module"):
+
+    def test_quic_keys(tmp_path):
+        host_key = os.urandom(32)
+        # As ngx_http_v3_module.c derives them, with the salt "ngx_quic".
+        derived = [
+            (label, HKDF(hashes.SHA256(), 32, b"ngx_quic", info).derive(host_key))
+            for label in ("av_token_key", "sr_token_key")
+            for info in [b"\x00\x20" + bytes([len(label)]) + label.encode() + b"\x00"]
+        ]
+        values = [("host key", host_key), *derived]
+        with Site("nginx", "--keep-images", tmp_path) as site:
+            (site.dir / "conf/quic.key").write_bytes(host_key)
+            add_directive(site, f"quic_host_key {site.dir}/conf/quic.key")
+            site.reload()
+            assert Search(values).within(*dump_of(site)) == {label for label, _ in values}
+            assert_stays_out(site, values, tmp_path)
 
 
 def test_key_that_nginx_loads_for_each_handshake(tmp_path):
     with Site("nginx", "--keep-images", tmp_path) as site:
-        path = site.dir / "conf/server.conf"
-        path.write_text(path.read_text().replace("conf/key.pem", "conf/key$ssl_client_serial.pem"))
+        edit_configuration(site, "conf/key.pem", "conf/key$ssl_client_serial.pem")
         site.reload()
         with site.connect(TLS13):
             assert_stays_out(site, key_values(load_key(site.summary["tls_key"])), tmp_path)

@@ -110,13 +110,14 @@ static uint64_t *entry_of(uint64_t owner)
 
 /*
  * Neighbours in a list or tree rightly change each other's links, counts and times. All of those
- * have a zero byte, or are -1. Any 15 bytes of text, and nearly any of a key, hold a word without.
+ * have a zero byte, or are small and negative. Any 15 bytes of text, and nearly any of a key, hold
+ * a word without.
  */
 static uint64_t first_new_text(const struct watched *each)
 {
     for (size_t i = 0; i < each->size / sizeof(uint64_t); i++) {
         uint64_t word = each->block[i];
-        if (word != each->copy[i] && word != UINT64_MAX && !memchr(&word, 0, sizeof word))
+        if (word != each->copy[i] && word >> 48 != 0xffff && !memchr(&word, 0, sizeof word))
             return word;
     }
     return 0;

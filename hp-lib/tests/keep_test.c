@@ -1,6 +1,7 @@
 #include "heap.h"
 #include "keep.h"
 #include "maps.h"
+#include "owned.h"
 #include "unit.h"
 
 #include <sys/mman.h>
@@ -10,6 +11,14 @@ static void **block_of(uint64_t owner, size_t size)
     heap_phase = HEAP_SERVING;
     heap_session = owner;
     return heap_allocate(0, size);
+}
+
+/* With no adapter, a session owns all that it has made. */
+static bool build(struct range_list *keep, uint64_t owner, const struct range *root)
+{
+    struct range_list owned;
+    return owned_list(&owned, &(struct hp_session){owner, 0}) &&
+           keep_list_build(keep, &owned, root, 1);
 }
 
 static bool kept(const struct range_list *keep, const void *pointer)
@@ -34,7 +43,7 @@ TEST(a_block_must_be_both_owned_and_reached_through_owned_blocks)
     void *root = first;
     struct range roots[] = {{(uintptr_t)&root, (uintptr_t)(&root + 1)}};
     struct range_list keep;
-    assert_true(keep_list_build(&keep, ATTACKER, roots, 1));
+    assert_true(build(&keep, ATTACKER, roots));
     assert_true(kept(&keep, &root) && kept(&keep, first) && kept(&keep, first - 1));
     assert_true(kept(&keep, large) && kept(&keep, large + (1 << 17) - 1));
     assert_false(kept(&keep, victims) || kept(&keep, victims + 7));
@@ -53,7 +62,7 @@ TEST(blocks_are_found_beside_those_of_earlier_and_later_clients)
     struct range roots[] = {{(uintptr_t)blocks, (uintptr_t)(blocks + CLIENTS)}};
     for (int client = 0; client < CLIENTS; client++) {
         struct range_list keep;
-        assert_true(keep_list_build(&keep, (uint64_t)(FIRST + client), roots, 1));
+        assert_true(build(&keep, (uint64_t)(FIRST + client), roots));
         for (int i = 0; i < CLIENTS; i++)
             assert_int_equal(kept(&keep, blocks[i]), i == client);
     }
@@ -70,7 +79,7 @@ TEST(a_list_too_long_for_one_message_is_refused)
     }
     struct range roots[] = {{(uintptr_t)&head, (uintptr_t)(&head + 1)}};
     struct range_list keep;
-    assert_false(keep_list_build(&keep, 20, roots, 1));
+    assert_false(build(&keep, 20, roots));
 }
 
 TEST(ranges_that_touch_or_overlap_are_joined)

@@ -11,6 +11,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -21,12 +22,14 @@
 
 static char folder[] = "/tmp/hp-test-XXXXXX";
 static int listener, client, server;
-static struct hp_session session;
+static struct hp_session session, *requests_session = &session;
+static int log_number;
 static enum hp_result result;
 static int releases, rejections;
 
 static void prepare(void *request, struct hp_plan *plan)
 {
+    hp_plan_session(plan, requests_session);
     hp_plan_client(plan, server, NULL, NULL);
 }
 
@@ -41,6 +44,8 @@ static int resume(void *request, void *saved)
 }
 
 static void serve(void) {}
+
+static void dismantle(struct hp_session *whose) {}
 
 static const struct hp_adapter adapter = {sizeof adapter, 4096, 1, prepare, release, resume, serve};
 
@@ -61,7 +66,9 @@ static int start_worker(void **unused)
     (void)snprintf(path, sizeof path, "%s/socket", mkdtemp(folder));
     setenv("HP_SOCKET", path, 1);
     setenv("HP_TIMEOUT_MS", "300", 1);
-    return hp_init(&adapter) != HP_OK || hp_before_workers() != HP_OK || hp_seal() != HP_OK;
+    log_number = open("/dev/null", O_WRONLY | O_APPEND);
+    return hp_init(&adapter) != HP_OK || hp_on_dismantle(dismantle) != HP_OK ||
+           hp_before_workers() != HP_OK || hp_seal() != HP_OK;
 }
 
 static int stop_worker(void **unused)
@@ -284,6 +291,27 @@ TEST(it_does_not_wait_for_a_connection_that_cannot_be_admitted)
     }
 }
 
+TEST(another_sessions_request_does_not_move)
+{
+    int channel;
+    struct hp_session other;
+    hp_session_init(&other);
+    listen(listener, 4);
+    requests_session = &other;
+    assert_non_null(strstr(attempt(&channel)->obstacle, "outside"));
+    requests_session = &session;
+    assert_true(attempt_waits());
+}
+
+TEST(a_socket_with_a_closed_logs_number_does_not_move)
+{
+    int channel, original = server;
+    listen(listener, 4);
+    server = dup2(server, log_number);
+    assert_non_null(strstr(attempt(&channel)->obstacle, "log"));
+    server = original;
+}
+
 TEST(a_flood_at_a_stopped_controller_is_counted_whole)
 {
     enum { ATTEMPTS = 100000 };
@@ -320,6 +348,8 @@ int main(void)
         cmocka_unit_test(headers_say_who_may_be_on_a_connection),
         WITH_CLIENT(after_a_timeout_it_only_reports_until_the_controller_has_caught_up),
         WITH_CLIENT(it_does_not_wait_for_a_connection_that_cannot_be_admitted),
+        WITH_CLIENT(another_sessions_request_does_not_move),
+        WITH_CLIENT(a_socket_with_a_closed_logs_number_does_not_move),
         WITH_CLIENT(a_flood_at_a_stopped_controller_is_counted_whole),
     };
     return cmocka_run_group_tests(tests, start_worker, stop_worker);

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from datetime import datetime
 from pathlib import Path
 
 from harness import host
+from harness.builds import WATCH_WRITES, WriteLog, kipper_with
 from harness.client import Connection, Http2Connection, tls_context
 from harness.host import wait_for
 
@@ -34,6 +36,7 @@ MODES = [
 SERVERS = ["nginx", "apache", "lighttpd"]
 HEADLINE = {"nginx": "CVE-2017-7529", "apache": "CVE-2021-41773", "lighttpd": "CVE-2018-19052"}
 RELOAD = {"nginx": signal.SIGHUP, "apache": signal.SIGUSR1, "lighttpd": signal.SIGUSR1}
+REOPEN_LOGS = {"nginx": signal.SIGUSR1, "apache": signal.SIGUSR1, "lighttpd": signal.SIGHUP}
 
 
 def kipper(*arguments, check=True):
@@ -49,8 +52,14 @@ def patches(server):
     return {patch["id"]: patch for patch in listed if patch["server"] == server}
 
 
+def nginx_has(module):
+    stock = TOP / "build/lib/kipper/servers/nginx-stock/sbin/nginx"
+    done = subprocess.run([stock, "-V"], capture_output=True, text=True, check=True)
+    return f"--with-{module}" in done.stderr
+
+
 class Site:
-    def __init__(self, mode, *flags, faults=False, timeout_ms=2000):
+    def __init__(self, mode, *flags, faults=False, timeout_ms=2000, library=None):
         """A long timeout keeps a busy test machine from turning hand-offs into refusals."""
         self.server, *self.variants = mode.split("+")
         self.patches = patches(self.server)
@@ -58,6 +67,8 @@ class Site:
         self.scratch = tempfile.TemporaryDirectory()
         self.fault_file = Path(self.scratch.name, "fault")
         self.program = KIPPER_WITH_FAULTS if faults else KIPPER
+        if library:
+            self.program = kipper_with(library)
         self.environment = {**os.environ, "KIPPER_FAULT_FILE": str(self.fault_file)}
         if timeout_ms:
             self.environment["HP_TIMEOUT_MS"] = str(timeout_ms)
@@ -76,6 +87,7 @@ class Site:
         self.config = Path(self.summary["config"])
         self.server_pid = self.summary["server_pid"]
         self.controller_pid = self.summary["controller_pid"]
+        self.writes = WriteLog(self.dir / "lib/libhp.so.1") if library == WATCH_WRITES else None
 
     def __enter__(self):
         return self
@@ -83,7 +95,9 @@ class Site:
     def __exit__(self, failure, *_):
         if failure:
             self.print_logs()
+        foreign_writes = self.writes.faults() if self.writes else []
         self.close()
+        assert not foreign_writes, foreign_writes[:20]
 
     def print_logs(self):
         for name in ("error.log", "controller.log"):
@@ -185,8 +199,23 @@ class Site:
         os.kill(self.server_pid, RELOAD[self.server])
         wait_for(replaced, "new workers")
 
+    def rotate_logs(self):
+        """As Debian's logrotate files do. Apache's reloads it, and its old workers may live on."""
+
+        def has_new_log(pid):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                return str(log) in host.descriptors(pid).values()
+
+        log = self.dir / "logs/access.log"
+        log.replace(log.with_suffix(".1"))
+        log.touch()
+        shutil.chown(log, "www-data")
+        os.kill(self.server_pid, REOPEN_LOGS[self.server])
+        enough = any if self.server == "apache" else all
+        wait_for(lambda: enough(map(has_new_log, self.workers())), "the new log to be opened")
+
     @contextlib.contextmanager
-    def restarted_server(self):
+    def restarted_server(self, **variables):
         """Stops the server, and runs it again as a new process."""
         line = {
             "nginx": ["nginx", "-g", "daemon off;", "-c"],
@@ -198,6 +227,7 @@ class Site:
             "LD_LIBRARY_PATH": f"{self.dir}/lib",
             "HP_SOCKET": f"{self.dir}/run/workers.sock",
             "HP_TIMEOUT_MS": self.environment["HP_TIMEOUT_MS"],
+            **variables,
         }
 
         def answers():
@@ -209,6 +239,7 @@ class Site:
         with subprocess.Popen(command, env=environment, start_new_session=True) as server:
             try:
                 wait_for(answers, "the server to start")
+                self.server_pid = server.pid
                 yield
             finally:
                 server.terminate()

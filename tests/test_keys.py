@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import json
 import os
 import socket
 import ssl
@@ -36,6 +37,16 @@ def assert_stays_out(site, values, folder):
     with site.connect(TLS13) as connection:
         assert search.within(*received_by_decoy(site, connection, folder)) == set()
     assert search.within(*dump_of(site))
+
+
+def keys_that_the_audit_saw_removed(site):
+    [report] = json.loads(site.command("audit", "--json").stdout)
+    assert not report["leak"]
+    return {
+        each["place"]
+        for each in report["findings"]
+        if each["kind"] == "key" and each["in_raw_dump"]
+    }
 
 
 def install_key(site, key, password=None):
@@ -146,6 +157,7 @@ def test_key_in_nginxs_configuration(place, tmp_path):
             edit_configuration(site, str(path), "data:$key")
         site.reload()
         assert_stays_out(site, key_values(load_key(path)) + pem_values(path), tmp_path)
+        assert any("server.conf:" in each for each in keys_that_the_audit_saw_removed(site))
 
 
 def test_key_that_is_put_together_from_variables_turns_honey_patches_off():
@@ -187,6 +199,7 @@ def test_pass_phrases_that_nginx_keeps_for_later(tmp_path):
         assert served_key(site) == key.public_key()
         assert Search(phrases.items()).within(*dump_of(site)) == set(phrases)
         assert_stays_out(site, [*phrases.items(), *key_values(key)], tmp_path)
+        assert keys_that_the_audit_saw_removed(site) >= {f"{conf}/{kind}" for kind in phrases}
 
 
 def openssl(*arguments):

@@ -2,21 +2,12 @@ package audit
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/ed25519"
-	"crypto/rsa"
-	"encoding/base64"
-	"encoding/pem"
 	"fmt"
 	"io/fs"
-	"math/big"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-
-	"golang.org/x/crypto/ssh"
 
 	"kipper/controller/handoff"
 	"kipper/controller/incident"
@@ -48,9 +39,7 @@ type inspector struct {
 func newInspector(statements []serverconf.Statement) *inspector {
 	i := &inspector{statements: statements, search: newSearch(), inMemoryOnly: map[int]bool{}, disclosed: map[Disclosure]bool{}}
 	for _, statement := range statements {
-		for _, word := range statement.Words[1:] {
-			i.addKeyFile(word)
-		}
+		i.addKeysOf(statement)
 	}
 	return i
 }
@@ -70,56 +59,6 @@ func (i *inspector) addMarker(place string, forms ...[]byte) {
 	for _, form := range forms {
 		i.search.add(i.finding("marker", place), form)
 	}
-}
-
-func (i *inspector) addKey(place string, value []byte) {
-	reversed := slices.Clone(value)
-	slices.Reverse(reversed)
-	i.search.add(i.finding("key", place), value)
-	i.search.add(i.finding("key", place), reversed)
-}
-
-// addKeyFile reads a key from its file too, in case libhp has overlooked it.
-func (i *inspector) addKeyFile(path string) {
-	if !strings.Contains(path, "/") {
-		return
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(serverconf.Base(i.statements), path)
-	}
-	if slices.ContainsFunc(i.findings, func(f Finding) bool { return f.Place == path }) {
-		return
-	}
-	text, _ := serverconf.ReadFile(path)
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		key, _ := ssh.ParseRawPrivateKey(pem.EncodeToMemory(block))
-		for _, value := range privateValues(key) {
-			i.addKey(path, value)
-			// As text too, as in a copy of the file. A value can start at three offsets in base64.
-			for skip := range 3 {
-				i.search.add(i.finding("key", path), []byte(base64.RawStdEncoding.EncodeToString(value[skip:])))
-			}
-		}
-	}
-}
-
-func privateValues(key any) (values [][]byte) {
-	switch key := key.(type) {
-	case *rsa.PrivateKey:
-		values = append(values, key.D.Bytes())
-		for _, prime := range key.Primes {
-			// OpenSSL caches R squared modulo each prime, which gives the key away too.
-			squared := new(big.Int).Lsh(big.NewInt(1), uint(128*len(prime.Bits())))
-			values = append(values, prime.Bytes(), squared.Mod(squared, prime).Bytes())
-		}
-	case *ecdsa.PrivateKey:
-		if scalar, err := key.Bytes(); err == nil {
-			values = append(values, scalar)
-		}
-	case ed25519.PrivateKey:
-		values = append(values, key.Seed())
-	}
-	return values
 }
 
 func (i *inspector) addCredentials(credentials []secrets.Credential) {

@@ -4,6 +4,7 @@
  *
  * Findings are appended to the library's own path plus ".writes", if that file exists:
  *
+ *     watching           a process has begun to compare blocks
  *     shared SIZE TEXT   a session wrote text into a block that another had made
  *     OWNED SIZE TEXT    and that other one owns it, so a decoy could have got the text
  *     UNCHECKED ...      that connection could not be dismantled
@@ -60,14 +61,19 @@ __attribute__((constructor)) static void start(void)
     (void)snprintf(log_path, sizeof log_path, "%s.writes", library.dli_fname);
 }
 
+static void append(const char *line)
+{
+    int log = open(log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (log >= 0 && (write(log, line, strlen(line)) < 0 || close(log) != 0))
+        abort();
+}
+
 static void note(const char *finding, const struct watched *each)
 {
     char line[64];
-    int length = snprintf(line, sizeof line, "%s %zu %.8s\n", finding, each->size,
-                          (const char *)&each->foreign_word);
-    int log = open(log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (log >= 0 && (write(log, line, (size_t)length) != length || close(log) != 0))
-        abort();
+    (void)snprintf(line, sizeof line, "%s %zu %.8s\n", finding, each->size,
+                   (const char *)&each->foreign_word);
+    append(line);
 }
 
 static bool begin(void)
@@ -128,6 +134,10 @@ static void compare(struct watched *each, uint64_t leaving)
     uint64_t owner = owners_get(each->block);
     if (owner < OWNER_FIRST_SESSION || (owner != leaving && entry_of(owner)))
         return;
+    static bool has_begun;
+    if (!has_begun)
+        append("watching\n");
+    has_begun = true;
     if (!each->copy && !(each->copy = glibc_malloc(each->size)))
         abort();
     if (owner == each->owner && owner != leaving) {

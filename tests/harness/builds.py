@@ -33,5 +33,8 @@ class WriteLog:
     def lines(self):
         return self.path.read_bytes().splitlines()
 
-    def faults(self):
-        return [line for line in self.lines() if line.startswith((b"OWNED", b"UNCHECKED"))]
+
+def faults_among(lines):
+    """A watch that never began is a fault too."""
+    faults = [line for line in lines if line.startswith((b"OWNED", b"UNCHECKED"))]
+    return faults if b"watching" in lines else ["nothing was watched"]

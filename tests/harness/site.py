@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path
 
 from harness import host
-from harness.builds import WATCH_WRITES, WriteLog, kipper_with
+from harness.builds import WATCH_WRITES, WriteLog, faults_among, kipper_with
 from harness.client import Connection, Http2Connection, tls_context
 from harness.host import wait_for
 
@@ -95,7 +95,7 @@ class Site:
     def __exit__(self, failure, *_):
         if failure:
             self.print_logs()
-        foreign_writes = self.writes.faults() if self.writes else []
+        foreign_writes = faults_among(self.writes.lines()) if self.writes and not failure else []
         self.close()
         assert not foreign_writes, foreign_writes[:20]
 

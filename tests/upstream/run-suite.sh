@@ -1,14 +1,17 @@
 #!/bin/bash
 # Runs the test suite in a server's Debian source package against one of our builds, and prints
 # its verbose output. It has namespaces of its own: no route out, and nothing is installed.
-# Usage: run-suite.sh apache|lighttpd stock|patched|controlled EMPTY_FOLDER
+# Usage: run-suite.sh apache|lighttpd stock|patched|controlled|watched EMPTY_FOLDER
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../../scripts/lib.sh"
 
 server=$1 variant=$2 work=$3
 build=$TOP/build/lib/kipper/servers/$server
 [[ $variant == stock ]] && build+=-stock
+library=$TOP/build/lib/libhp.so.1
+[[ $variant == watched ]] && library=$TOP/build/lib/watch-writes/libhp.so.1
 cd "$work"
+install -m 666 /dev/null writes
 
 fetch_apache() {
     cp -r "$("$TOP/scripts/debian-source.sh" apache2)/source/debian/perl-framework" suite
@@ -17,7 +20,8 @@ fetch_apache() {
     for package in ./*.deb; do dpkg -x "$package" root; done
     install -D -t root/usr/sbin "$build/sbin/apache2"
     install -D -t root/usr/lib/apache2/modules "$build"/modules/*.so
-    install -D -t root/usr/lib "$TOP/build/lib/libhp.so.1"
+    install -D -t root/usr/lib "$library"
+    ln -s "$work/writes" root/usr/lib/libhp.so.1.writes
     printf '127.0.0.1 localhost\n' >root/etc/hosts
 }
 
@@ -53,7 +57,8 @@ run_apache() {
 
 fetch_lighttpd() {
     cp -r "$("$TOP/scripts/debian-source.sh" lighttpd)/source/"{tests,src} "$build/." .
-    install -D -t lib "$TOP/build/lib/libhp.so.1"
+    install -D -t lib "$library"
+    ln -s "$work/writes" lib/libhp.so.1.writes
     for responder in fcgi-responder scgi-responder; do
         cc -w -DHAVE_SIGNAL -o "tests/$responder" "tests/$responder.c"
     done
@@ -77,7 +82,7 @@ run_lighttpd() {
 
 # start_controller EXECUTABLE PID_FILE CONFIG_FILE
 start_controller() {
-    [[ $variant == controlled ]] || return 0
+    [[ $variant == controlled || $variant == watched ]] || return 0
     cat >"$work/kipper.toml" <<END
 state_dir = "$work/state"
 [[server]]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.builds import faults_among
 from harness.site import kipper
 
 # The tests that send a honey-patched flaw's trigger, and so get a decoy's answer if one is warm.
@@ -34,7 +35,12 @@ def run_suite(server, variant):
         )
         assert "Files=" in done.stdout, done.stdout[-2000:] + done.stderr[-2000:]
         incidents = []
-        if variant == "controlled":
+        if variant == "watched":
+            writes = Path(folder, "writes").read_bytes().splitlines()
+            shared = sum(line.startswith(b"shared") for line in writes)
+            print(f"\n{server}: {shared} blocks that one session made and another wrote to")
+            assert faults_among(writes) == []
+        if variant in ("controlled", "watched"):
             listed = kipper("--config", f"{folder}/kipper.toml", "incidents", "list", "--json")
             incidents = json.loads(listed.stdout)
             assert incidents or "refused a caller" not in done.stderr, "no worker was served"
@@ -51,14 +57,14 @@ def run_suite(server, variant):
 @pytest.mark.parametrize("server", ["apache", "lighttpd"])
 def test_results_match_the_stock_builds(server):
     with ThreadPoolExecutor() as pool:
-        runs = pool.map(run_suite, [server] * 3, ["stock", "patched", "controlled"])
-        (stock, _), (patched, _), (controlled, incidents) = runs
+        runs = pool.map(run_suite, [server] * 4, ["stock", "patched", "controlled", "watched"])
+        (stock, _), (patched, _), (controlled, incidents), (watched, _) = runs
 
     passes = sum(result == "ok" for result in stock.values())
     print(f"\n{server}: {passes} of {len(stock)} pass on the stock build")
     print("incidents:", [(each["request"], each["outcome"]) for each in incidents])
     assert passes >= FEWEST_PASSES[server]
     assert patched == stock
-    assert {
-        test for test in stock | controlled if stock.get(test) != controlled.get(test)
-    } <= SEND_A_TRIGGER[server]
+    for results in (controlled, watched):
+        different = {test for test in stock | results if stock.get(test) != results.get(test)}
+        assert different <= SEND_A_TRIGGER[server]

@@ -1,7 +1,7 @@
 """Other users' secrets pass through each covered module of Debian's, and stay out of a decoy.
 
-The attacker uses each module first, and so comes to own whatever it makes on first use. libhp is the
-build that keeps every owned block, so nothing stays out only because no pointer led to it.
+The attacker uses each module first, and so comes to own whatever it makes on first use. Both test
+builds of libhp keep every owned block, so nothing stays out only because no pointer led to it.
 """
 
 import base64
@@ -13,13 +13,17 @@ from pathlib import Path
 import pytest
 
 from harness import host, wordpress
+from harness.builds import BUILD, KEEP_ALL, WATCH_WRITES, WriteLog, faults_among
 from harness.client import request_bytes
 from harness.leaks import Search
-from harness.real_site import BUILD, RealSite
+from harness.real_site import RealSite
 
-KEEP_ALL = BUILD / "lib/keep-all/libhp.so.1"
 PROPFIND = '<?xml version="1.0"?><propfind xmlns="DAV:"><prop><xMARK/></prop></propfind>'
 POST_FORM = f"\n{wordpress.FORM}"
+
+
+def basic_login(password):
+    return base64.b64encode(f"staff:{password}".encode()).decode()
 
 
 @dataclass
@@ -34,8 +38,7 @@ class Use:
     port: int = 443
 
     def fill(self, mark, password):
-        login = base64.b64encode(f"staff:{password}".encode()).decode()
-        request = self.request.replace("MARK", mark).replace("LOGIN", login)
+        request = self.request.replace("MARK", mark).replace("LOGIN", basic_login(password))
         return f"{request}\nCookie: user={mark}", self.body.replace("MARK", mark)
 
     def send(self, connection, mark, password):
@@ -97,7 +100,7 @@ class Users:
             mark = base64.b32encode(self.chance.randbytes(20)).decode()
             connection = self.connections.enter_context(self.site.connect(use.port))
             self.marks.append((f"{module} {when}", mark.encode()))
-            self.addresses.append((f"an address in {module}", connection.address.encode()))
+            self.addresses.append(connection.address.encode())
             use.send(connection, mark, self.password)
             yield use, connection, mark
 
@@ -110,53 +113,84 @@ class Users:
             use.begin(connection, mark, self.password)
 
 
+def over_https(uses):
+    """Those that share a connection with a probe."""
+    return {module: use for module, use in uses.items() if use.port == 443}
+
+
 def use_every_module(attacker, uses):
-    for use in uses.values():
-        if use.port == 443:
-            request, body = use.fill(OWN_MARK, "a wrong password")
-            assert attacker.request(request, body).status in (use.status, 401, 423), request
+    for use in over_https(uses).values():
+        request, body = use.fill(OWN_MARK, "a wrong password")
+        # PAM refuses that password, and a second lock is refused too.
+        assert attacker.request(request, body).status in (use.status, 401, 423), request
 
 
-def servers_secret(site):
-    """What a module reads on the attacker's behalf."""
-    if site.server == "apache":
-        return "the database password", wordpress.database_password(site)
-    hashed = site.run("getent shadow staff").split(":")[1]
-    return "the password's hash", hashed.encode()[-30:]
+def passwords(site, uses):
+    """PHP reads the database's for the attacker too."""
+    if "libphp" in uses:
+        return [("the database password", wordpress.database_password(site))]
+    if "ngx_http_auth_pam_module" in uses:
+        return [("the users' password", basic_login(wordpress.login_password(site)).encode())]
+    return []
 
 
+def addresses_in(users, *dumps):
+    return [address for address in users.addresses if any(address in dump for dump in dumps)]
+
+
+@pytest.mark.parametrize("library", [KEEP_ALL, WATCH_WRITES])
 @pytest.mark.parametrize("mode", SITES)
-def test_secrets_that_pass_through_modules_stay_out(mode):
+def test_secrets_that_pass_through_modules_stay_out(mode, library):
     uses, scripts = SITES[mode]
     server = mode.split("+")[0]
     with RealSite(server, *scripts) as site, contextlib.ExitStack() as connections:
-        site.install_kipper(KEEP_ALL)
+        writes = WriteLog(site.root / "lib/x86_64-linux-gnu/libhp.so.1")
+        site.install_kipper(BUILD / "lib" / library / "libhp.so.1")
         # The attacker sends cookies and passwords too, which otherwise keep it in production.
         site.switch_decoys_on(admission='browsers = "decoy"')
         [worker] = site.workers()
         loaded = Path(f"/proc/{worker}/maps").read_text()
         assert all(f"/{module.split(',')[0]}" in loaded for module in uses)
 
-        users = Users(site, uses, connections)
-        if "prefork" in mode:
-            # Its worker has one connection at a time.
+        # A worker of prefork has one connection at a time.
+        users, concurrent = Users(site, uses, connections), "prefork" not in mode
+        if not concurrent:
             users.pass_through("before")
         attacker = connections.enter_context(site.connect())
         use_every_module(attacker, uses)
-        if "prefork" not in mode:
+        if concurrent:
             users.pass_through("before")
-            use_every_module(attacker, uses)
             users.stay("during")
+            use_every_module(attacker, uses)
 
-        own, secret = ("the attacker's own", OWN_MARK.encode()), servers_secret(site)
-        search = Search([*users.marks, secret, own])
-        in_production = search.within(host.memory(worker))
+        secrets = passwords(site, uses)
+        search = Search([*users.marks, *secrets, ("the attacker's own", OWN_MARK.encode())])
+        production = host.memory(worker)
         decoy = site.enter_decoy(attacker, PROBES[server], [f"X-Mark: {OWN_MARK}"])
         received = site.memory_of(decoy)
-
         assert search.within(*received) == {"the attacker's own"}
-        assert [
-            name for name, text in users.addresses if any(text in each for each in received)
-        ] == []
-        when = "before" if "prefork" in mode else "during"
-        assert in_production >= {f"{module} {when}" for module in uses}
+        assert addresses_in(users, *received) == []
+        if library == WATCH_WRITES:
+            assert faults_among(writes.lines()) == []
+
+        when = "during" if concurrent else "before"
+        assert search.within(production) >= {*dict(secrets), *(f"{each} {when}" for each in uses)}
+        assert addresses_in(users, production)
+
+
+@pytest.mark.parametrize("mode", SITES)
+def test_a_decoy_outlives_a_request_through_each_module(mode):
+    uses, scripts = SITES[mode]
+    server = mode.split("+")[0]
+    with RealSite(server, *scripts) as site:
+        site.install_kipper()
+        site.switch_decoys_on()
+        unanswered = []
+        for module, use in over_https(uses).items():
+            # A cookie or a password would end the decoy: they show somebody else on its connection.
+            request = use.request.split("\nAuthorization")[0]
+            with site.connect() as attacker:
+                site.enter_decoy(attacker, PROBES[server])
+                if not attacker.request(request, use.body).status:
+                    unanswered.append(module)
+        assert unanswered == []

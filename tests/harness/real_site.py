@@ -12,13 +12,13 @@ import tempfile
 from pathlib import Path
 
 from harness import host
+from harness.builds import BUILD
 from harness.client import Connection, Http2Connection, tls_context
 from harness.host import wait_for
 from harness.leaks import images
 from harness.network import inside
 from harness.site import TOP, patches
 
-BUILD = TOP / "build"
 ADDRESS = "198.18.0.1"
 SERVICES = {"nginx": "nginx", "apache": "apache2"}
 # As many as a controller chooses from.

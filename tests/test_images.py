@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from harness import host
 from harness.client import TLS13
+from harness.faults import await_held
 from harness.site import SERVERS, Site
 
 
@@ -94,6 +96,17 @@ def test_large_libraries_cost_no_hand_off_and_none_of_the_intruders_disk():
             assert site.status()["workers"] == 1
             assert room_in_first_decoy(site) == usual
             assert list((site.dir / "state/layers").rglob("libhp.so.1"))
+
+
+def test_after_a_reload_an_unchanged_configuration_is_not_waited_for():
+    with Site("nginx+one-worker", "--settings=decoys.warm = 1", faults=True) as site:
+        site.fault_file.write_text("hold:scan hold:dump")
+        site.reload()
+        with site.connect() as connection, ThreadPoolExecutor() as background:
+            attacking = background.submit(connection.probe, site.exploit)
+            await_held(site, "dump")
+            site.fault_file.unlink()
+            assert attacking.result().matches(site.exploit["unfixed"])
 
 
 def test_an_outdated_decoy_serves_until_its_replacement_is_warm():

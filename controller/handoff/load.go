@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"time"
 
+	"kipper/controller/fault"
 	"kipper/controller/secrets"
 	"kipper/controller/wire"
 	"kipper/controller/worker"
@@ -61,22 +62,22 @@ func (r *registration) prepare() {
 // load has a quick half, for which an attempt may wait, and a slow half that copies the baseline.
 func (s *Service) load(ctx context.Context, entry *registration) {
 	defer close(entry.loaded)
-	manifest, found, fault := s.check(entry)
-	entry.checkFault, entry.loadFault = fault, fault
-	if fault == nil {
+	manifest, found, failure := s.check(entry)
+	entry.checkFault, entry.loadFault = failure, failure
+	if failure == nil {
 		entry.target.lastPass.Store(new(time.Now()))
-	} else if !fault.mayPass {
+	} else if !failure.mayPass {
 		entry.target.lastPass.Store(nil)
 	}
 	close(entry.checked)
-	if fault == nil {
+	if failure == nil {
 		entry.loadFault = s.clean(ctx, entry, manifest, found)
 	}
 }
 
 func (s *Service) check(entry *registration) (manifest *wire.Manifest, found redaction.Secrets, _ *hindrance) {
-	if fault := s.faultInHello(entry.hello); fault != nil {
-		return nil, found, fault
+	if failure := s.faultInHello(entry.hello); failure != nil {
+		return nil, found, failure
 	}
 	var err error
 	if entry.unaccepted, err = entry.worker.UnacceptedModules(entry.hello); err != nil {
@@ -88,6 +89,11 @@ func (s *Service) check(entry *registration) (manifest *wire.Manifest, found red
 	if entry.files, err = entry.worker.MappedFiles(manifest); err != nil {
 		return nil, found, unreadable(err)
 	}
+	// Reading a large configuration takes longer than a worker waits for its verdict.
+	if entry.target.Secrets.LooksUnchanged() {
+		entry.target.lastPass.Store(new(time.Now()))
+	}
+	fault.Reached("scan")
 	if found, err = entry.target.Secrets.For(manifest); err != nil {
 		// A worker keeps the credentials that it started with, whatever is cut from the files.
 		return nil, found, &hindrance{error: err, cure: cureOfAFile, final: errors.Is(err, secrets.ErrTooMany)}
@@ -96,8 +102,8 @@ func (s *Service) check(entry *registration) (manifest *wire.Manifest, found red
 }
 
 func (s *Service) faultInHello(hello *wire.Hello) *hindrance {
-	if failure := hello.GetFailure(); failure != "" {
-		return &hindrance{error: errors.New(failure), cure: "mend that, then restart the server", final: true}
+	if text := hello.GetFailure(); text != "" {
+		return &hindrance{error: errors.New(text), cure: "mend that, then restart the server", final: true}
 	}
 	if needed := hello.GetPagesSize() >> 20; needed >= uint64(s.Config.Decoys.MemoryMB) {
 		err := fmt.Errorf("the worker's baseline of %d MiB does not fit in a decoy's memory", needed)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"kipper/controller/config"
 	"kipper/controller/residence"
@@ -44,6 +45,8 @@ type Finder struct {
 	server config.Server
 	listed config.Secrets
 	seed   honey.Seed
+	// lastGood is nil unless the last scan succeeded.
+	lastGood atomic.Pointer[stamps]
 
 	mutex sync.Mutex
 	found []Credential
@@ -131,6 +134,11 @@ func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
 			delete(f.known, credential.Real)
 		}
 		f.found, err = f.found[:before], errors.Join(err, ErrTooMany)
+	}
+	if err == nil {
+		f.lastGood.Store(f.stampsOf(statements))
+	} else {
+		f.lastGood.Store(nil)
 	}
 	return slices.SortedStableFunc(slices.Values(f.found), func(a, b Credential) int {
 		return cmp.Compare(len(b.Real), len(a.Real))

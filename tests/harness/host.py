@@ -123,6 +123,8 @@ def image_files(pids):
     for pid in pids:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
             for number, target in descriptors(pid).items():
-                if target == "/":
-                    found += Path(f"/proc/{pid}/fd/{number}").glob("*.img")
+                # The descriptor may be closed meanwhile, and its number given to another file.
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    if target == "/":
+                        found += Path(f"/proc/{pid}/fd/{number}").glob("*.img")
     return found

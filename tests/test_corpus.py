@@ -67,4 +67,5 @@ def test_a_viewers_ranges_and_pasted_text_get_apaches_stock_answer():
             site.enter_decoy(connection)
             probe = site.incident(connection)
         assert [each["patch"] for each in site.incidents()] == [probe["patch"]]
-        assert statuses == [206, 200, 403]
+        # Over MaxRangeOverlaps, or with a backwards range, Apache sends the whole file.
+        assert statuses == [200, 200, 403]

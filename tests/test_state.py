@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -100,6 +101,28 @@ def test_a_damaged_store_is_set_aside_and_recording_goes_on(site, intact):
     assert str(folder) in problem["cause"]
     shutil.rmtree(folder)
     wait_for(lambda: not site.status()["problems"], "the cure")
+
+
+def test_a_full_disk_is_a_problem_and_its_incidents_wait_for_room(site, tmp_path):
+    folder = site.dir / "state/incidents"
+    small = f'mount -t tmpfs -o size=4m none {folder} && exec {site.program} "$@"'
+    site.program = tmp_path / "kipper-on-a-small-disk"
+    site.program.write_text(f"#!/bin/sh\nexec unshare --mount sh -c '{small}' sh \"$@\"\n")
+    site.program.chmod(0o755)
+    site.reconfigure(str)
+    filler = Path(f"/proc/{site.controller_pid}/root{folder}/filler")
+    with pytest.raises(OSError, match="No space"):
+        filler.write_bytes(bytes(4 << 20))
+    with site.connect() as connection:
+        site.enter_decoy(connection)
+    [problem] = wait_for(lambda: site.status().get("problems"), "the problem", 10)
+    assert "full" in problem["cause"]
+    await_alert(site, "it cannot be written")
+
+    filler.unlink()
+    wait_for(lambda: not site.status()["problems"], "the cure")
+    status = site.status()
+    assert (status["store"]["incidents"], status["lost_incidents"]) == (1, 0)
 
 
 def test_sighup_is_caught_before_the_programs_libraries_have_started(site):

@@ -92,7 +92,10 @@ func (c *Controller) Health() output.Health {
 		}
 	}
 	note("disarmed", status.Disarmed)
-	note("store", status.Store.Error)
+	// A failed write is among the problems already, and a failed read is not.
+	if status.Store.Error != c.Recorder.Health().Error {
+		note("store", status.Store.Error)
+	}
 	for _, pool := range status.Pools {
 		health.WarmDecoys += pool.Warm
 	}

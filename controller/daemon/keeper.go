@@ -19,7 +19,8 @@ type kept interface {
 	mend() (mended bool, err error)
 }
 
-// keeper puts back the files that somebody deletes under a running controller, and says so.
+// keeper puts back the files that somebody deletes under a running controller, and says so. It
+// also posts the store's lasting problems.
 type keeper struct {
 	service *handoff.Service
 	files   []keptFile
@@ -60,6 +61,11 @@ func (k keeper) check() {
 		} else if mended {
 			k.service.Recorder.Alert(file.path + " was deleted or changed; the controller has put it back")
 		}
+	}
+	if cause := k.service.Recorder.Health().Error; cause != "" {
+		problems = append(problems, problem.Problem{
+			Subject: "the store", Cause: "it cannot be written: " + cause, Cure: "make room on the disk of state_dir, or check that disk",
+		})
 	}
 	if err := k.service.Recorder.Displaced(); err != nil {
 		problems = append(problems, problem.Of("the store", err, "make room for a copy; stopping the controller first loses all incidents"))

@@ -105,7 +105,7 @@ func TestOnAFullDiskExpiredIncidentsMakeRoom(t *testing.T) {
 	defer recorder.Close()
 	record(t, recorder, store, "during")
 	expect(t, path, Filter{}, "during refused")
-	if !hasAlert(recorder, "full") || recorder.Lost() != 0 {
-		t.Errorf("got %v, and %d lost", recorder.Alerts(), recorder.Lost())
+	if recorder.Lost() != 0 {
+		t.Errorf("%d were lost", recorder.Lost())
 	}
 }

@@ -233,9 +233,6 @@ func (r *Recorder) attempt(batch []Change) error {
 		err = r.store.Save(batch...)
 	}
 	r.noteLastEvent()
-	if err != nil && r.Health().Error == "" {
-		r.Alert("the store cannot be written: " + err.Error())
-	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.health.Error = ""; err != nil {

@@ -187,14 +187,14 @@ func TestAFullDiskLosesNothingThatWasRecorded(t *testing.T) {
 	recorder := must(NewRecorder(store, roomy))
 	fill()
 	recorder.Add(Concluded(Incident{ID: "during", Outcome: Refused}))
-	eventually(t, "the failure", func() bool { return recorder.Health().Error != "" })
+	eventually(t, "the failure", func() bool { return strings.Contains(recorder.Health().Error, "full") })
 	expect(t, path, Filter{}, "before refused")
 
 	check(t, os.Remove(filler))
 	eventually(t, "the recovery", func() bool { return recorder.Health().Error == "" })
 	recorder.Close()
-	if alerts := recorder.Alerts(); len(alerts) != 1 || !strings.Contains(alerts[0].Text, "full") || recorder.Lost() != 0 {
-		t.Errorf("got %v, and %d lost", alerts, recorder.Lost())
+	if recorder.Lost() != 0 {
+		t.Errorf("%d were lost", recorder.Lost())
 	}
 	store.Close()
 	fill()

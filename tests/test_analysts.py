@@ -37,7 +37,8 @@ STEPS = [
 def intrusion(team):
     site = team.site
     with Intruder(site, address=SERVER, source=VISITOR, tls=TLS13) as intruder:
-        headers = [f"X-Forwarded-For: {FORWARDED}", "X-Api-Key: stolen-key-1234"]
+        # An address in a header. In a proxy's header, it would keep the connection from moving.
+        headers = [f"User-Agent: {FORWARDED}", "X-Api-Key: stolen-key-1234"]
         passwd = intruder.connection.request(
             "GET /icons/.%2e/.%2e/.%2e/.%2e/etc/passwd", b"", headers
         )
@@ -173,9 +174,9 @@ def test_an_anonymised_bundle_holds_no_address(team, intrusion, way):
 
     files = export(team.site, intrusion, "--anonymize", way)
     assert (found(export(team.site, intrusion)), found(files)) == (7, 0)
-    shown = "http.x_forwarded_for || tcp.checksum.status == 0 || tcp.analysis.lost_segment"
-    [[source, forwarded], [_, again]] = tshark(
-        files["capture.pcapng"], shown, "ip.src", "http.x_forwarded_for"
+    shown = "http.user_agent || tcp.checksum.status == 0 || tcp.analysis.lost_segment"
+    [[source, forwarded, _], [_, _, again]] = tshark(
+        files["capture.pcapng"], shown, "ip.src", "http.user_agent", "http.x_forwarded_for"
     )
     assert (source, again) == (json.loads(files["incident.json"])["source_ip"], forwarded)
     differing = int(ipaddress.ip_address(source)) ^ int(ipaddress.ip_address(forwarded))

@@ -5,7 +5,8 @@ import re
 from urllib.parse import unquote
 
 import pytest
-from machine import TOP
+
+from harness.real_site import admins_commands
 from sites import COMMON, PROBES, SITES
 
 PACKAGES = "/media/ours/build/packages/trixie"
@@ -19,10 +20,7 @@ class Admin:
 
     def follow(self, heading):
         """Runs the commands under one of the page's headings."""
-        page = (TOP / "docs/admins.md").read_text()
-        section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-        [commands] = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
-        return self.run(f"cd {PACKAGES}\n{commands}")
+        return self.run(f"cd {PACKAGES}\n{admins_commands(heading)}")
 
     def site_is_served(self):
         return "The shop" in self.run(
@@ -82,8 +80,6 @@ def switch_on(admin):
     admin.guest.stretch_deadlines()
     admin.follow("Observe")
     assert admin.probe() == "observed"
-    if "accept_modules" in findings:
-        admin.run("sed -i 's/^# accept_modules/accept_modules/' /etc/kipper/kipper.toml")
     admin.follow("Switch decoys on")
     admin.guest.await_decoys()
     assert admin.probe() == "decoy"

@@ -188,14 +188,25 @@ class Site:
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 return Path(f"/proc/{pid}/auxv").read_bytes()
 
+        def pipes_of(pid):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                return {each for each in host.descriptors(pid).values() if "pipe:" in each}
+            return set()
+
         def replaced():
             # By pid, because the kernel's list of children skips some while others are ending.
             if any(program and program_of(pid) == program for pid, program in before.items()):
+                return False
+            # The signal wakes Apache's master, which may start one more worker before it obeys.
+            # That one has the pipe by which its generation is told to end.
+            old_pipes = pipes_before - pipes_of(self.server_pid)
+            if self.server == "apache" and any(old_pipes & pipes_of(w) for w in self.workers()):
                 return False
             with contextlib.suppress(OSError):
                 return self.get("/index.html").status == 200
 
         before = {pid: program_of(pid) for pid in self.workers()}
+        pipes_before = pipes_of(self.server_pid)
         os.kill(self.server_pid, RELOAD[self.server])
         wait_for(replaced, "new workers")
 

@@ -60,6 +60,9 @@ static enum hp_status copy(const struct mapping *mapping)
         return HP_ERROR_LIMIT;
     struct snapshot *snapshot = &snapshots[snapshot_count++];
     *snapshot = (struct snapshot){*mapping, NULL};
+    /* A file that is only read, such as a GeoIP database, may be private. A decoy gets zeros. */
+    if (!(mapping->protection & PROT_WRITE))
+        return HP_OK;
     for (uintptr_t address = mapping->start; address < mapping->end; address += PAGE_BYTES) {
         if (!holds_data(address))
             continue;
@@ -86,8 +89,7 @@ enum hp_status shared_snapshot(void)
     enum hp_status status = HP_OK;
     for (size_t i = 0; i < maps->count && status == HP_OK; i++) {
         const struct mapping *mapping = &maps->items[i];
-        if (mapping->kind == MAPPING_SHARED && mapping->protection & PROT_WRITE &&
-            !is_copied(mapping))
+        if (mapping->kind == MAPPING_SHARED && !is_copied(mapping))
             status = copy(mapping);
     }
     maps_free(maps);
@@ -98,8 +100,10 @@ bool shared_restore(void)
 {
     for (size_t i = 0; i < snapshot_count; i++) {
         const struct mapping *mapping = &snapshots[i].mapping;
-        if (mmap((void *)mapping->start, mapping->end - mapping->start, PROT_READ | PROT_WRITE,
-                 MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED)
+        /* Reading private zeros costs no memory. */
+        int sharing = mapping->protection & PROT_WRITE ? MAP_SHARED : MAP_PRIVATE;
+        if (mmap((void *)mapping->start, mapping->end - mapping->start, mapping->protection,
+                 sharing | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED)
             return false;
         for (struct page_copy *page = snapshots[i].pages; page; page = page->next)
             memcpy((void *)page->address, page->bytes, PAGE_BYTES);

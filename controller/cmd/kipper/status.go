@@ -53,7 +53,8 @@ func printStatus(status admin.Status) {
 		fmt.Fprintf(table, "ALERT\t%s %s\n", alert.Time.Format(time.RFC3339), alert.Text)
 	}
 	for _, pool := range status.Pools {
-		fmt.Fprintf(table, "%s decoys\t%d warm, %d in use\t%s\n", pool.Server, pool.Warm, pool.InUse, pool.Error)
+		cause, _, _ := strings.Cut(pool.Error, "\n")
+		fmt.Fprintf(table, "%s decoys\t%d warm, %d in use\t%s\n", pool.Server, pool.Warm, pool.InUse, cause)
 	}
 	for _, count := range status.Counts {
 		fmt.Fprintf(table, "%s\t%d\t%s\n", count.Outcome, count.Count, count.Reason)

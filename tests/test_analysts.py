@@ -38,7 +38,7 @@ def intrusion(team):
     site = team.site
     with Intruder(site, address=SERVER, source=VISITOR, tls=TLS13) as intruder:
         # An address in a header. In a proxy's header, it would keep the connection from moving.
-        headers = [f"User-Agent: {FORWARDED}", "X-Api-Key: stolen-key-1234"]
+        headers = [f"X-Visitor-Addr: {FORWARDED}", "X-Api-Key: stolen-key-1234"]
         passwd = intruder.connection.request(
             "GET /icons/.%2e/.%2e/.%2e/.%2e/etc/passwd", b"", headers
         )
@@ -174,10 +174,11 @@ def test_an_anonymised_bundle_holds_no_address(team, intrusion, way):
 
     files = export(team.site, intrusion, "--anonymize", way)
     assert (found(export(team.site, intrusion)), found(files)) == (7, 0)
-    shown = "http.user_agent || tcp.checksum.status == 0 || tcp.analysis.lost_segment"
-    [[source, forwarded, _], [_, _, again]] = tshark(
-        files["capture.pcapng"], shown, "ip.src", "http.user_agent", "http.x_forwarded_for"
+    shown = 'http.x_forwarded_for || http.request.line contains "X-Visitor-Addr" || tcp.checksum.status == 0 || tcp.analysis.lost_segment'
+    [[source, lines, _], [_, _, again]] = tshark(
+        files["capture.pcapng"], shown, "ip.src", "http.request.line", "http.x_forwarded_for"
     )
+    forwarded = re.search(r"X-Visitor-Addr: ([\d.]+)", lines)[1]
     assert (source, again) == (json.loads(files["incident.json"])["source_ip"], forwarded)
     differing = int(ipaddress.ip_address(source)) ^ int(ipaddress.ip_address(forwarded))
     assert (source == "0.0.0.0", differing.bit_length()) == {

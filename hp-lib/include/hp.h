@@ -21,7 +21,8 @@
  * A decoy's memory is the sealed baseline, blocks that the connection owns, and the stack below
  * hp_run. A connection owns a block if it made it, and the adapter has also claimed it. All else
  * is zero, so an adapter's oversight tends to crash a decoy rather than leak into it. To know
- * makers, libhp wraps glibc's malloc family: link it into the executable, ahead of libc.
+ * both, libhp wraps glibc's malloc family and read-write locks: link it into the executable, ahead
+ * of libc.
  *
  * The environment at hp_init can set HP_SOCKET (default /run/kipper/workers.sock) and
  * HP_TIMEOUT_MS (1 to 10000, default 10). No setting can make production act as a decoy.
@@ -53,6 +54,7 @@ enum hp_result {
  * Asks the controller to move the current connection into a decoy. `patch` names the flaw and
  * `request` goes to the adapter. Waits at most HP_TIMEOUT_MS for the answer and as long again
  * for the fork. After a timeout it only reports, until the controller catches up or for a second.
+ * A process that exits within a second of a hand-off first waits for the dump, or that second.
  *
  * HP_DECOY needs both a word that the controller writes into the restored image and its message
  * that the decoy is confined. Inside a decoy the call returns at once: HP_DECOY, or HP_REJECT if
@@ -88,8 +90,7 @@ enum hp_status {
     HP_ERROR_KEY,     /* a private key cannot be read, and so cannot be searched for */
 };
 
-/* A sentence for the server's log. After any error the server works on as an ordinarily fixed one.
- */
+/* A sentence for the log. After any error the server works on as an ordinarily fixed one. */
 const char *hp_status_text(enum hp_status status);
 
 struct hp_plan;
@@ -146,7 +147,7 @@ enum hp_status hp_module(const void *address);
 /*
  * Copies the shared mappings that are new since the last call, while no worker has written to
  * them (at most 256), and makes OpenSSL build now what it would build on first use. A decoy gets
- * these copies; any other shared mapping is absent from it.
+ * these copies, with zeros for a read-only one. Any later shared mapping is absent from it.
  */
 enum hp_status hp_before_workers(void);
 

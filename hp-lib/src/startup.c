@@ -166,8 +166,7 @@ enum hp_status hp_erase(void *start, size_t size)
     return starting_up() ? remember(secrets_add_place(start, size)) : HP_ERROR_USAGE;
 }
 
-/* Lets the controller prepare ahead, or warn. If it is not listening, the first Ask says the same.
- */
+/* Lets the controller prepare ahead, or warn. One that is not listening reads the notice later. */
 static void say_hello(void)
 {
     notice_post(&state.hello);

@@ -61,11 +61,12 @@ __attribute__((constructor)) static void start(void)
     (void)snprintf(log_path, sizeof log_path, "%s.writes", library.dli_fname);
 }
 
-static void append(const char *line)
+static bool append(const char *line)
 {
     int log = open(log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (log >= 0 && (write(log, line, strlen(line)) < 0 || close(log) != 0))
         abort();
+    return log >= 0;
 }
 
 static void note(const char *finding, const struct watched *each)
@@ -134,10 +135,9 @@ static void compare(struct watched *each, uint64_t leaving)
     uint64_t owner = owners_get(each->block);
     if (owner < OWNER_FIRST_SESSION || (owner != leaving && entry_of(owner)))
         return;
-    static bool has_begun;
-    if (!has_begun)
-        append("watching\n");
-    has_begun = true;
+    /* A test can make the file only once the server runs. */
+    static bool has_said_so;
+    has_said_so = has_said_so || append("watching\n");
     if (!each->copy && !(each->copy = glibc_malloc(each->size)))
         abort();
     if (owner == each->owner && owner != leaving) {

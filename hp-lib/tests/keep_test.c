@@ -17,6 +17,7 @@ static void **block_of(uint64_t owner, size_t size)
 static bool build(struct range_list *keep, uint64_t owner, const struct range *root)
 {
     struct range_list owned;
+    *keep = (struct range_list){0};
     return owned_list(&owned, &(struct hp_session){owner, 0}) &&
            keep_list_build(keep, &owned, root, 1);
 }

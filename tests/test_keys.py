@@ -7,6 +7,8 @@ import os
 import socket
 import ssl
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -113,11 +115,11 @@ def test_key_with_a_pass_phrase(server, tmp_path):
         assert_stays_out(site, [*key_values(key), ("phrase", phrase.encode())], tmp_path)
 
 
-def write_ticket_key(site):
+def write_ticket_key(site, expiry=2**31 - 1):
     """Returns the secret part."""
     name, secret = os.urandom(16), os.urandom(32 if site.server == "apache" else 64)
     # lighttpd's file starts with a version and the times at which the key is valid.
-    head = b"".join(n.to_bytes(4, "little") for n in (0, 1, 2**31 - 1))
+    head = b"".join(n.to_bytes(4, "little") for n in (0, 1, expiry))
     (site.dir / "conf/tickets").write_bytes(head * (site.server == "lighttpd") + name + secret)
     return secret
 
@@ -138,6 +140,30 @@ def test_ticket_keys_from_a_file_stay_out_and_go_when_retired(server, tmp_path):
             site.reload()
             assert_stays_out(site, keys, tmp_path)
         assert Search(keys).within(*dump_of(site)) == {"current"}
+
+
+def read_only_shared_memory(pid):
+    """A worker's baseline and list of keys, which it has mapped and never touched."""
+    with open(f"/proc/{pid}/mem", "rb", 0) as mem:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            if " r--s " in line and "/dev/zero" in line:
+                start, end = (int(address, 16) for address in line.split()[0].split("-"))
+                yield os.pread(mem.fileno(), end - start, start)
+
+
+def test_a_ticket_key_goes_when_lighttpd_drops_it():
+    """It looks for expired keys whenever the time is a multiple of 64 s."""
+    with Site("lighttpd") as site:
+        check = (int(time.time()) + 10) // 64 * 64 + 64
+        search = Search([("key", write_ticket_key(site, expiry=check - 1))])
+        add_directive(site, f'ssl.stek-file = "{site.dir}/conf/tickets"')
+        site.reload()
+        assert search.within(*read_only_shared_memory(site.server_pid))
+
+        time.sleep(check + 0.3 - time.time())
+        assert site.get("/index.html").status == 200
+        wait_for(lambda: not search.within(*dump_of(site)), "lighttpd to drop the key")
+        assert not search.within(*read_only_shared_memory(site.server_pid))
 
 
 def edit_configuration(site, old, new):

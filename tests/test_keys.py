@@ -152,17 +152,19 @@ def read_only_shared_memory(pid):
 
 
 def test_a_ticket_key_goes_when_lighttpd_drops_it():
-    """It looks for expired keys whenever the time is a multiple of 64 s."""
+    """It looks for expired keys if it is awake at a multiple of 64 s."""
+
+    def is_dropped():
+        assert visitor.request("GET /index.html").status == 200
+        return int(time.time()) % 64 == 2 and not search.within(*dump_of(site))
+
     with Site("lighttpd") as site:
-        check = (int(time.time()) + 10) // 64 * 64 + 64
-        search = Search([("key", write_ticket_key(site, expiry=check - 1))])
+        search = Search([("key", write_ticket_key(site, expiry=int(time.time()) + 10))])
         add_directive(site, f'ssl.stek-file = "{site.dir}/conf/tickets"')
         site.reload()
         assert search.within(*read_only_shared_memory(site.server_pid))
-
-        time.sleep(check + 0.3 - time.time())
-        assert site.get("/index.html").status == 200
-        wait_for(lambda: not search.within(*dump_of(site)), "lighttpd to drop the key")
+        with site.connect() as visitor:
+            wait_for(is_dropped, "lighttpd to drop the key", timeout=4 * 64)
         assert not search.within(*read_only_shared_memory(site.server_pid))
 
 

@@ -156,10 +156,12 @@ def connect_beside(site, author, connections):
             # Its workers serve many at once, and hold on to a request that is unfinished.
             unfinished = request_bytes("GET /wp-admin/", headers=author.headers())[:-2]
             connections.enter_context(site.connect()).send(unfinished)
-        connection = connections.enter_context(site.connect())
-        if author.session_token() in host.memory(site.worker_of(connection)):
-            return connection
-        connection.close()
+        # Prefork's workers take turns, so the very next connection never meets the author's.
+        for _ in site.workers():
+            connection = connections.enter_context(site.connect())
+            if author.session_token() in host.memory(site.worker_of(connection)):
+                return connection
+            connection.close()
 
     return host.wait_for(connection_to_such_a_worker, "a worker with the cookie")
 

@@ -108,6 +108,11 @@ func (a *audit) start(ctx context.Context, box *sandbox.Sandbox) (addresses []ne
 
 	if err := a.await(ctx, max(startTimeout, a.settings.Deadlines.ContainerStart.Duration), func() bool {
 		status, _ := a.admin().Status()
+		for _, each := range status.Problems {
+			if !each.Warning {
+				fail(errors.New(each.String()))
+			}
+		}
 		return status.Workers > 0
 	}); err != nil {
 		return nil, fmt.Errorf("no honey-patched worker came up in the scratch copy of %s: %w%s", a.server.Name, err, a.lastWords(log))

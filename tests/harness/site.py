@@ -282,12 +282,9 @@ class Site:
     def real_files(self):
         """What no exploit may change. Logs and working files change by themselves."""
         busy = {"logs", "state", "run", "tmp", "cache"}
-        files = (path for path in self.dir.rglob("*") if path.is_file())
-        return {
-            path: path.read_bytes()
-            for path in files
-            if path.relative_to(self.dir).parts[0] not in busy
-        }
+        tops = [path for path in self.dir.iterdir() if path.name not in busy]
+        paths = [path for top in tops for path in (top, *top.rglob("*"))]
+        return {path: path.read_bytes() for path in paths if path.is_file()}
 
     def backend_log(self):
         log = self.dir / "logs/backend.log"

@@ -11,12 +11,14 @@ import (
 
 const (
 	watchInterval = time.Second
+	// Workers that a start has not reached by then are found while attempts are answered.
+	maxPreparation = 5 * time.Second
 	// A load that keeps failing gets about a twentieth of a processor.
 	restPerFailedLoad = 20
 )
 
-// Prepare gives each server a decoy that fits its newest worker, so that the first attempt after a
-// start is answered like any other. Call it before any pool runs.
+// Prepare reads each server's workers and gives it a decoy that fits them. Done later, that work
+// would make the first verdicts after a start too slow. Call it before any pool runs.
 func (s *Service) Prepare(ctx context.Context) {
 	for _, target := range s.Targets {
 		if target.Pool == nil {
@@ -26,7 +28,7 @@ func (s *Service) Prepare(ctx context.Context) {
 			// Building the decoys' files has read the server's secrets.
 			target.lastPass.Store(new(time.Now()))
 		}
-		s.findWorkers(ctx, target, 1)
+		s.findWorkers(ctx, target, maxPreparation)
 		target.Pool.WarmOne()
 		s.review(target)
 	}
@@ -36,7 +38,7 @@ func (s *Service) Prepare(ctx context.Context) {
 func (s *Service) Watch(ctx context.Context, target *Target) {
 	var restUntil time.Time
 	for ctx.Err() == nil {
-		s.findWorkers(ctx, target, maxRegistered)
+		s.findWorkers(ctx, target, watchInterval)
 		if time.Now().After(restUntil) {
 			restUntil = time.Now().Add(restPerFailedLoad * s.retry(ctx, target))
 		}
@@ -48,28 +50,30 @@ func (s *Service) Watch(ctx context.Context, target *Target) {
 	}
 }
 
-// findWorkers welcomes at most that many, newest first.
-func (s *Service) findWorkers(ctx context.Context, target *Target, most int) {
+// findWorkers welcomes them, newest first, and begins with no more once patience has run out.
+func (s *Service) findWorkers(ctx context.Context, target *Target, patience time.Duration) {
 	// An audit's copy of the server starts after its controller. Until then the pid file is production's.
 	if s.Options.Inspect != nil {
 		return
 	}
+	deadline := time.Now().Add(patience)
 	for _, pid := range target.Server.Processes() {
-		if most > 0 && ctx.Err() == nil && s.registry.lacks(pid) && s.welcomeUnheard(ctx, target, pid) {
-			most--
+		if ctx.Err() == nil && time.Now().Before(deadline) && s.registry.lacks(pid) {
+			s.welcomeUnheard(ctx, target, pid)
 		}
 	}
 }
 
-// welcomeUnheard reports whether the process is a worker. Masters and helpers are not.
-func (s *Service) welcomeUnheard(ctx context.Context, target *Target, pid int) bool {
+// welcomeUnheard passes over a process that is no worker, such as a master or a helper.
+func (s *Service) welcomeUnheard(ctx context.Context, target *Target, pid int) {
 	found, err := target.Server.Open(pid)
 	if err != nil {
-		return false
+		return
 	}
 	defer found.Close()
-	hello, err := found.PostedHello()
-	return err == nil && s.welcome(ctx, target, found, hello, found.Started) == nil
+	if hello, err := found.PostedHello(); err == nil {
+		_ = s.welcome(ctx, target, found, hello, found.Started)
+	}
 }
 
 // retry loads again the workers that have failed, by turns, until one fails again. It returns how

@@ -25,7 +25,7 @@
  * of libc.
  *
  * The environment at hp_init can set HP_SOCKET (default /run/kipper/workers.sock) and
- * HP_TIMEOUT_MS (1 to 10000, default 10). No setting can make production act as a decoy.
+ * HP_TIMEOUT_MS (1 to 10000, default 50). No setting can make production act as a decoy.
  *
  * Start-up calls are not thread-safe; all others are. The library never prints. It ends only
  * processes that it forked, and aborts on a double free as glibc does. x86-64 Linux only.
@@ -53,7 +53,7 @@ enum hp_result {
 /*
  * Asks the controller to move the current connection into a decoy. `patch` names the flaw and
  * `request` goes to the adapter. Waits at most HP_TIMEOUT_MS for the answer and as long again
- * for the fork. After a timeout it only reports, until the controller catches up or for a second.
+ * for the fork. While the controller is slow or the source floods, it reports without waiting.
  * A process that exits within a second of a hand-off first waits for the dump, or that second.
  *
  * HP_DECOY needs both a word that the controller writes into the restored image and its message

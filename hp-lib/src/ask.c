@@ -115,7 +115,7 @@ static bool ask_and_wait(struct handoff *handoff, struct question *question)
         return false;
     bool sent = send_ask(handoff, question);
     if (sent && !wait_readable(handoff->channel, state.timeout_ms)) {
-        stall_begin(handoff->channel);
+        stall_note_timeout(handoff->channel);
         return false;
     }
     if (sent && read_verdict(handoff))
@@ -143,8 +143,11 @@ bool handoff_ask(struct handoff *handoff, const char *patch)
     }
     if (obstacle)
         report_alone(&question.request);
-    else if (ask_and_wait(handoff, &question))
-        return true;
-    flood_note_refusal(source, monotonic_ms() - began);
-    return false;
+    bool admitted = !obstacle && ask_and_wait(handoff, &question);
+    long long waited_ms = monotonic_ms() - began;
+    bool is_flooder = !admitted && flood_note_refusal(source, waited_ms);
+    /* Floods and timeouts have been charged already. */
+    if (!is_flooder && waited_ms < state.timeout_ms)
+        stall_note_verdict(waited_ms);
+    return admitted;
 }

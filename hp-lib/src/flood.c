@@ -58,10 +58,10 @@ uint64_t flood_source(const Hp__Ask *ask)
     return mix_address(mix_address(hash, ask->peer), ask->claimed);
 }
 
-void flood_note_refusal(uint64_t source, long long waited_ms)
+bool flood_note_refusal(uint64_t source, long long waited_ms)
 {
     if (!take())
-        return;
+        return false;
     struct streak *streak = &streaks[source % STREAK_COUNT];
     long long now = monotonic_ms();
     bool goes_on = streak->source == source && now - streak->last_ms < STREAK_MS;
@@ -72,6 +72,7 @@ void flood_note_refusal(uint64_t source, long long waited_ms)
         resting_until = now + (rest_ms < FLOOD_MAX_REST_MS ? rest_ms : FLOOD_MAX_REST_MS);
     }
     give_back();
+    return refusals == FLOOD_REFUSALS;
 }
 
 bool flood_is_under_way(uint64_t source)

@@ -9,12 +9,13 @@
 
 #define FLOOD_REFUSALS 8
 #define FLOOD_GAP_MS 100
-#define FLOOD_MAX_REST_MS 200
+#define FLOOD_MAX_REST_MS 1000
 
 /* Stands for what the answer depends on: addresses (IPv6 by /64), patch and marks. */
 uint64_t flood_source(const Hp__Ask *ask);
 
-void flood_note_refusal(uint64_t source, long long waited_ms);
+/* True if the source floods, so that the wait has been set against the share of such sources. */
+bool flood_note_refusal(uint64_t source, long long waited_ms);
 
 /*
  * Whether the source has had FLOOD_REFUSALS lately, and either the last was within FLOOD_GAP_MS or

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 #define DEFAULT_SOCKET "/run/kipper/workers.sock"
-#define DEFAULT_TIMEOUT_MS 10
+#define DEFAULT_TIMEOUT_MS 50
 #define MAX_TIMEOUT_MS 10000
 #define MAX_STACK_DEPTH (256 << 10)
 #define MAX_MODULES 512

@@ -6,6 +6,7 @@
 #include "process.h"
 #include "report.h"
 #include "session.h"
+#include "stall.h"
 #include "state.h"
 #include "unit.h"
 
@@ -242,29 +243,36 @@ TEST(headers_say_who_may_be_on_a_connection)
     assert_int_equal(marks_of("") | marks_of("Viable") | marks_of("X-Zip") | marks_of("Sec"), 0);
 }
 
-/* An Ask with an obstacle is one for which the worker has not waited. */
-static Hp__Ask *attempt(int *channel)
+static void *refusing_controller(void *unused)
 {
-    hp_run(&session, honey_patch, NULL);
-    assert_int_equal(result, HP_REJECT);
-    assert_true(wait_readable(listener, 0));
-    *channel = accept(listener, NULL, NULL);
-    return ((Hp__Request *)next_message(*channel, NULL))->ask;
+    int channel = accept(listener, NULL, NULL);
+    Hp__Request *request = next_message(channel, NULL);
+    close(channel);
+    return request->ask;
 }
 
+static Hp__Ask *attempt(void)
+{
+    pthread_t controller;
+    Hp__Ask *ask;
+    pthread_create(&controller, NULL, refusing_controller, NULL);
+    hp_run(&session, honey_patch, NULL);
+    pthread_join(controller, (void **)&ask);
+    assert_int_equal(result, HP_REJECT);
+    return ask;
+}
+
+/* An Ask with an obstacle is one for which the worker has not waited. */
 static bool attempt_waits(void)
 {
-    int channel;
-    bool waited = attempt(&channel)->obstacle[0] == '\0';
-    close(channel);
-    return waited;
+    return attempt()->obstacle[0] == '\0';
 }
 
 TEST(after_a_timeout_it_only_reports_until_the_controller_has_caught_up)
 {
-    int overdue;
     listen(listener, 4);
-    assert_string_equal(attempt(&overdue)->obstacle, "");
+    hp_run(&session, honey_patch, NULL);
+    int overdue = accept(listener, NULL, NULL);
     assert_false(attempt_waits());
     close(overdue);
     assert_true(attempt_waits());
@@ -293,22 +301,21 @@ TEST(it_does_not_wait_for_a_connection_that_cannot_be_admitted)
 
 TEST(another_sessions_request_does_not_move)
 {
-    int channel;
     struct hp_session other;
     hp_session_init(&other);
     listen(listener, 4);
     requests_session = &other;
-    assert_non_null(strstr(attempt(&channel)->obstacle, "outside"));
+    assert_non_null(strstr(attempt()->obstacle, "outside"));
     requests_session = &session;
     assert_true(attempt_waits());
 }
 
 TEST(a_socket_with_a_closed_logs_number_does_not_move)
 {
-    int channel, original = server;
+    int original = server;
     listen(listener, 4);
     server = dup2(server, log_number);
-    assert_non_null(strstr(attempt(&channel)->obstacle, "log"));
+    assert_non_null(strstr(attempt()->obstacle, "log"));
     server = original;
 }
 
@@ -335,6 +342,23 @@ TEST(a_flood_at_a_stopped_controller_is_counted_whole)
     assert_int_equal(sent + unsent, ATTEMPTS);
 }
 
+/* Last, as the worker then rests for long. */
+TEST(slow_verdicts_stop_the_waiting_and_quick_ones_do_not)
+{
+    listen(listener, 4);
+    for (int i = 0; i < 10000; i++)
+        stall_note_verdict(STALL_SLOW_MS - 1);
+    assert_false(stall_lasts());
+    for (int threads = 0; threads < 100; threads++)
+        stall_note_verdict(state.timeout_ms);
+    assert_false(stall_lasts());
+
+    int all_the_credit_ms = state.timeout_ms * STALL_TIMEOUTS_OF_CREDIT;
+    usleep((unsigned)all_the_credit_ms * 1000);
+    stall_note_verdict(all_the_credit_ms);
+    assert_false(attempt_waits());
+}
+
 int main(void)
 {
 #define WITH_CLIENT(test) cmocka_unit_test_setup_teardown(test, connect_client, disconnect)
@@ -351,6 +375,7 @@ int main(void)
         WITH_CLIENT(another_sessions_request_does_not_move),
         WITH_CLIENT(a_socket_with_a_closed_logs_number_does_not_move),
         WITH_CLIENT(a_flood_at_a_stopped_controller_is_counted_whole),
+        WITH_CLIENT(slow_verdicts_stop_the_waiting_and_quick_ones_do_not),
     };
     return cmocka_run_group_tests(tests, start_worker, stop_worker);
 }

@@ -4,13 +4,13 @@
 #include "hp.h"
 
 #ifdef HP_WATCH_WRITES
-#define WATCH_HOOK(signature) void signature;
+void watch_made(void *block);
+void watch_freed(const void *block);
+void watch_switch(uint64_t from, uint64_t to);
+void watch_check(struct hp_session *session);
 #else
-#define WATCH_HOOK(signature)                                                                      \
-    static inline void signature {}
+static inline void watch_made(void *block) {}
+static inline void watch_freed(const void *block) {}
+static inline void watch_switch(uint64_t from, uint64_t to) {}
+static inline void watch_check(struct hp_session *session) {}
 #endif
-
-WATCH_HOOK(watch_made(void *block))
-WATCH_HOOK(watch_freed(const void *block))
-WATCH_HOOK(watch_switch(uint64_t from, uint64_t to))
-WATCH_HOOK(watch_check(struct hp_session *session))

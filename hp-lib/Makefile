@@ -45,7 +45,8 @@ $(OBJ)/%_test: tests/%_test.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) -O1 $(SANITIZE) -fsanitize=address,undefined -o $@ $< \
 	    $(filter-out src/malloc.c src/rwlock.c,$(SOURCES)) $(LDLIBS) -lcmocka
 
-$(addprefix $(OBJ)/,owned_test seal_test worker_test): $(OBJ)/%: tests/%.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
+$(addprefix $(OBJ)/,owned_test seal_test session_test worker_test): \
+    $(OBJ)/%: tests/%.c $(SOURCES) $(HEADERS) $(wildcard tests/*.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -fsanitize=undefined -o $@ $< $(SOURCES) $(LDLIBS) -lcmocka
 
 test: $(UNIT_TESTS)

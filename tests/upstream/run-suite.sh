@@ -108,5 +108,8 @@ if [[ ! ${INSIDE:-} ]]; then
 fi
 ip link set lo up
 mount -t tmpfs -o X-mount.mkdir tmpfs /run/kipper
+# Apache's suite uses fixed names in /tmp, and several copies run at once.
+install -d -m 1777 "$work/tmp-changes" "$work/tmp-work"
+mount -t overlay overlay -o "lowerdir=/tmp,upperdir=$work/tmp-changes,workdir=$work/tmp-work" /tmp
 export HP_TIMEOUT_MS=2000
 "run_$server"

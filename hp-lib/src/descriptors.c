@@ -6,10 +6,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static struct remembered {
+struct remembered {
     int number;
     bool is_log;
-} * remembered;
+};
+
+static struct remembered *remembered;
 static size_t remembered_count;
 
 bool descriptor_describe(int number, struct descriptor *description)

@@ -32,8 +32,8 @@ static void assert_in_fork(bool (*check)(void))
 {
     pid_t child = fork();
     if (child == 0) {
-        wanted = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        arc4random_buf(wanted, 8192);
+        wanted = mmap(NULL, 16384, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        arc4random_buf(wanted, 16384);
         setenv("HP_SOCKET", "/nonexistent", 1);
         _exit(hp_init(&adapter) == HP_OK && check() ? 0 : 1);
     }
@@ -57,7 +57,8 @@ static bool in_manifest(size_t at)
 static EVP_PKEY *rsa_key(size_t private_size)
 {
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
-    BIGNUM *n = BN_lebin2bn(wanted + 7000, 256, NULL), *e = BN_new();
+    /* OpenSSL 3.5 refuses an exponent that is larger than the modulus. */
+    BIGNUM *n = BN_lebin2bn(wanted + 7000, (int)private_size + 256, NULL), *e = BN_new();
     BIGNUM *d = BN_lebin2bn(wanted, (int)private_size, NULL);
     BN_set_word(e, 65537);
     OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, n);

@@ -2,11 +2,12 @@
 
 import pytest
 
-from harness.debian import unpacked
+from harness.debian import ON_DEBIAN_12, unpacked
 from harness.host import wait_for
 from harness.site import SERVERS, Site
 
-LIBRARIES = {"libjemalloc2": "libjemalloc.so.2", "libtcmalloc-minimal4": "libtcmalloc_minimal.so.4"}
+TCMALLOC = "libtcmalloc-minimal4" if ON_DEBIAN_12 else "libtcmalloc-minimal4t64"
+LIBRARIES = {"libjemalloc2": "libjemalloc.so.2", TCMALLOC: "libtcmalloc_minimal.so.4"}
 
 
 @pytest.mark.parametrize("package", LIBRARIES)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from harness.site import TOP
 
+ON_DEBIAN_12 = "bookworm" in Path("/etc/os-release").read_text()
+
 
 @functools.cache
 def unpacked(*packages):
@@ -19,5 +21,4 @@ def unpacked(*packages):
 
 def promtool():
     """Debian 12 has it in the server's package."""
-    in_server = "bookworm" in Path("/etc/os-release").read_text()
-    return unpacked("prometheus" if in_server else "promtool")[0] / "usr/bin/promtool"
+    return unpacked("prometheus" if ON_DEBIAN_12 else "promtool")[0] / "usr/bin/promtool"

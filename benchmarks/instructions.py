@@ -1,4 +1,4 @@
-"""Instructions for each ordinary request, outside the kernel. Noise does not move this count."""
+"""Instructions for each ordinary request, outside the kernel."""
 
 import re
 import tempfile
@@ -14,6 +14,8 @@ from benchmarks.worker import ONE_WORKER
 # Callgrind would count each byte that `rep stosb` or `rep movsb` handles as one instruction.
 NO_REP = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-ERMS"
 CALLGRIND = ["env", NO_REP, "valgrind", "--tool=callgrind", "--vgdb=no"]
+# A honey-patched server's start varies by about a million instructions, which these dilute.
+EXTRA_REQUESTS = 10_000
 
 
 def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
@@ -44,8 +46,9 @@ def measure(run: Run) -> None:
             with running(server, *ONE_WORKER[server], *flags, warm=1) as site:
                 site.stop_server()
                 for kind, (tls, keep_alive) in KINDS.items():
-                    few = 10 if tls and not keep_alive else 500
-                    more = total(site, tls, keep_alive, 3 * few) - total(site, tls, keep_alive, few)
+                    few, extra = (10, 20) if tls and not keep_alive else (500, EXTRA_REQUESTS)
+                    short = total(site, tls, keep_alive, few)
+                    more = total(site, tls, keep_alive, few + extra) - short
                     if more <= 0:
                         raise RuntimeError(f"callgrind counted nothing for {server}")
-                    run.samples.add(Key("instructions", server, kind, build), more / (2 * few))
+                    run.samples.add(Key("instructions", server, kind, build), more / extra)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,6 +19,9 @@ const (
 	slotsPerBlock = 256
 	blockCount    = 15
 )
+
+// A killed controller's lock lives on in a child that was forked and has not yet run its program.
+const lingeringLockTimeout = 5 * time.Second
 
 // Block is the ids that one controller has to itself. Its first slot is for the helpers.
 type Block struct {
@@ -34,6 +39,23 @@ func (s Slot) Name() string { return fmt.Sprintf("kipper%d-%03d", s.block, s.ind
 // FirstUID is the host's id for the container's root.
 func (s Slot) FirstUID() int { return firstUID + (s.block*slotsPerBlock+s.index)*UIDsPerSlot }
 
+// ownerHasEnded reports whether a lock file names a process that no longer exists.
+func ownerHasEnded(path string) bool {
+	text, _ := os.ReadFile(path)
+	pid, err := strconv.Atoi(string(text))
+	return err == nil && errors.Is(unix.Kill(pid, 0), unix.ESRCH)
+}
+
+// takeLock gives up at once if a running controller has the lock.
+func takeLock(lock *os.File) error {
+	for deadline := time.Now().Add(lingeringLockTimeout); ; time.Sleep(5 * time.Millisecond) {
+		err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil || !ownerHasEnded(lock.Name()) || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
 func lockBlock(index int) *Block {
 	path := fmt.Sprintf("/run/kipper-uids-%d.lock", index)
 	lock, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
@@ -41,13 +63,15 @@ func lockBlock(index int) *Block {
 		return nil
 	}
 	// The last holder removes the file, so make sure that this is still the one with that name.
-	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	err = takeLock(lock)
 	held, _ := lock.Stat()
 	named, _ := os.Stat(path)
 	if err != nil || !os.SameFile(held, named) {
 		lock.Close()
 		return nil
 	}
+	// The id only tells others whether to wait, so the lock is good without it.
+	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600)
 	return &Block{index: index, lock: lock}
 }
 

@@ -1,12 +1,15 @@
 """Scanners all day, many visitors at once, and a controller that keeps being killed."""
 
 import contextlib
+import fcntl
 import http.client
 import os
 import random
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -48,28 +51,39 @@ def test_ten_thousand_probes_from_two_hundred_addresses():
             peaks.append((resident_mb(host.kipper_processes()), resident_mb([site.controller_pid])))
         return status
 
+    def newcomer_moves(source):
+        with Intruder(site, address="198.19.0.1", source=source) as newcomer:
+            if newcomer.connection.probe(site.exploit).status == 200:
+                assert newcomer.run("echo $REMOTE_ADDR") == f"{source}\n"
+                return True
+            # A scanner may have just taken the last one. No other reason will do.
+            assert site.incident(newcomer.connection)["reason"] == "no decoy is warm"
+            return False
+
     peaks = []
     with new_network():
         ip("address add 198.19.0.1/32 dev lo", "route add local 198.18.0.0/16 dev lo")
         with Site(
-            "apache", "--address=127.0.0.1", "--address=198.19.0.1", "--settings", DEFAULT_LIMITS
+            "apache",
+            *("--address=127.0.0.1", "--address=198.19.0.1", "--settings", DEFAULT_LIMITS),
+            # Workers rest after four timeouts' worth of slow verdicts, which must outlast the flood.
+            timeout_ms=10_000,
         ) as site:
             with ordinary_traffic(site), ThreadPoolExecutor(8) as scanners:
                 statuses = scanners.map(scan, range(10_000))
                 host.wait_for(
                     lambda: site.count("refused") > 5000, "the flood's height", timeout=300
                 )
-                with Intruder(site, address="198.19.0.1", source="198.18.77.1") as newcomer:
-                    assert newcomer.run("echo $REMOTE_ADDR") == "198.18.77.1\n"
+                unlucky = next(
+                    turn for turn in range(10) if newcomer_moves(f"198.18.{77 + turn}.1")
+                )
                 statuses = list(statuses)
 
             assert statuses.count(200) + statuses.count(400) == 10_000
             assert site.count("decoy") == statuses.count(200) + 1
-            assert site.count("refused") == statuses.count(400)
-            host.wait_for(
-                lambda: len(site.incidents("--outcome=refused")) == statuses.count(400),
-                "the record",
-            )
+            refused = statuses.count(400) + unlucky
+            assert site.count("refused") == refused
+            host.wait_for(lambda: len(site.incidents("--outcome=refused")) == refused, "the record")
             assert max(whole for whole, _ in peaks) < 32 * 64
             assert max(controller for _, controller in peaks) < 128
 
@@ -128,6 +142,17 @@ def test_fifty_decoys_at_once():
             intruders[-1].run(f"echo {number} >/tmp/number")
         assert [each.run("cat /tmp/number") for each in intruders] == [f"{n}\n" for n in range(50)]
         assert len({each["decoy"] for each in site.status()["decoys"]}) == 50
+
+
+def test_a_killed_controller_is_cleared_up_though_its_lock_lingers(leaves_nothing):
+    with Site("lighttpd") as site:
+        held = host.descriptors(site.controller_pid).values()
+        [path] = [Path(each) for each in held if each.startswith("/run/kipper-uids-")]
+        site.kill_controller()
+        # This stands for a child that was forked, and has not yet run its program.
+        lock = path.open()
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        threading.Timer(1, lock.close).start()
 
 
 def test_a_hundred_kills_leak_nothing_and_disturb_nobody(leaves_nothing):

@@ -35,6 +35,8 @@ type relay struct {
 	tap   Tap
 	idle  time.Duration
 	timer *time.Timer
+
+	clientEnded atomic.Bool
 }
 
 // pump copies until its source ends, then passes the end on. It reports whether all went through.
@@ -46,6 +48,10 @@ func (r *relay) pump(to, from *net.TCPConn, fromClient bool, count *atomic.Int64
 			return false
 		}
 		if err != nil {
+			// Noted first, as the decoy may close the moment that it learns of the end.
+			if fromClient {
+				r.clientEnded.Store(true)
+			}
 			return to.CloseWrite() == nil
 		}
 	}
@@ -79,18 +85,17 @@ func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration, ga
 	_ = linux.Control(client, func(descriptor int) error {
 		return unix.SetsockoptInt(descriptor, unix.SOL_TCP, unix.TCP_CORK, 0)
 	})
-	r := &relay{gate, stop, tap, idle, time.NewTimer(idle)}
+	r := &relay{gate: gate, stop: stop, tap: tap, idle: idle, timer: time.NewTimer(idle)}
 	defer r.timer.Stop()
 
 	var fromClient, toClient atomic.Int64
-	var clientEnded atomic.Bool
 	inputDone, outputDone := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(inputDone)
 		if !r.pump(decoy, client, true, &fromClient) {
 			_, _ = io.Copy(io.Discard, client)
 		}
-		clientEnded.Store(true)
+		r.clientEnded.Store(true)
 	}()
 	go func() {
 		defer close(outputDone)
@@ -100,7 +105,7 @@ func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration, ga
 	var end string
 	select {
 	case <-outputDone:
-		if end = "the decoy closed the connection"; clientEnded.Load() {
+		if end = "the decoy closed the connection"; r.clientEnded.Load() {
 			end = "the client closed the connection"
 		}
 		select {

@@ -67,7 +67,7 @@ def test_lists_and_limits():
         with site.connect(source="127.0.1.9") as scanner, site.connect() as other:
             assert scanner.probe(site.exploit).matches(site.exploit["fixed"])
             assert other.probe(disabled).matches(disabled["fixed"])
-        host.wait_for(lambda: site.count("ignored") == 2, "both to be counted")
+        site.await_count("ignored", 2)
         assert site.incidents() == []
 
         with site.connect(source="127.0.2.1") as proxy:

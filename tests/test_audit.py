@@ -64,6 +64,7 @@ def test_credentials_become_stable_honeytokens(site, tmp_path):
     with site.connect(TLS13) as connection:
         received = b"".join(received_by_decoy(site, connection, tmp_path))
         decoy = site.decoy(connection)
+        site.incident(connection)
         planted = Path(f"/proc/{decoy['pid']}/root{site.dir}/.env").read_text()
 
     tokens = json.loads(site.command("honeytokens", "export", "--json").stdout)

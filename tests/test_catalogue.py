@@ -63,8 +63,8 @@ def test_no_probe_moves_a_shared_connection(server):
                 answer = connection.probe(probe, ["x-forwarded-for: 198.18.0.7"])
                 assert answer.matches(probe["fixed"]), probe
             expected.append((name, "observed"))
-        wait_for(lambda: len(site.incidents()) >= len(expected), "every incident")
-        recorded = [(each["patch"], each["outcome"]) for each in site.incidents()]
+        incidents = site.await_incidents(len(expected))
+        recorded = [(each["patch"], each["outcome"]) for each in incidents]
         assert sorted(recorded) == sorted(expected)
 
 
@@ -96,8 +96,7 @@ def test_apaches_special_cases():
                 answer = connection.request(f"GET /html{quote(str(site.dir))}/{name}%3f")
                 assert answer.status == 403
                 assert b"REAL-SECRET" not in answer.body
-        wait_for(lambda: site.incidents("--patch=CVE-2024-38475"), "the incident")
-        assert len(site.incidents("--patch=CVE-2024-38475")) == 1
+        assert len(site.await_incidents(1, "--patch=CVE-2024-38475")) == 1
 
 
 @pytest.mark.parametrize("private", [".htaccess", "RewriteMap"])

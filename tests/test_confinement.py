@@ -68,9 +68,8 @@ def test_restored_process_is_confined(site):
         assert [int(facts[name][0], 16) for name in CAPABILITY_SETS] == [0] * 5
         assert int(host.status(worker)["CapBnd"][0], 16) != 0
 
-        production = {
-            t for p in [site.controller_pid, *site.workers()] for t in host.descriptors(p).values()
-        }
+        held = host.of_those_left(host.descriptors, [site.controller_pid, *site.workers()])
+        production = {target for targets in held.values() for target in targets.values()}
         assert foreign_descriptors(pid, init, production) == []
         assert foreign_descriptors(worker, init, production), (
             "the check cannot see host descriptors"
@@ -87,11 +86,8 @@ def test_a_process_that_is_not_confined_is_never_let_go():
         site.fault_file.write_text("hold:confine")
         attacking = background.submit(connection.probe, site.exploit)
         await_held(site, "confine")
-        [restored] = [
-            pid
-            for pid in host.descendants(site.controller_pid)
-            if host.status(pid)["Name"] == ["nginx"]
-        ]
+        family = host.of_those_left(host.status, host.descendants(site.controller_pid))
+        [restored] = [pid for pid, facts in family.items() if facts["Name"] == ["nginx"]]
         own_cgroup_listing().write_text(str(restored))
         site.fault_file.unlink()
 

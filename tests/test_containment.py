@@ -53,7 +53,8 @@ def test_nothing_real_can_be_reached():
             intruders[1].run(
                 "nc -lk -s 0.0.0.0 -p 7777 >/dev/null 2>&1 & nc -6 -lk -p 7778 >/dev/null 2>&1 &"
             )
-            assert "succeeded" in intruders[1].run("sleep 0.3; nc -zv 127.0.0.1 7777")
+            listening = "nc -z 127.0.0.1 7777 && nc -z ::1 7778 && echo both"
+            host.wait_for(lambda: "both" in intruders[1].run(listening), "the two listeners")
 
             ports = [site.summary["http_port"], site.summary["https_port"], 7777, 7778]
             script = "\n".join(

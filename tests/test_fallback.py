@@ -6,7 +6,6 @@ import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -58,16 +57,17 @@ def test_without_a_decoy_the_answer_is_the_stock_one(mode, fixed):
     with Site(mode, "--settings=decoys = { warm = 1, max = 1 }", timeout_ms=300) as site:
         for header in BROWSER_HEADERS:
             assert answers(site, [header]) == fixed
-        assert {each["outcome"] for each in site.incidents()} == {"observed"}
+        observed = site.await_incidents(len(fixed) * len(BROWSER_HEADERS))
+        assert {each["outcome"] for each in observed} == {"observed"}
 
         with site.connect() as holder:
             site.enter_decoy(holder)
             assert answers(site) == fixed
-            assert site.incidents("--last=1")[0]["reason"] == "no decoy is warm"
+            refused = site.await_incidents(len(fixed), "--outcome=refused")
+            assert refused[-1]["reason"] == "no decoy is warm"
 
-        os.kill(site.controller_pid, signal.SIGSTOP)
-        assert answers(site) == fixed
-        os.kill(site.controller_pid, signal.SIGCONT)
+        with site.stopped_controller():
+            assert answers(site) == fixed
         site.await_idle()
         site.await_warm()
         assert site.count("decoy") == 1
@@ -114,11 +114,8 @@ def test_killed_at_any_stage_nothing_vulnerable_runs_on_the_host(mode, leaves_no
 
 def parked_children(site, production):
     """A parked child leads a session of its own, which no worker does."""
-    found = []
-    for pid in set(host.descendants(site.server_pid)) - production:
-        if host.running(pid) and os.getsid(pid) == pid:
-            found.append(pid)
-    return found
+    sessions = host.of_those_left(os.getsid, set(host.descendants(site.server_pid)) - production)
+    return [pid for pid, session in sessions.items() if session == pid and host.running(pid)]
 
 
 def test_a_missed_deadline_spares_the_other_hand_offs_in_flight():
@@ -149,12 +146,8 @@ def test_a_missed_deadline_spares_the_other_hand_offs_in_flight():
 
 def test_stuck_helpers_are_started_again_and_never_hold_up_a_stop():
     def stop_helpers():
-        stopped = []
-        for pid in host.children(site.controller_pid):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                if b"internal-helper" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    os.kill(pid, signal.SIGSTOP)
-                    stopped.append(pid)
+        helpers = host.children_with(site.controller_pid, "internal-helper")
+        stopped = host.of_those_left(lambda pid: os.kill(pid, signal.SIGSTOP), helpers)
         assert stopped
         return stopped
 

@@ -3,9 +3,7 @@
 import contextlib
 import fcntl
 import http.client
-import os
 import random
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -80,10 +78,10 @@ def test_ten_thousand_probes_from_two_hundred_addresses():
                 statuses = list(statuses)
 
             assert statuses.count(200) + statuses.count(400) == 10_000
-            assert site.count("decoy") == statuses.count(200) + 1
+            site.await_count("decoy", statuses.count(200) + 1)
             refused = statuses.count(400) + unlucky
-            assert site.count("refused") == refused
-            host.wait_for(lambda: len(site.incidents("--outcome=refused")) == refused, "the record")
+            site.await_count("refused", refused)
+            assert len(site.await_incidents(refused, "--outcome=refused")) == refused
             assert max(whole for whole, _ in peaks) < 32 * 64
             assert max(controller for _, controller in peaks) < 128
 
@@ -94,7 +92,7 @@ def test_a_flooding_source_is_refused_without_asking_and_still_counted(server):
         refused = [probe(site, "127.0.8.1") for _ in range(500)].count(False)
         site.await_warm()
         assert probe(site, "127.0.9.1")
-        host.wait_for(lambda: site.count("refused") == refused, "every refusal to be counted")
+        site.await_count("refused", refused)
         assert "the source is flooding" in {each.get("reason") for each in site.status()["counts"]}
 
 
@@ -105,13 +103,10 @@ def test_attempts_are_recorded_while_a_worker_rests_and_moved_right_after(server
         assert probe(site, "127.0.8.1")
         site.await_idle()
         site.await_warm()
-        os.kill(site.controller_pid, signal.SIGSTOP)
-        try:
+        with site.stopped_controller():
             with ThreadPoolExecutor(20) as scanners:
                 assert not any(scanners.map(lambda _: probe(site, "127.0.8.1"), range(400)))
             assert not probe(site, "127.0.9.1")
-        finally:
-            os.kill(site.controller_pid, signal.SIGCONT)
 
         def attempts():
             return sum(each["count"] for each in site.status()["counts"])
@@ -164,7 +159,8 @@ def test_a_hundred_kills_leak_nothing_and_disturb_nobody(leaves_nothing):
 
     chance, statuses = random.Random(5), set()
     with Site("apache", "--settings=decoys.warm = 2") as site, ThreadPoolExecutor(2) as attackers:
-        idle = {kind: len(things) for kind, things in host.snapshot().items()}
+        site.await_warm(2)
+        idle = host.totals()
         with ordinary_traffic(site, concurrency=1):
             for _ in range(100):
                 if chance.random() < 0.8:
@@ -178,8 +174,6 @@ def test_a_hundred_kills_leak_nothing_and_disturb_nobody(leaves_nothing):
 
         site.await_warm()
         assert attack() == 200
-        host.wait_for(
-            lambda: {k: len(v) for k, v in host.snapshot().items()} == idle, "the idle state"
-        )
+        host.await_totals(idle)
         host.wait_for(lambda: not host.image_files(host.kipper_processes()), "the images to go")
         assert {each["outcome"] for each in site.incidents()} <= {"decoy", "failed", "refused"}

@@ -25,7 +25,7 @@ def test_a_script_of_the_servers_user_is_turned_away(site):
     )
     command = ["/usr/bin/python3", "-c", script, site.dir / "run/workers.sock"]
     assert subprocess.check_output(command, user="www-data", group="www-data", cwd="/") == b"b''\n"
-    assert site.count("stranger") == before + 1
+    site.await_count("stranger", before + 1)
 
 
 def test_a_second_copy_of_the_program_is_turned_away(site):
@@ -55,7 +55,7 @@ def test_a_second_copy_of_the_program_is_turned_away(site):
                 assert connection.probe(probe).status == 400
         finally:
             copy.terminate()
-    assert site.count("stranger") == before + 2
+    site.await_count("stranger", before + 2)
     assert site.incidents() == []
 
 

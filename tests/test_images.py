@@ -53,13 +53,16 @@ def test_a_library_loaded_after_the_seal_does_not_change_the_decoys():
         return "libgcc_s" in Path(f"/proc/{pid}/maps").read_text()
 
     with Site("apache", "--settings=decoys.warm = 1") as site:
-        host.wait_for(lambda: sum(map(has_it, site.workers())) >= 2, "Apache to load it")
+        host.wait_for(
+            lambda: sum(host.of_those_left(has_it, site.workers()).values()) >= 2,
+            "Apache to load it",
+        )
         # A new controller meets the workers only now.
         site.reconfigure(str)
         with site.connect() as connection:
             site.enter_decoy(connection)
         site.await_idle()
-        copied = {path.name for path in (site.dir / "state/layers").rglob("*.so.1")}
+        copied = {path.name for path in host.files_under(site.dir / "state/layers", "*.so.1")}
         assert "libhp.so.1" in copied
         assert "libgcc_s.so.1" not in copied
 
@@ -95,7 +98,7 @@ def test_large_libraries_cost_no_hand_off_and_none_of_the_intruders_disk():
             site.reconfigure(str)
             assert site.status()["workers"] == 1
             assert room_in_first_decoy(site) == usual
-            assert list((site.dir / "state/layers").rglob("libhp.so.1"))
+            assert host.files_under(site.dir / "state/layers", "libhp.so.1")
 
 
 def test_after_a_reload_an_unchanged_configuration_is_not_waited_for():

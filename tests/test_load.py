@@ -27,18 +27,18 @@ def zombies(site):
 def test_hand_offs_under_load(mode, leaves_nothing):
     count = 500 if mode == "apache" else 200
     with Site(mode) as site:
-        idle = host.snapshot()
+        site.await_warm(8)
+        idle = host.totals()
         assert all(host.added_since(leaves_nothing)[kind] for kind in ("processes", "cgroups"))
         with ordinary_traffic(site), ThreadPoolExecutor(ATTACKERS) as attackers:
             list(attackers.map(attack, [site] * count, range(count)))
 
         site.await_idle()
         site.await_warm(8)
-        assert [each["outcome"] for each in site.incidents()] == ["decoy"] * count
-        assert host.image_files(host.kipper_processes()) == []
+        assert [each["outcome"] for each in site.await_incidents(count)] == ["decoy"] * count
+        host.wait_for(lambda: not host.image_files(host.kipper_processes()), "the images to go")
         host.wait_for(lambda: not zombies(site), "the workers to reap their children")
-        for kind in ("processes", "cgroups", "mounts", "links"):
-            assert len(host.snapshot()[kind]) == len(idle[kind]), kind
+        host.await_totals(idle)
         assert "Segmentation" not in (site.dir / "logs/error.log").read_text()
 
 

@@ -30,7 +30,8 @@ def test_every_patch_fires_on_the_demo_site_and_moves_no_secret(server, tmp_path
         assert results(site) == dict.fromkeys(
             site.patches, ("fires", "a decoy gave the unfixed answer")
         )
-        assert [each["test"] for each in site.incidents()] == [True] * len(site.patches)
+        incidents = site.await_incidents(len(site.patches))
+        assert [each["test"] for each in incidents] == [True] * len(site.patches)
         if server == "apache":
             assert "fit no real version" in site.command("patches", "list").stderr
     for incident in tmp_path.iterdir():

@@ -2,16 +2,14 @@
 
 import contextlib
 import json
-import os
 import re
 import shutil
-import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness.host import status, wait_for
+from harness.host import files_under, wait_for
 from harness.sinks import whole_lines
 from harness.site import KIPPER, TOP, Site
 from harness.team import fetch
@@ -214,7 +212,7 @@ def test_the_decoys_files_go_while_the_controller_runs(tmp_path):
         site.await_warm()
         layers = site.dir / "state/layers"
         shutil.rmtree(layers.rename(site.dir / "state/removed"))
-        wait_for(lambda: list(layers.rglob("libhp.so.1")), "the layers to be built again")
+        wait_for(lambda: files_under(layers, "libhp.so.1"), "the layers to be built again")
         assert_cleared(site)
 
 
@@ -243,15 +241,8 @@ def test_hand_offs_that_keep_failing_are_paused_until_a_rearm():
 
 def test_an_attempt_that_the_worker_gave_up_costs_no_allowance():
     with Site("lighttpd", "--settings=admission.total_per_minute = 1", timeout_ms=300) as site:
-        os.kill(site.controller_pid, signal.SIGSTOP)
-        threads = Path(f"/proc/{site.controller_pid}/task")
-        wait_for(
-            lambda: all(status(each.name)["State"][0] == "T" for each in threads.iterdir()),
-            "the controller to stop",
-        )
-        with site.connect() as connection:
+        with site.stopped_controller(), site.connect() as connection:
             assert connection.probe(site.exploit).matches(site.exploit["fixed"])
-        os.kill(site.controller_pid, signal.SIGCONT)
         assert site.incident(connection)["reason"] == "the worker stopped waiting"
         with site.connect() as connection:
             site.enter_decoy(connection)

@@ -4,6 +4,7 @@ import os
 import secrets
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -28,9 +29,8 @@ def ways(site):
 
 
 def is_stored(site, mark):
-    return any(
-        mark.encode() in file.read_bytes() for file in site.dir.glob("state/incidents/*.db*")
-    )
+    files = host.of_those_left(Path.read_bytes, site.dir.glob("state/incidents/*.db*"))
+    return any(mark.encode() in content for content in files.values())
 
 
 @pytest.mark.parametrize(

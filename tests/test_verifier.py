@@ -82,7 +82,7 @@ def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):
     everyone = [entry.name for entry in Path("/proc").glob("[0-9]*")]
     host.wait_for(lambda: not host.image_files(everyone), "the dump to go")
     site.start_controller()
-    assert not list(site.dir.rglob("*.img"))
+    assert not host.files_under(site.dir, "*.img")
 
 
 def test_only_the_demos_flag_switches_redaction_off(site):

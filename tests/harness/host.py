@@ -1,6 +1,8 @@
 """Looks at processes and at the host from outside, through /proc and /sys."""
 
 import contextlib
+import fnmatch
+import glob
 import os
 import time
 from pathlib import Path
@@ -17,6 +19,29 @@ def wait_for(condition, what, timeout=30):
     return result
 
 
+def matching(pattern):
+    """Unlike Path.glob, it passes over a folder that goes while it looks."""
+    return [Path(path) for path in glob.glob(str(pattern))]
+
+
+def files_under(top, pattern="*"):
+    """Unlike Path.rglob, it passes over a folder that goes while it looks."""
+    return [
+        Path(folder, name)
+        for folder, _, names in os.walk(top)
+        for name in fnmatch.filter(names, pattern)
+    ]
+
+
+def of_those_left(look, things):
+    """Looks at each process or file, and leaves out those that have gone since they were listed."""
+    seen = {}
+    for thing in things:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            seen[thing] = look(thing)
+    return seen
+
+
 def status(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
@@ -30,32 +55,36 @@ def running(pid):
 
 
 def children(pid):
-    found = []
-    for task in Path(f"/proc/{pid}/task").glob("*"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            found += map(int, (task / "children").read_text().split())
-    return found
+    lists = of_those_left(Path.read_text, matching(f"/proc/{pid}/task/*/children"))
+    return [int(child) for each in lists.values() for child in each.split()]
 
 
 def descendants(pid):
     return [each for child in children(pid) for each in [child, *descendants(child)]]
 
 
+def is_stopped(pid):
+    """A stop reaches the threads of a process one by one."""
+    threads = [each.name for each in matching(f"/proc/{pid}/task/*")]
+    return {facts["State"][0] for facts in of_those_left(status, threads).values()} == {"T"}
+
+
+def arguments(pid):
+    return Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+
+
+def children_with(parent, argument):
+    found = of_those_left(arguments, children(parent))
+    return [pid for pid, words in found.items() if argument.encode() in words]
+
+
 def helper(controller, role):
-    """The controller's helper with that role. Its other children come and go."""
-    for pid in children(controller):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if role.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
-                return pid
-    return None
+    return next(iter(children_with(controller, role)), None)
 
 
 def descriptors(pid):
-    links = {}
-    for entry in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            links[int(entry.name)] = os.readlink(entry)
-    return links
+    links = of_those_left(os.readlink, Path(f"/proc/{pid}/fd").iterdir())
+    return {int(entry.name): target for entry, target in links.items()}
 
 
 def memory(pid):
@@ -92,11 +121,11 @@ def kipper_processes():
 
 def snapshot():
     """Everything of the kinds that Kipper could leave behind."""
-    cgroups = Path("/sys/fs/cgroup")
+    cgroups = "/sys/fs/cgroup"
     return {
         "processes": kipper_processes(),
         "mounts": set(Path("/proc/self/mountinfo").read_text().splitlines()),
-        "cgroups": {*cgroups.glob("lxc.*.kipper*"), *cgroups.glob("*/lxc.*.kipper*")},
+        "cgroups": {*matching(f"{cgroups}/lxc.*.kipper*"), *matching(f"{cgroups}/*/lxc.*.kipper*")},
         "links": {
             line.split(":")[0] for line in Path("/proc/net/dev").read_text().splitlines()[2:]
         },
@@ -113,8 +142,20 @@ def await_clean_up(before):
         wait_for(lambda: not added_since(before), "the clean-up")
     except AssertionError as error:
         left = added_since(before)
-        names = {pid: status(pid)["Name"] for pid in left.get("processes", ()) if running(pid)}
+        names = of_those_left(lambda pid: status(pid)["Name"], left.get("processes", ()))
         raise AssertionError(f"left behind: {left} {names}") from error
+
+
+def totals():
+    return {kind: len(things) for kind, things in snapshot().items()}
+
+
+def await_totals(before):
+    """Decoys are replaced, so only their number can come back to what it was."""
+    try:
+        wait_for(lambda: all(now <= before[kind] for kind, now in totals().items()), "the totals")
+    except AssertionError as error:
+        raise AssertionError(f"there are {totals()}, and there were {before}") from error
 
 
 def image_files(pids):
@@ -123,8 +164,6 @@ def image_files(pids):
     for pid in pids:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
             for number, target in descriptors(pid).items():
-                # The descriptor may be closed meanwhile, and its number given to another file.
-                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    if target == "/":
-                        found += Path(f"/proc/{pid}/fd/{number}").glob("*.img")
+                if target == "/":
+                    found += matching(f"/proc/{pid}/fd/{number}/*.img")
     return found

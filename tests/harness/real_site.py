@@ -190,13 +190,11 @@ class RealSite:
 
     def processes(self, name):
         """By their numbers on the real host."""
-        found = []
-        for pid in host.descendants(self.init):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                facts = host.status(pid)
-                if facts["Name"][0].startswith(name) and facts["Uid"][0] == "33":
-                    found.append(pid)
-        return found
+        return [
+            pid
+            for pid, facts in host.of_those_left(host.status, host.descendants(self.init)).items()
+            if facts["Name"][0].startswith(name) and facts["Uid"][0] == "33"
+        ]
 
     def workers(self):
         return self.processes(self.service)
@@ -223,11 +221,7 @@ class RealSite:
 
     def open_files(self):
         """Those of each worker. Apache's come and go."""
-        files = {}
-        for pid in self.workers():
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                files[pid] = list(host.descriptors(pid).values())
-        return files
+        return host.of_those_left(lambda pid: list(host.descriptors(pid).values()), self.workers())
 
     def status(self):
         return json.loads(self.run("kipper status --json"))

@@ -137,6 +137,11 @@ class Site:
     def count(self, outcome):
         return sum(each["count"] for each in self.status()["counts"] if each["outcome"] == outcome)
 
+    def await_count(self, outcome, wanted):
+        """A client can have its answer before the controller has counted the attempt."""
+        wait_for(lambda: self.count(outcome) >= wanted, f"{wanted} to be counted as {outcome}")
+        assert self.count(outcome) == wanted
+
     def await_warm(self, count=1):
         wait_for(lambda: self.status()["pools"][0]["warm"] >= count, "a warm decoy")
 
@@ -148,6 +153,11 @@ class Site:
 
     def incidents(self, *filters):
         return json.loads(self.command("incidents", "list", "--json", *filters).stdout)
+
+    def await_incidents(self, count, *filters):
+        """The store is written in the background."""
+        wait_for(lambda: len(self.incidents(*filters)) >= count, f"{count} incidents")
+        return self.incidents(*filters)
 
     def incidents_of(self, connection):
         """An earlier connection may have had the same port."""
@@ -261,6 +271,15 @@ class Site:
         wait_for(lambda: not host.running(self.controller_pid), "the controller to end")
         if self.own_controller:
             self.own_controller.wait()
+
+    @contextlib.contextmanager
+    def stopped_controller(self):
+        os.kill(self.controller_pid, signal.SIGSTOP)
+        try:
+            wait_for(lambda: host.is_stopped(self.controller_pid), "the controller to stop")
+            yield
+        finally:
+            os.kill(self.controller_pid, signal.SIGCONT)
 
     def start_controller(self):
         def ready():

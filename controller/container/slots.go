@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"kipper/controller/linux"
 )
 
 // UIDsPerSlot is the size of each container's id range.
@@ -20,7 +22,7 @@ const (
 	blockCount    = 15
 )
 
-// A killed controller's lock lives on in a child that was forked and has not yet run its program.
+// A killed controller's lock can outlive it, as in a child that has not yet run its program.
 const lingeringLockTimeout = 5 * time.Second
 
 // Block is the ids that one controller has to itself. Its first slot is for the helpers.
@@ -47,13 +49,12 @@ func ownerHasEnded(path string) bool {
 }
 
 // takeLock gives up at once if a running controller has the lock.
-func takeLock(lock *os.File) error {
-	for deadline := time.Now().Add(lingeringLockTimeout); ; time.Sleep(5 * time.Millisecond) {
-		err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil || !ownerHasEnded(lock.Name()) || time.Now().After(deadline) {
-			return err
-		}
-	}
+func takeLock(lock *os.File) (err error) {
+	linux.StaysTrue(lingeringLockTimeout, func() bool {
+		err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		return err != nil && ownerHasEnded(lock.Name())
+	})
+	return err
 }
 
 func lockBlock(index int) *Block {

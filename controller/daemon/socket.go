@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"kipper/controller/linux"
 )
 
 // socket is a listener on a path, which it can take again if the file is deleted.
@@ -27,7 +29,7 @@ type socket struct {
 
 // listen takes over the socket of a controller that has died, but not of one that is running.
 func listen(network, path string, mode fs.FileMode) (*socket, error) {
-	if staysTrue(func() bool {
+	if linux.StaysTrue(predecessorWait, func() bool {
 		conn, err := net.Dial(network, path)
 		return err == nil && conn.Close() == nil
 	}) {

@@ -9,6 +9,7 @@ import (
 
 	"kipper/controller/config"
 	"kipper/controller/decoy"
+	"kipper/controller/linux"
 	"kipper/controller/secrets"
 	"kipper/controller/worker"
 )
@@ -16,16 +17,6 @@ import (
 // The kernel takes a while to close a killed controller's packet sockets, and its lock and its
 // listeners stay until then.
 const predecessorWait = 3 * time.Second
-
-// staysTrue reports whether busy holds for all of that wait.
-func staysTrue(busy func() bool) bool {
-	for deadline := time.Now().Add(predecessorWait); busy(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return true
-		}
-	}
-	return false
-}
 
 // lockState makes sure that one controller alone uses the folder.
 func lockState(dir string) (*os.File, error) {
@@ -38,7 +29,7 @@ func lockState(dir string) (*os.File, error) {
 	}
 	if info, _ := lock.Stat(); info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 {
 		err = fmt.Errorf("state_dir, %s, must be a folder that only root can write", dir)
-	} else if staysTrue(func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil }) {
+	} else if linux.StaysTrue(predecessorWait, func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil }) {
 		err = fmt.Errorf("another controller is using %s", dir)
 	}
 	if err != nil {

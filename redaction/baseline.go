@@ -18,6 +18,8 @@ const (
 type Secrets struct {
 	// Keys are random bytes. Any piece of one, in either byte order, is overwritten.
 	Keys [][]byte
+	// Guessable are overwritten like Keys. A client could send them, so an image may hold them.
+	Guessable [][]byte
 	// Erased are zeroed wherever they stand whole.
 	Erased [][]byte
 	// Texts are then replaced whole, in order.
@@ -55,7 +57,7 @@ func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets 
 		replaceAll(pages, Substitution{seed, binary.LittleEndian.AppendUint64(nil, cleaned.Canary.New)[1:]})
 	}
 
-	overwriteKeys(pages, secrets.Keys)
+	overwriteKeys(pages, slices.Concat(secrets.Keys, secrets.Guessable))
 	for _, text := range secrets.Erased {
 		replaceAll(pages, Substitution{text, make([]byte, len(text))})
 	}

@@ -1,5 +1,6 @@
 """When redaction goes wrong nothing is restored, and raw dumps never last."""
 
+import math
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ import pytest
 from harness import host
 from harness.client import TLS13
 from harness.faults import await_held
-from harness.leaks import Crowd, images, search_for
+from harness.leaks import Crowd, images, load_key, search_for
 from harness.site import SERVERS, Site
 
 UNKNOWN = {
@@ -56,6 +57,27 @@ def test_a_leaked_key_disarms_hand_offs_until_an_admin_rearms_them(site):
     site.command("rearm")
     with site.connect() as connection:
         site.enter_decoy(connection)
+
+
+def test_nothing_that_follows_from_a_public_key_disarms_hand_offs():
+    with Site("nginx") as site:
+        private = load_key(site.dir / "conf/key.pem").private_numbers()
+        n, e = private.public_numbers.n, private.public_numbers.e
+        # A visitor could try each value of these two small numbers in turn.
+        shared = math.gcd(private.p - 1, private.q - 1)
+        multiple = (e * private.d - 1) * shared // ((private.p - 1) * (private.q - 1))
+        size = n.bit_length() // 8
+        guess = (multiple * n // (e * shared)).to_bytes(size, "big")
+        exponent = private.d.to_bytes(size, "big")
+        assert guess[:64] == exponent[:64]
+
+        with site.connect() as connection:
+            connection.probe({**site.exploit, "body": guess})
+            assert site.incident(connection)["outcome"] == "decoy"
+        site.await_warm()
+        with site.connect() as connection:
+            connection.probe({**site.exploit, "body": exponent})
+            assert "found key material" in site.incident(connection)["reason"]
 
 
 def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):

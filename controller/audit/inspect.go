@@ -88,7 +88,7 @@ func eachFile(dir *os.File, visit func(name string, content []byte)) error {
 func (i *inspector) inspect(shown handoff.Inspection) {
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
-	for _, key := range shown.Secrets.Keys {
+	for _, key := range slices.Concat(shown.Secrets.Keys, shown.Secrets.Guessable) {
 		i.addKey("the private keys and ticket keys that the worker had loaded", key)
 	}
 	note := func(err error) {

@@ -147,7 +147,7 @@ func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
 
 // For returns what to remove from the baseline that has this manifest.
 func (f *Finder) For(manifest *wire.Manifest) (redaction.Secrets, error) {
-	found := redaction.Secrets{Keys: manifest.Keys}
+	found := redaction.Secrets{Keys: manifest.Keys, Guessable: manifest.Guessable}
 	for _, variable := range manifest.Environment {
 		if !harmlessVariable.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
 			found.Erased = append(found.Erased, append(slices.Clone(variable), 0))

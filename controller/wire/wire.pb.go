@@ -7,6 +7,9 @@
 //   child   Parked                      in either order
 //   decoy             <-  Go            on a new socket, with the decoy's socket and files
 //
+// A worker also posts its Hello, for a controller that starts later, in a private and read-only
+// mapping of 32 KiB named /memfd:hp-hello: a 32-bit length, then the packed message.
+//
 // Beside its socket the controller keeps a link, SOCKET.admits, whose target is "nobody", "tools"
 // or "browsers". A worker does not wait for a Verdict that the link says would be no.
 
@@ -155,10 +158,9 @@ type Hello struct {
 	ManifestSize uint64                 `protobuf:"varint,3,opt,name=manifest_size,json=manifestSize,proto3" json:"manifest_size,omitempty"`
 	// Why there is no baseline, with the cure. If set, the three fields above are not.
 	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
-	// The adapter names its connections' memory and lists its modules. False for a server that was
-	// built against an hp.h without hp_adapter.dismantle.
+	// The adapter claims its connections' memory and lists its modules: it calls hp_on_dismantle.
 	CurrentAdapter bool `protobuf:"varint,5,opt,name=current_adapter,json=currentAdapter,proto3" json:"current_adapter,omitempty"`
-	// The dynamic modules, each by its file's name up to ".so".
+	// The dynamic modules, each by its file's name up to ".so". Absent from an Ask with an obstacle.
 	Modules       []string `protobuf:"bytes,6,rep,name=modules,proto3" json:"modules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -247,7 +249,9 @@ type Manifest struct {
 	// Where the sealing thread's control block lies.
 	ThreadPointer uint64 `protobuf:"fixed64,4,opt,name=thread_pointer,json=threadPointer,proto3" json:"thread_pointer,omitempty"`
 	// Where each mapping of a file starts, ascending. A parked child has no later ones.
-	FileStarts    []uint64 `protobuf:"fixed64,5,rep,packed,name=file_starts,json=fileStarts,proto3" json:"file_starts,omitempty"`
+	FileStarts []uint64 `protobuf:"fixed64,5,rep,packed,name=file_starts,json=fileStarts,proto3" json:"file_starts,omitempty"`
+	// Parts of keys that a client could work out and send: replaced, but not searched for.
+	Guessable     [][]byte `protobuf:"bytes,6,rep,name=guessable,proto3" json:"guessable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +317,13 @@ func (x *Manifest) GetThreadPointer() uint64 {
 func (x *Manifest) GetFileStarts() []uint64 {
 	if x != nil {
 		return x.FileStarts
+	}
+	return nil
+}
+
+func (x *Manifest) GetGuessable() [][]byte {
+	if x != nil {
+		return x.Guessable
 	}
 	return nil
 }
@@ -846,14 +857,15 @@ const file_wire_proto_rawDesc = "" +
 	"\rmanifest_size\x18\x03 \x01(\x04R\fmanifestSize\x12\x18\n" +
 	"\afailure\x18\x04 \x01(\tR\afailure\x12'\n" +
 	"\x0fcurrent_adapter\x18\x05 \x01(\bR\x0ecurrentAdapter\x12\x18\n" +
-	"\amodules\x18\x06 \x03(\tR\amodules\"\xa0\x01\n" +
+	"\amodules\x18\x06 \x03(\tR\amodules\"\xbe\x01\n" +
 	"\bManifest\x12\x16\n" +
 	"\x06ranges\x18\x01 \x03(\x06R\x06ranges\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12 \n" +
 	"\venvironment\x18\x03 \x03(\fR\venvironment\x12%\n" +
 	"\x0ethread_pointer\x18\x04 \x01(\x06R\rthreadPointer\x12\x1f\n" +
 	"\vfile_starts\x18\x05 \x03(\x06R\n" +
-	"fileStarts\"\xf6\x02\n" +
+	"fileStarts\x12\x1c\n" +
+	"\tguessable\x18\x06 \x03(\fR\tguessable\"\xf6\x02\n" +
 	"\x03Ask\x12!\n" +
 	"\x06worker\x18\x01 \x01(\v2\t.hp.HelloR\x06worker\x12\x14\n" +
 	"\x05patch\x18\x02 \x01(\tR\x05patch\x12\x12\n" +

@@ -133,8 +133,10 @@ static enum hp_status append(uint8_t *manifest, size_t *size, const Hp__Manifest
 static enum hp_status move_secrets(uint8_t *manifest, size_t *size)
 {
     Hp__Manifest part = HP__MANIFEST__INIT;
-    part.keys = secrets.values;
-    part.n_keys = secrets.count;
+    part.keys = secrets.keys.values;
+    part.n_keys = secrets.keys.count;
+    part.guessable = secrets.guessable.values;
+    part.n_guessable = secrets.guessable.count;
     enum hp_status status = append(manifest, size, &part);
     secrets_erase_places();
     secrets_discard();

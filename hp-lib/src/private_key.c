@@ -5,6 +5,7 @@
 #include <openssl/core_names.h>
 #include <openssl/params.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 /* In an ML-DSA private key these bytes are a hash of the public one (FIPS 204, algorithm 24). */
@@ -62,13 +63,26 @@ static bool is_known_to_all(const EVP_PKEY *key, const struct halves *halves,
     return public && memmem(public->data, public->data_size, bytes + at, SECRET_MIN_BYTES);
 }
 
+/*
+ * The upper half of RSA's d is that of the modulus times a fraction, which can be guessed while e
+ * is small. Numbers lie here with their lowest byte first, so it is the value's end.
+ */
+static size_t guessable_size(const struct halves *halves, const OSSL_PARAM *value)
+{
+    const OSSL_PARAM *e = OSSL_PARAM_locate_const(halves->public, OSSL_PKEY_PARAM_RSA_E);
+    bool guessable =
+        strcmp(value->key, OSSL_PKEY_PARAM_RSA_D) == 0 && e && e->data_size <= sizeof(uint64_t);
+    return guessable && value->data_size / 2 >= SECRET_MIN_BYTES ? value->data_size / 2 : 0;
+}
+
 /* Adds the value in runs that libhp can hold. The last few bytes go with the piece before them. */
 static enum hp_status declare_value(const EVP_PKEY *key, const struct halves *halves,
                                     const OSSL_PARAM *value)
 {
-    const size_t piece = SECRET_MIN_BYTES, size = value->data_size;
+    const size_t piece = SECRET_MIN_BYTES, guessable = guessable_size(halves, value);
+    const size_t size = value->data_size - guessable;
     const unsigned char *bytes = value->data;
-    enum hp_status status = HP_OK;
+    enum hp_status status = guessable ? secrets_add_guessable(bytes + size, guessable) : HP_OK;
     for (size_t start = 0, at = 0; at + piece <= size && status == HP_OK; at += piece) {
         bool known = is_known_to_all(key, halves, bytes, at), last = at + 2 * piece > size;
         if (!known && !last && at - start < SECRET_MAX_BYTES - 3 * piece)

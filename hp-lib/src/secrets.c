@@ -8,7 +8,7 @@
 #define MAX_SECRETS 65536
 
 struct store {
-    ProtobufCBinaryData values[MAX_SECRETS];
+    ProtobufCBinaryData keys[MAX_SECRETS], guessable[MAX_SECRETS];
     struct range places[MAX_SECRETS];
     size_t place_count, used;
     uint8_t bytes[16 << 20];
@@ -20,26 +20,37 @@ struct secrets secrets;
 
 static bool have_store(void)
 {
-    return store || (store = map_scratch(sizeof *store));
+    if (!store && (store = map_scratch(sizeof *store)))
+        secrets = (struct secrets){{store->keys, 0}, {store->guessable, 0}};
+    return store;
+}
+
+static enum hp_status add_to(struct value_list *list, const void *value, size_t size)
+{
+    if (!have_store())
+        return HP_ERROR_SYSTEM;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->values[i].len == size && memcmp(list->values[i].data, value, size) == 0)
+            return HP_OK;
+    if (list->count == MAX_SECRETS || size > sizeof store->bytes - store->used)
+        return HP_ERROR_LIMIT;
+
+    uint8_t *copy = memcpy(store->bytes + store->used, value, size);
+    store->used += size;
+    list->values[list->count++] = (ProtobufCBinaryData){size, copy};
+    return HP_OK;
 }
 
 enum hp_status secrets_add(const void *value, size_t size)
 {
     if (!value || size < SECRET_MIN_BYTES || size > SECRET_MAX_BYTES)
         return HP_ERROR_USAGE;
-    if (!have_store())
-        return HP_ERROR_SYSTEM;
-    secrets.values = store->values;
-    for (size_t i = 0; i < secrets.count; i++)
-        if (secrets.values[i].len == size && memcmp(secrets.values[i].data, value, size) == 0)
-            return HP_OK;
-    if (secrets.count == MAX_SECRETS || size > sizeof store->bytes - store->used)
-        return HP_ERROR_LIMIT;
+    return add_to(&secrets.keys, value, size);
+}
 
-    uint8_t *copy = memcpy(store->bytes + store->used, value, size);
-    store->used += size;
-    secrets.values[secrets.count++] = (ProtobufCBinaryData){size, copy};
-    return HP_OK;
+enum hp_status secrets_add_guessable(const void *value, size_t size)
+{
+    return add_to(&secrets.guessable, value, size);
 }
 
 enum hp_status secrets_add_place(void *start, size_t size)

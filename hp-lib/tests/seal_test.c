@@ -13,6 +13,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define WANTED_BYTES 32768
+#define MODULUS_AT 16384
+
 /* Shared memory is in no baseline, so the tests' own copies lie there. */
 static unsigned char *wanted;
 
@@ -32,8 +35,9 @@ static void assert_in_fork(bool (*check)(void))
 {
     pid_t child = fork();
     if (child == 0) {
-        wanted = mmap(NULL, 16384, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        arc4random_buf(wanted, 16384);
+        wanted =
+            mmap(NULL, WANTED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        arc4random_buf(wanted, WANTED_BYTES);
         setenv("HP_SOCKET", "/nonexistent", 1);
         _exit(hp_init(&adapter) == HP_OK && check() ? 0 : 1);
     }
@@ -58,7 +62,7 @@ static EVP_PKEY *rsa_key(size_t private_size)
 {
     OSSL_PARAM_BLD *builder = OSSL_PARAM_BLD_new();
     /* OpenSSL 3.5 refuses an exponent that is larger than the modulus. */
-    BIGNUM *n = BN_lebin2bn(wanted + 7000, (int)private_size + 256, NULL), *e = BN_new();
+    BIGNUM *n = BN_lebin2bn(wanted + MODULUS_AT, (int)private_size + 256, NULL), *e = BN_new();
     BIGNUM *d = BN_lebin2bn(wanted, (int)private_size, NULL);
     BN_set_word(e, 65537);
     OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, n);
@@ -77,10 +81,12 @@ static EVP_PKEY *rsa_key(size_t private_size)
 
 static bool large_key_is_moved_to_the_manifest(void)
 {
-    bool right = rsa_key(4896) && hp_seal() == HP_OK;
-    for (size_t at = 0; right && at < 4896 - 16; at += 16)
+    /* Each half of the exponent is larger than one secret may be. */
+    const size_t half = 4896;
+    bool right = rsa_key(2 * half) && hp_seal() == HP_OK;
+    for (size_t at = 0; right && at < 2 * half; at += 16)
         right = !in_pages(at) && in_manifest(at);
-    return right && in_pages(7000) && !in_manifest(7000);
+    return right && in_pages(MODULUS_AT) && !in_manifest(MODULUS_AT);
 }
 
 TEST(a_key_of_any_size_is_removed_and_searched_for)
@@ -90,7 +96,7 @@ TEST(a_key_of_any_size_is_removed_and_searched_for)
 
 static bool public_keys_are_sealed(void)
 {
-    return rsa_key(0) && EVP_PKEY_new() && hp_seal() == HP_OK && in_pages(7000);
+    return rsa_key(0) && EVP_PKEY_new() && hp_seal() == HP_OK && in_pages(MODULUS_AT);
 }
 
 /* A key in a token looks like this: it signs, and exports only its public half. */

@@ -223,17 +223,23 @@ class Site:
     def rotate_logs(self):
         """As Debian's logrotate files do. Apache's reloads it, and its old workers may live on."""
 
-        def has_new_log(pid):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                return str(log) in host.descriptors(pid).values()
+        def files_of(pid):
+            return set(host.descriptors(pid).values())
 
+        def reopened():
+            # An old worker accepts until it closes the master's sockets, and then hangs up early.
+            sockets = {each for each in files_of(self.server_pid) if each.startswith("socket:")}
+            workers = host.of_those_left(files_of, {*before, *self.workers()}).values()
+            listening = [files for files in workers if files & sockets]
+            return listening and all(str(log) in files for files in listening)
+
+        before = self.workers()
         log = self.dir / "logs/access.log"
         log.replace(log.with_suffix(".1"))
         log.touch()
         shutil.chown(log, "www-data")
         os.kill(self.server_pid, REOPEN_LOGS[self.server])
-        enough = any if self.server == "apache" else all
-        wait_for(lambda: enough(map(has_new_log, self.workers())), "the new log to be opened")
+        wait_for(reopened, "the new log to be opened")
 
     @contextlib.contextmanager
     def restarted_server(self, **variables):

@@ -82,8 +82,9 @@ def test_a_stock_server_raises_an_alert(site):
     assert "the honey-patches are gone from lighttpd" in str(alert)
 
 
-def test_a_worker_that_exits_right_after_letting_go_still_leaves_a_decoy():
-    with Site("apache+prefork", "--include=MaxConnectionsPerChild 1") as site:
+@pytest.mark.parametrize("mode", ["apache", "apache+worker", "apache+prefork"])
+def test_a_worker_that_exits_right_after_letting_go_still_leaves_a_decoy(mode):
+    with Site(mode, "--include=MaxConnectionsPerChild 1") as site:
         for _ in range(5):
             with site.connect() as connection:
                 site.enter_decoy(connection)

@@ -17,6 +17,7 @@
  *     hp_seal             in each worker, before it accepts a connection
  *     hp_session_init     for each accepted connection
  *     hp_run              around all work done for that connection
+ *     hp_before_exit      in a worker that leaves by _exit
  *
  * A decoy's memory is the sealed baseline, blocks that the connection owns, and the stack below
  * hp_run. A connection owns a block if it made it, and the adapter has also claimed it. All else
@@ -54,7 +55,6 @@ enum hp_result {
  * Asks the controller to move the current connection into a decoy. `patch` names the flaw and
  * `request` goes to the adapter. Waits at most HP_TIMEOUT_MS for the answer and as long again
  * for the fork. While the controller is slow or the source floods, it reports without waiting.
- * A process that exits within a second of a hand-off first waits for the dump, or that second.
  *
  * HP_DECOY needs both a word that the controller writes into the restored image and its message
  * that the decoy is confined. Inside a decoy the call returns at once: HP_DECOY, or HP_REJECT if
@@ -197,6 +197,12 @@ void hp_session_forwarded(struct hp_session *session);
  * only in here. A null session is nobody. Calls can nest.
  */
 void hp_run(struct hp_session *session, void (*work)(void *), void *argument);
+
+/*
+ * A hand-off fails if its worker ends before the dump. Within a second of one, this waits for the
+ * dump, or the rest of that second. exit() calls it too; _exit() does not.
+ */
+void hp_before_exit(void);
 
 /*
  * Changes only who makes new blocks, until hp_leave is given the result. For work that belongs

@@ -80,12 +80,14 @@ void process_outlive(pid_t child)
     __atomic_store_n(&latest.until_ms, monotonic_ms() + OUTLIVE_MS, __ATOMIC_RELAXED);
 }
 
-__attribute__((destructor)) static void await_latest_child(void)
+__attribute__((destructor)) void hp_before_exit(void)
 {
     long long left_ms = latest.until_ms - monotonic_ms();
     if (latest.parent != getpid() || left_ms <= 0)
         return;
     int pidfd = (int)syscall(SYS_pidfd_open, latest.child, 0);
-    if (pidfd >= 0)
+    if (pidfd >= 0) {
         wait_readable(pidfd, (int)left_ms);
+        close(pidfd);
+    }
 }

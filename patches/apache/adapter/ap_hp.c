@@ -90,6 +90,13 @@ AP_DECLARE(void) ap_hp_note_ticket_keys(server_rec *s, const void *keys)
     memcpy(apr_array_push(ticket_keys(s)), keys, AP_HP_TICKET_KEYS_LEN);
 }
 
+/* Newer threaded MPMs leave by _exit(), but all destroy pchild first. */
+static apr_status_t before_exit(void *unused)
+{
+    hp_before_exit();
+    return APR_SUCCESS;
+}
+
 /* hp_seal() reports the errors of the calls before it too. */
 static void seal(apr_pool_t *pchild, server_rec *s)
 {
@@ -103,6 +110,7 @@ static void seal(apr_pool_t *pchild, server_rec *s)
     for (i = 0; i < keys->nelts; i++) {
         hp_secret(keys->elts + i * AP_HP_TICKET_KEYS_LEN, AP_HP_TICKET_KEYS_LEN);
     }
+    apr_pool_cleanup_register(pchild, NULL, before_exit, apr_pool_cleanup_null);
     report(hp_seal());
 }
 

@@ -4,7 +4,7 @@ browsers send no Sec-Fetch-* header."""
 import pytest
 
 from harness import host
-from harness.browser import chromium
+from harness.browser import visiting
 from harness.network import ip, new_network
 from harness.site import SERVERS, Site
 
@@ -44,7 +44,6 @@ def test_chromium_is_never_moved(shop, origin, policy):
     (shop.dir / "www/hostile.html").write_text(PAGE.format(policy=policy, **links))
     earlier = {each["id"] for each in shop.incidents()}
     shop.await_warm(len(WAYS))
-    chromium(url("page", "/hostile.html"), "--dump-dom", f"--host-resolver-rules=MAP * {ADDRESS}")
 
     def attempts():
         new = [each for each in shop.incidents() if each["id"] not in earlier]
@@ -52,7 +51,9 @@ def test_chromium_is_never_moved(shop, origin, policy):
             new if all(any(f"?{way} " in each["request"] for each in new) for way in WAYS) else []
         )
 
-    verdicts = {(each["outcome"], each.get("reason")) for each in host.wait_for(attempts, "each")}
+    with visiting(url("page", "/hostile.html"), f"--host-resolver-rules=MAP * {ADDRESS}"):
+        seen = host.wait_for(attempts, "an attempt in each way")
+    verdicts = {(each["outcome"], each.get("reason")) for each in seen}
     assert verdicts == {("observed", "the connection has carried a browser's headers")}
 
 

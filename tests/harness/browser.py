@@ -1,5 +1,8 @@
 """Headless Chromium. Use it inside a network namespace, as it calls its makers by itself."""
 
+import contextlib
+import os
+import signal
 import subprocess
 import tempfile
 from html.parser import HTMLParser
@@ -7,16 +10,35 @@ from html.parser import HTMLParser
 from harness.host import SLOWDOWN
 
 
-def chromium(url, *options):
+@contextlib.contextmanager
+def command_for(url, options):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        command = [
+        yield [
             *("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-proxy-server"),
             *("--disable-background-networking", "--disable-crash-reporter", "--hide-scrollbars"),
-            *("--virtual-time-budget=1000", f"--user-data-dir={profile}", *options, url),
+            *(f"--user-data-dir={profile}", *options, url),
         ]
+
+
+def chromium(url, *options):
+    """Prints a page. It is for one that stays, as Chromium waits here for the page to settle."""
+    with command_for(url, ["--virtual-time-budget=1000", *options]) as command:
         done = subprocess.run(command, capture_output=True, text=True, timeout=120 * SLOWDOWN)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@contextlib.contextmanager
+def visiting(url, *options):
+    """Keeps a page open, and leaves it to the caller to see when it has done its work."""
+    with (
+        command_for(url, options) as command,
+        subprocess.Popen(command, start_new_session=True) as browser,
+    ):
+        try:
+            yield
+        finally:
+            os.killpg(browser.pid, signal.SIGKILL)
 
 
 class Page(HTMLParser):

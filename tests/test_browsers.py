@@ -41,7 +41,9 @@ def test_chromium_is_never_moved(shop, origin, policy):
         return f"http://{name}.example:{shop.summary['http_port']}{path}"
 
     links = {way: url(way, target(shop, way)) for way in WAYS}
-    (shop.dir / "www/hostile.html").write_text(PAGE.format(policy=policy, **links))
+    # Each case has its own file, as lighttpd remembers a rewritten file's old size for a second.
+    page = f"{origin}-{policy}.html"
+    (shop.dir / "www" / page).write_text(PAGE.format(policy=policy, **links))
     earlier = {each["id"] for each in shop.incidents()}
     shop.await_warm(len(WAYS))
 
@@ -51,7 +53,7 @@ def test_chromium_is_never_moved(shop, origin, policy):
             new if all(any(f"?{way} " in each["request"] for each in new) for way in WAYS) else []
         )
 
-    with visiting(url("page", "/hostile.html"), f"--host-resolver-rules=MAP * {ADDRESS}"):
+    with visiting(url("page", f"/{page}"), f"--host-resolver-rules=MAP * {ADDRESS}"):
         seen = host.wait_for(attempts, "an attempt in each way")
     verdicts = {(each["outcome"], each.get("reason")) for each in seen}
     assert verdicts == {("observed", "the connection has carried a browser's headers")}

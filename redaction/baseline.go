@@ -12,6 +12,7 @@ import (
 const (
 	keyPieceBytes = 8
 	canaryOffset  = 0x28
+	maxPlaced     = 4096
 )
 
 // Secrets are what a baseline may still hold, in blocks that the server keeps for other reasons.
@@ -22,23 +23,18 @@ type Secrets struct {
 	Guessable [][]byte
 	// Erased are zeroed wherever they stand whole.
 	Erased [][]byte
-	// Texts are then replaced whole, in order.
-	Texts []Substitution
 }
-
-// Substitution replaces a text with another of the same length.
-type Substitution struct{ Old, New []byte }
 
 // Cleaned says what CleanBaseline did.
 type Cleaned struct {
 	// Canary must go into each Job that uses the baseline.
 	Canary Replacement
-	// Replaced counts the copies of each of Secrets.Texts.
-	Replaced []int
+	// Placed are the first 4,096 distinct texts that were put in.
+	Placed [][]byte
 }
 
 // CleanBaseline rewrites a baseline's pages in place, once for all hand-offs of its worker.
-func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets Secrets) (Cleaned, error) {
+func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets Secrets, texts Texts) (Cleaned, error) {
 	baseline, err := newMemory(bounds, pages)
 	if err != nil {
 		return Cleaned{}, fmt.Errorf("the baseline: %w", err)
@@ -61,8 +57,11 @@ func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets 
 	for _, text := range secrets.Erased {
 		replaceAll(pages, Substitution{text, make([]byte, len(text))})
 	}
-	for _, text := range secrets.Texts {
-		cleaned.Replaced = append(cleaned.Replaced, replaceAll(pages, text))
+	placed := map[string]bool{}
+	for _, match := range texts.Replace(pages) {
+		if len(placed) < maxPlaced && !placed[string(match.New)] {
+			placed[string(match.New)], cleaned.Placed = true, append(cleaned.Placed, bytes.Clone(match.New))
+		}
 	}
 	return cleaned, nil
 }
@@ -73,7 +72,7 @@ func randomWord() uint64 {
 	return binary.LittleEndian.Uint64(word[:])
 }
 
-func replaceAll(data []byte, text Substitution) (count int) {
+func replaceAll(data []byte, text Substitution) {
 	for len(text.Old) > 0 {
 		at := bytes.Index(data, text.Old)
 		if at < 0 {
@@ -82,9 +81,8 @@ func replaceAll(data []byte, text Substitution) (count int) {
 		found := data[at : at+len(text.Old)]
 		clear(found)
 		copy(found, text.New)
-		data, count = data[at+len(found):], count+1
+		data = data[at+len(found):]
 	}
-	return count
 }
 
 // overwriteKeys finds pieces at every offset. OpenSSL's numbers lie in memory in reverse.
@@ -109,8 +107,9 @@ func overwriteKeys(data []byte, keys [][]byte) {
 		word := binary.LittleEndian.Uint64(data[at:])
 		return word != 0 && maybe[fold(word)] && pieces[word]
 	}
-	for at := 0; len(pieces) > 0 && at < len(data); at++ {
-		if start := at; isPiece(at) {
+	for at := 0; len(pieces) > 0 && at+keyPieceBytes <= len(data); at++ {
+		// The filter is tried here too, since this loop runs for every byte of the baseline.
+		if start := at; maybe[fold(binary.LittleEndian.Uint64(data[at:]))] && isPiece(at) {
 			for isPiece(at + 1) {
 				at++
 			}

@@ -27,6 +27,7 @@ const heap = 0x10000
 // scene is a process with four pages of heap. The dump has them all, full of 'D'; the baseline
 // has the first two, full of 'B'.
 type scene struct {
+	texts    Texts
 	job      Job
 	baseline []byte
 	pages    []byte
@@ -46,7 +47,7 @@ func newScene() *scene {
 	root.CapBnd, root.NoNewPrivs = []uint32{0xffffffff, 0x1ff}, nil
 	return &scene{
 		job: Job{
-			Baseline: []uint64{heap, heap + 2*PageSize}, WordAddress: heap + 16, Policy: policy,
+			Baseline: Layout{Own: []uint64{heap, heap + 2*PageSize}}, WordAddress: heap + 16, Policy: policy,
 			Keep: []uint64{heap + 16, heap + 32, heap + 2*PageSize - 10, heap + 2*PageSize + 10},
 		},
 		baseline: bytes.Repeat([]byte("B"), 2*PageSize),
@@ -141,6 +142,6 @@ func (w written) create(name string) (io.WriteCloser, error) { return writtenFil
 
 func (s *scene) rebuild(t testing.TB) (written, Result, error) {
 	output := written{}
-	result, err := Rebuild(s.job, s.raw(t), s.baseline, output.create)
+	result, err := Rebuild(s.job, s.raw(t), Prepared{Own: s.baseline, Texts: s.texts}, output.create)
 	return output, result, err
 }

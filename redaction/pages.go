@@ -30,6 +30,7 @@ const (
 // pagePlan says where each byte of the decoy's memory comes from.
 type pagePlan struct {
 	job      Job
+	texts    Texts
 	mappings []*vma.VmaEntry
 	baseline *memory
 	dumped   *memory
@@ -37,10 +38,10 @@ type pagePlan struct {
 	kept     [][]byte // the content of each range
 }
 
-func planPages(job Job, d *dump, baseline []byte) (*pagePlan, error) {
-	plan := &pagePlan{job: job, dumped: d.pages}
+func planPages(job Job, d *dump, prepared Prepared) (*pagePlan, error) {
+	plan := &pagePlan{job: job, texts: prepared.Texts, dumped: d.pages}
 	var err error
-	if plan.baseline, err = newMemory(job.Baseline, baseline); err != nil {
+	if plan.baseline, err = job.Baseline.assemble(prepared.Own, prepared.Sibling); err != nil {
 		return nil, fmt.Errorf("the baseline: %w", err)
 	}
 	if plan.keep, err = ParseRanges(job.Keep, MaxKeptBytes); err != nil {
@@ -78,8 +79,8 @@ func (p *pagePlan) collect() {
 			page := p.dumped.from(at)
 			copy(content[at-kept.Start:], page[:min(uint64(len(page)), PageSize-at%PageSize)])
 		}
-		for _, text := range p.job.Texts {
-			replaceAll(content, text)
+		if !p.job.Unredacted {
+			p.texts.Replace(content)
 		}
 		p.kept = append(p.kept, content)
 	}

@@ -51,25 +51,25 @@ func (ranges Ranges) covers(inner Range) bool {
 	return i < len(ranges) && ranges[i].Start <= inner.Start && inner.Start < inner.End && inner.End <= ranges[i].End
 }
 
-// memory is pages that lie end to end in data, and the addresses that they belong at.
+// memory is runs of pages, and the addresses that they belong at.
 type memory struct {
-	ranges  Ranges
-	offsets []uint64
-	data    []byte
+	ranges Ranges
+	runs   [][]byte
 }
 
+// newMemory takes pages that lie end to end in data.
 func newMemory(bounds []uint64, data []byte) (*memory, error) {
 	ranges, err := ParseRanges(bounds, uint64(len(data)))
 	if err != nil {
 		return nil, err
 	}
-	pages := &memory{ranges: ranges, data: data}
+	pages := &memory{ranges: ranges}
 	var offset uint64
 	for _, run := range ranges {
 		if run.Start%PageSize != 0 || run.End%PageSize != 0 {
 			return nil, errors.New("a range is not whole pages")
 		}
-		pages.offsets = append(pages.offsets, offset)
+		pages.runs = append(pages.runs, data[offset:offset+run.Size()])
 		offset += run.Size()
 	}
 	if offset != uint64(len(data)) {
@@ -84,5 +84,5 @@ func (m *memory) from(address uint64) []byte {
 	if i == len(m.ranges) || m.ranges[i].Start > address {
 		return nil
 	}
-	return m.data[m.offsets[i]+address-m.ranges[i].Start : m.offsets[i]+m.ranges[i].Size()]
+	return m.runs[i][address-m.ranges[i].Start:]
 }

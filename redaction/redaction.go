@@ -26,22 +26,33 @@ const MaxKeptBytes = 128 << 20
 
 // Job is all that decides one decoy's images.
 type Job struct {
-	// Baseline and Keep are starts and ends of ranges, as the worker gave them.
-	Baseline, Keep []uint64
-	WordAddress    uint64
+	Baseline Layout
+	// Keep is starts and ends of ranges, as the worker gave them.
+	Keep        []uint64
+	WordAddress uint64
 	// Canary, unless it is zero, is production's stack canary and the value that replaces it.
 	Canary Replacement
-	// Texts are replaced in the kept ranges, into which a server may have copied a credential.
-	Texts  []Substitution
 	Policy Policy
 	// Unredacted takes every page from the dump, to measure what redaction costs.
 	Unredacted bool
 }
 
+// Prepared is the bytes that all hand-offs of a worker share.
+type Prepared struct {
+	// Own and Sibling are the pages of the job's Baseline.
+	Own, Sibling []byte
+	// Texts are replaced in the kept ranges, into which a server may have copied a credential.
+	Texts Texts
+}
+
 // LikelySize estimates the size of the pages that the job will write.
-func (j Job) LikelySize(baseline []byte) int {
+func (j Job) LikelySize(prepared Prepared) int {
 	const vdsoBytes = 2 * PageSize
-	size, counted := len(baseline)+vdsoBytes, uint64(0)
+	size, counted := len(prepared.Own)+vdsoBytes, uint64(0)
+	borrowed, _ := ParseRanges(j.Baseline.Borrowed, uint64(len(prepared.Sibling)))
+	for _, run := range borrowed {
+		size += int(run.Size())
+	}
 	keep, _ := ParseRanges(j.Keep, MaxKeptBytes)
 	for _, kept := range keep {
 		end := (kept.End + PageSize - 1) &^ (PageSize - 1)
@@ -73,8 +84,8 @@ type Result struct {
 	ChannelInode uint32
 }
 
-// Rebuild writes new images. raw holds every file of the dump, and baseline the baseline's pages.
-func Rebuild(job Job, raw map[string][]byte, baseline []byte, output Output) (Result, error) {
+// Rebuild writes new images. raw holds every file of the dump.
+func Rebuild(job Job, raw map[string][]byte, prepared Prepared, output Output) (Result, error) {
 	dump, err := readDump(raw)
 	if err != nil {
 		return Result{}, err
@@ -87,7 +98,7 @@ func Rebuild(job Job, raw map[string][]byte, baseline []byte, output Output) (Re
 	if err != nil {
 		return Result{}, err
 	}
-	plan, err := planPages(job, dump, baseline)
+	plan, err := planPages(job, dump, prepared)
 	if err != nil {
 		return Result{}, err
 	}

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,22 +22,33 @@ import (
 	"kipper/controller/sandbox"
 	"kipper/controller/secrets"
 	"kipper/controller/serverconf"
+	"kipper/controller/snapshot"
 	"kipper/controller/worker"
+	"kipper/decoy-images/honey"
 	"kipper/patches"
 )
 
 const (
-	wantedHandoffs = 4
-	maxAttempts    = 200
+	wantedHandoffs, maxHandoffs = 4, 16
+	maxAttempts                 = 200
 	// A hand-off waits while the decoy's whole file system is searched.
 	searchTimeout = 2 * time.Minute
 )
 
+// Options are the command's flags.
+type Options struct {
+	// ShowValues puts the disclosed values into the report whole.
+	ShowValues bool
+}
+
 type audit struct {
-	server      *worker.Server
-	launch      launch
-	statements  []serverconf.Statement
-	credentials []secrets.Credential
+	Options
+	// server is production, and copied its scratch copy.
+	server, copied         *worker.Server
+	arguments, environment []string
+	layout                 *serverconf.Layout
+	seed                   honey.Seed
+	finder                 *secrets.Finder
 	// settings are those of the audit's own controller.
 	settings  config.Config
 	inspector *inspector
@@ -43,8 +56,8 @@ type audit struct {
 	stopped context.Context
 }
 
-// Run audits one server. Production, and the controller that serves it, are not touched.
-func Run(ctx context.Context, settings *config.Config, configured config.Server) (Report, error) {
+// Run audits one server. Production gets only a visitor's requests, and its controller is not touched.
+func Run(ctx context.Context, settings *config.Config, configured config.Server, options Options) (Report, error) {
 	if os.Geteuid() != 0 {
 		return Report{}, errors.New("the audit must run as root")
 	}
@@ -52,7 +65,7 @@ func Run(ctx context.Context, settings *config.Config, configured config.Server)
 		return Report{}, fmt.Errorf("%s runs in a container, and the audit can only copy a server of the host's\n"+
 			"hint: audit a copy of its configuration on a host", configured.Name)
 	}
-	a, err := prepare(settings, configured)
+	a, err := prepare(settings, configured, options)
 	if err != nil {
 		return Report{}, err
 	}
@@ -73,29 +86,62 @@ func Run(ctx context.Context, settings *config.Config, configured config.Server)
 	defer box.KillAll()
 
 	a.settings = scratchSettings(*settings, configured, scratch, box)
+	if a.copied, err = worker.Resolve(a.settings.Servers[0]); err != nil {
+		return Report{}, err
+	}
+	if err := a.borrowSnapshot(settings.SnapshotDir(configured.Name)); err != nil {
+		return Report{}, err
+	}
 	defer a.startController(ctx)()
 	return a.examine(ctx, box)
 }
 
-func prepare(settings *config.Config, configured config.Server) (a *audit, err error) {
-	a = &audit{}
+func prepare(settings *config.Config, configured config.Server, options Options) (a *audit, err error) {
+	a = &audit{Options: options}
 	if a.server, err = worker.Resolve(configured); err != nil {
 		return nil, err
 	}
-	if a.statements, err = serverconf.Read(configured.Name, configured.ConfigFile); err != nil {
+	if a.seed, err = daemon.Seed(settings.StateDir); err != nil {
 		return nil, err
 	}
-	a.launch = launchOf(a.server)
-	var environment [][]byte
-	for _, variable := range a.launch.environment {
-		environment = append(environment, []byte(variable))
-	}
-	if a.credentials, err = secrets.NewFinder(configured, settings.Secrets, [32]byte{}).Scan(environment); err != nil {
+	a.finder = secrets.NewFinder(a.server, settings.Secrets, a.seed)
+	if a.layout, err = a.finder.Read(); err != nil {
 		return nil, err
 	}
-	a.inspector = newInspector(a.statements)
-	a.inspector.addCredentials(a.credentials)
+	a.arguments, a.environment = launchOf(a.server)
+	a.inspector = newInspector(a.layout.Config)
+	a.inspector.addCredentials(a.finder.Credentials(a.environment...), harvestValues(a.layout, settings.Secrets.Files))
 	return a, nil
+}
+
+// borrowSnapshot has the audit's decoys built from the snapshot that real ones are, if there is one.
+func (a *audit) borrowSnapshot(real string) error {
+	if err := os.MkdirAll(a.settings.StateDir, 0o700); err != nil {
+		return err
+	}
+	if _, err := os.Stat(real); err != nil {
+		return nil
+	}
+	return os.Symlink(filepath.Dir(real), filepath.Dir(a.settings.SnapshotDir(a.server.Name)))
+}
+
+// visited is the server that says what is public: production, unless it is stopped.
+func (a *audit) visited() *worker.Server {
+	if _, isRunning := a.server.Generation(); isRunning {
+		return a.server
+	}
+	return a.copied
+}
+
+// ensureSnapshot takes one for the audit alone if there is none yet, as the controller would at its start.
+func (a *audit) ensureSnapshot(ctx context.Context) error {
+	if _, err := os.Stat(a.settings.SnapshotDir(a.server.Name)); err == nil {
+		return nil
+	}
+	if err := (snapshot.Job{Settings: &a.settings, Server: a.visited(), Seed: a.seed, Progress: io.Discard}).Take(ctx); err != nil {
+		return err
+	}
+	return a.admin().Rebuild()
 }
 
 // scratchSettings keeps all that decides what a decoy holds, and lifts all that limits who gets one.
@@ -157,6 +203,9 @@ func (a *audit) examine(ctx context.Context, box *sandbox.Sandbox) (report Repor
 	if err != nil {
 		return report, err
 	}
+	if err := a.ensureSnapshot(ctx); err != nil {
+		return report, err
+	}
 	report.Server = a.server.Name
 	if err := a.listModules(&report); err != nil {
 		return report, err
@@ -165,33 +214,57 @@ func (a *audit) examine(ctx context.Context, box *sandbox.Sandbox) (report Repor
 	marks := plantMarkers(a.inspector)
 	var backends []net.Listener
 	_ = box.Inside(func() error {
-		backends = startBackends(a.statements, marks.response)
+		backends = startBackends(a.layout.Statements, marks.response)
 		return nil
 	})
 	for _, backend := range backends {
 		defer backend.Close()
 	}
-	targets, paths := findTargets(box, addresses, siteNames(a.statements)), sitePaths(a.statements)
+	targets, paths := findTargets(box, addresses, siteNames(a.layout)), sitePaths(a.layout.Statements)
 	var leave func()
 	report.Requests, leave = browse(ctx, box, targets, paths, marks)
 	defer leave()
-
-	if err := errors.Join(a.attack(ctx, targets, paths), a.inspector.fill(&report)); err != nil {
+	if err := a.attack(ctx, targets, paths); err != nil {
+		return report, err
+	}
+	files, err := a.inspector.fill(&report, a.ShowValues)
+	if err != nil {
 		return report, err
 	}
 	if report.Handoffs == 0 || report.Requests == 0 {
 		return report, fmt.Errorf("the audit proves nothing: %d marked requests were answered and none of its probes was handed off%s",
 			report.Requests, a.reasons())
 	}
+	if err := a.checkFiles(ctx, files, &report); err != nil {
+		return report, err
+	}
+	report.Leak = slices.ContainsFunc(report.Findings, Finding.leaks)
+	if _, hasMetMarker := a.inspector.progress(); !hasMetMarker && !report.Leak {
+		return report, fmt.Errorf("the audit proves nothing: none of %d raw dumps held a marked user's data, so the search has not shown that it can find any", report.Handoffs)
+	}
 	return report, nil
 }
 
-func (a *audit) listModules(report *Report) error {
-	copied, err := worker.Resolve(a.settings.Servers[0])
+func (a *audit) checkFiles(ctx context.Context, files siteFiles, report *Report) error {
+	if report.Files = len(files.claims); report.Files == 0 {
+		return errors.New("the audit proves nothing of a decoy's files: its snapshot gives it none to check\nhint: run `kipper decoy build`")
+	}
+	filter, err := a.finder.ContentFilter()
 	if err != nil {
 		return err
 	}
-	master, err := copied.Master()
+	visitor, err := snapshot.NewVisitor(a.visited(), a.layout, a.settings.Snapshot)
+	if err != nil {
+		return fmt.Errorf("visiting %s: %w", a.server.Name, err)
+	}
+	defer visitor.Close()
+	faults, err := files.check(ctx, visitor, filter)
+	report.Findings = append(report.Findings, faults...)
+	return err
+}
+
+func (a *audit) listModules(report *Report) error {
+	master, err := a.copied.Master()
 	if err != nil {
 		return err
 	}
@@ -204,7 +277,10 @@ func (a *audit) listModules(report *Report) error {
 
 // attack tries the trigger on each target and path until enough hand-offs have been searched.
 func (a *audit) attack(ctx context.Context, targets []probe.Target, paths []string) error {
-	for attempt := 0; len(targets) > 0 && attempt < maxAttempts && a.inspector.count() < wantedHandoffs; attempt++ {
+	for attempt := 0; len(targets) > 0 && attempt < maxAttempts; attempt++ {
+		if handoffs, hasMetMarker := a.inspector.progress(); handoffs >= maxHandoffs || (handoffs >= wantedHandoffs && hasMetMarker) {
+			break
+		}
 		if err := a.awaitDecoy(ctx); err != nil {
 			return err
 		}

@@ -1,12 +1,12 @@
 package audit
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"kipper/controller/handoff"
@@ -17,28 +17,35 @@ import (
 )
 
 const (
-	// Shorter configuration values, and shorter credentials in files, match by chance.
+	// Shorter values match by chance.
 	minDistinctBytes = 8
 	maxPlacesListed  = 8
+	maxDisclosed     = 1000
 )
 
 // inspector searches what a decoy would receive. It reads no attacker's bytes, only its own.
 type inspector struct {
-	statements []serverconf.Statement
+	config *serverconf.Config
 
 	mutex    sync.Mutex
 	search   *search
 	findings []Finding
-	// inMemoryOnly are the findings too short to search files for.
-	inMemoryOnly map[int]bool
-	disclosed    map[Disclosure]bool
-	handoffs     int
-	err          error
+	ids      map[[2]string]int
+	// values are those that may be disclosed. valueSearch and disclosed know them by their index.
+	values      []value
+	valueSearch *search
+	disclosed   map[int]bool
+	files       siteFiles
+	handoffs    int
+	err         error
 }
 
-func newInspector(statements []serverconf.Statement) *inspector {
-	i := &inspector{statements: statements, search: newSearch(), inMemoryOnly: map[int]bool{}, disclosed: map[Disclosure]bool{}}
-	for _, statement := range statements {
+func newInspector(config *serverconf.Config) *inspector {
+	i := &inspector{
+		config: config, search: newSearch(), valueSearch: newSearch(),
+		ids: map[[2]string]int{}, disclosed: map[int]bool{},
+	}
+	for _, statement := range config.Statements {
 		i.addKeysOf(statement)
 	}
 	return i
@@ -46,9 +53,10 @@ func newInspector(statements []serverconf.Statement) *inspector {
 
 // finding returns the id for a place.
 func (i *inspector) finding(kind, place string) int {
-	id := slices.IndexFunc(i.findings, func(f Finding) bool { return f.Kind == kind && f.Place == place })
-	if id < 0 {
+	id, isKnown := i.ids[[2]string{kind, place}]
+	if !isKnown {
 		id, i.findings = len(i.findings), append(i.findings, Finding{Kind: kind, Place: place, Survived: []string{}})
+		i.ids[[2]string{kind, place}] = id
 	}
 	return id
 }
@@ -61,11 +69,21 @@ func (i *inspector) addMarker(place string, forms ...[]byte) {
 	}
 }
 
-func (i *inspector) addCredentials(credentials []secrets.Credential) {
-	for _, credential := range credentials {
-		id := i.finding("credential", credential.Place)
-		i.search.addWhole(id, []byte(credential.Real))
-		i.inMemoryOnly[id] = len(credential.Real) < minDistinctBytes
+// addCredentials searches for what the controller means to remove, and for the audit's own finds.
+func (i *inspector) addCredentials(removed []secrets.Credential, harvested []value) {
+	for _, credential := range removed {
+		// A shorter one may be part of a path or a name that a decoy keeps.
+		if credential.Likely && len(credential.Real) >= minDistinctBytes {
+			i.search.addWhole(i.finding("credential", credential.Place), []byte(credential.Real))
+		}
+	}
+	for _, each := range harvested {
+		if each.isSecret {
+			i.search.addWhole(i.finding("credential", each.place), []byte(each.text))
+		} else {
+			i.valueSearch.addWhole(len(i.values), []byte(each.text))
+			i.values = append(i.values, each)
+		}
 	}
 }
 
@@ -102,53 +120,47 @@ func (i *inspector) inspect(shown handoff.Inspection) {
 		}
 	}))
 	note(eachFile(shown.Images, func(name string, content []byte) {
-		i.noteSurvivors("image "+name, content, nil)
-		i.noteDisclosures(content)
+		i.noteSurvivors("image "+name, content)
+		maps.Copy(i.disclosed, i.valueSearch.in(content))
 	}))
 	// Every decoy starts with the same files.
 	if i.handoffs++; i.handoffs == 1 {
 		note(eachFile(shown.Root, func(name string, content []byte) {
-			i.noteSurvivors("file /"+incident.Printable([]byte(name)), content, i.inMemoryOnly)
+			i.noteSurvivors("file /"+incident.Printable([]byte(name)), content)
 		}))
+		var err error
+		i.files, err = listSiteFiles(shown)
+		note(err)
 	}
 }
 
-func (i *inspector) noteSurvivors(where string, content []byte, except map[int]bool) {
+func (i *inspector) noteSurvivors(where string, content []byte) {
 	for id := range i.search.in(content) {
-		if places := &i.findings[id].Survived; !except[id] && !slices.Contains(*places, where) && len(*places) < maxPlacesListed {
+		if places := &i.findings[id].Survived; !slices.Contains(*places, where) && len(*places) < maxPlacesListed {
 			*places = append(*places, where)
 		}
 	}
 }
 
-func (i *inspector) noteDisclosures(content []byte) {
-	for _, statement := range i.statements {
-		disclosure := Disclosure{statement.Place(), statement.Directive()}
-		if !i.disclosed[disclosure] && slices.ContainsFunc(statement.Words[1:], func(word string) bool {
-			return len(word) >= minDistinctBytes && bytes.Contains(content, []byte(strings.TrimSuffix(word, ">")))
-		}) {
-			i.disclosed[disclosure] = true
-		}
-	}
-}
-
-func (i *inspector) count() int {
+// progress counts the hand-offs, and reports whether any raw dump has held another user's data.
+// Without that, its absence from the images shows nothing.
+func (i *inspector) progress() (handoffs int, hasMetMarker bool) {
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
-	return i.handoffs
+	return i.handoffs, slices.ContainsFunc(i.findings, func(f Finding) bool { return f.Kind == "marker" && f.InRawDump })
 }
 
-func (i *inspector) fill(report *Report) error {
+func (i *inspector) fill(report *Report, showValues bool) (siteFiles, error) {
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
-	report.Findings, report.Handoffs, report.Disclosed = i.findings, i.handoffs, []Disclosure{}
-	report.Leak = slices.ContainsFunc(i.findings, func(f Finding) bool { return len(f.Survived) > 0 })
-	for _, statement := range i.statements {
-		disclosure := Disclosure{statement.Place(), statement.Directive()}
-		if i.disclosed[disclosure] {
-			report.Disclosed = append(report.Disclosed, disclosure)
-			delete(i.disclosed, disclosure)
-		}
+	// What the raw dump did not hold proves least.
+	weight := func(f Finding) int { return map[bool]int{true: 0, false: 1}[f.InRawDump || f.Kind != "credential"] }
+	report.Findings = slices.SortedStableFunc(slices.Values(i.findings), func(a, b Finding) int { return weight(a) - weight(b) })
+	report.Handoffs, report.Disclosed, report.DisclosedTotal = i.handoffs, []Disclosure{}, len(i.disclosed)
+	shown := slices.SortedFunc(maps.Keys(i.disclosed), func(a, b int) int { return cmp.Or(i.values[b].suspicion-i.values[a].suspicion, a-b) })
+	for _, id := range shown[:min(len(shown), maxDisclosed)] {
+		each := i.values[id]
+		report.Disclosed = append(report.Disclosed, Disclosure{each.place, each.directive, shownAs(each.text, showValues)})
 	}
-	return i.err
+	return i.files, i.err
 }

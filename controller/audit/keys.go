@@ -8,7 +8,6 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"math/big"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,7 +25,7 @@ func (i *inspector) addKey(place string, value []byte) {
 
 // addKeysOf reads the keys and pass phrases that a statement holds or names, in case libhp has
 // overlooked them.
-func (i *inspector) addKeysOf(statement serverconf.Statement) {
+func (i *inspector) addKeysOf(statement *serverconf.Statement) {
 	for _, word := range statement.Words[1:] {
 		if start := strings.Index(word, "-----BEGIN "); start >= 0 {
 			i.addPEM(statement.Place(), []byte(word[start:]))
@@ -36,11 +35,8 @@ func (i *inspector) addKeysOf(statement serverconf.Statement) {
 		if !strings.Contains(word, "/") && !namesPhrases {
 			continue
 		}
-		path := word
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(serverconf.Base(i.statements), path)
-		}
-		if slices.ContainsFunc(i.findings, func(f Finding) bool { return f.Place == path }) {
+		path := i.config.KeyPath(word)
+		if _, isKnown := i.ids[[2]string{"key", path}]; isKnown || statement.IsEntry {
 			continue
 		}
 		if text, _ := serverconf.ReadFile(path); namesPhrases {

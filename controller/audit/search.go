@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 )
 
 // A value counts as found if this many of its bytes stand in a row, or all of a shorter one.
@@ -24,15 +25,27 @@ type occurrence struct {
 type search struct {
 	maybe [1 << 20]bool
 	words map[uint64][]occurrence
-	whole []occurrence
+	// whole has the ids of each value that counts only whole, and lengths their lengths by their first word.
+	whole   map[string][]int
+	lengths map[uint64][]int
 }
 
-func newSearch() *search { return &search{words: map[uint64][]occurrence{}} }
+func newSearch() *search {
+	return &search{words: map[uint64][]occurrence{}, whole: map[string][]int{}, lengths: map[uint64][]int{}}
+}
 
 func bucket(word uint64) uint64 { return word * 0x9e3779b97f4a7c15 >> 44 }
 
-// addWhole is for a value whose fragments could be ordinary text.
-func (s *search) addWhole(id int, value []byte) { s.whole = append(s.whole, occurrence{id, value, 0}) }
+// addWhole is for a value whose fragments could be ordinary text. One that is shorter than a word is passed over.
+func (s *search) addWhole(id int, value []byte) {
+	if len(value) < wordBytes {
+		return
+	}
+	s.whole[string(value)] = append(s.whole[string(value)], id)
+	if word := binary.LittleEndian.Uint64(value); !slices.Contains(s.lengths[word], len(value)) {
+		s.maybe[bucket(word)], s.lengths[word] = true, append(s.lengths[word], len(value))
+	}
+}
 
 func (s *search) add(id int, value []byte) {
 	if len(value) < fragmentBytes {
@@ -61,9 +74,13 @@ func (s *search) in(data []byte) map[int]bool {
 			}
 		}
 	}
-	for _, o := range s.whole {
-		if bytes.Contains(data, o.value) {
-			found[o.id] = true
+	for at := 0; at+wordBytes <= len(data); at++ {
+		if word := binary.LittleEndian.Uint64(data[at:]); s.maybe[bucket(word)] {
+			for _, length := range s.lengths[word] {
+				for _, id := range s.whole[string(data[at:min(len(data), at+length)])] {
+					found[id] = true
+				}
+			}
 		}
 	}
 	return found

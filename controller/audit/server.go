@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,12 +19,6 @@ import (
 )
 
 const startTimeout = time.Minute
-
-var (
-	libraryFolder = regexp.MustCompile(` (/.*)/libhp\.so`)
-	// These variables name descriptors and processes of production's own.
-	aboutOneRun = regexp.MustCompile(`^(LISTEN_|LIGHTTPD_|NOTIFY_SOCKET=)`)
-)
 
 // recipe is how one kind of server is run and made to hand off, whatever its configuration.
 type recipe struct {
@@ -45,36 +38,20 @@ var recipes = map[string]recipe{
 	},
 }
 
-// launch is how production was started, as far as can be told.
-type launch struct{ arguments, environment []string }
-
-func splitAtNULs(data []byte) []string {
-	return slices.DeleteFunc(strings.Split(string(data), "\x00"), func(word string) bool { return word == "" })
-}
-
-// launchOf copies the running master's command line and environment. nginx overwrites both with
-// its title, so it and a server that is not running get this command's environment instead.
-func launchOf(server *worker.Server) launch {
-	started := launch{[]string{recipes[server.Name].configFlag, server.ConfigFile}, os.Environ()}
+// launchOf copies the running master's command line and environment. nginx has overwritten both,
+// so it and a server that is not running get this command's environment instead.
+func launchOf(server *worker.Server) (arguments, environment []string) {
+	arguments, environment = []string{recipes[server.Name].configFlag, server.ConfigFile}, append(worker.PlainEnvironment(), os.Environ()...)
 	master, err := server.Master()
 	if err != nil {
-		return started
+		return arguments, environment
 	}
 	defer master.Close()
-	if server.Name == "nginx" {
-		// It may have found libhp through its environment.
-		maps, _ := os.ReadFile(master.Path("maps"))
-		if folder := libraryFolder.FindSubmatch(maps); folder != nil {
-			started.environment = append(started.environment, "LD_LIBRARY_PATH="+string(folder[1]))
-		}
-		return started
+	launch := server.LaunchOf(master)
+	if server.Name == "nginx" || len(launch.Arguments) == 0 {
+		return arguments, append(environment, launch.Environment...)
 	}
-	line, _ := os.ReadFile(master.Path("cmdline"))
-	environment, _ := os.ReadFile(master.Path("environ"))
-	if arguments := splitAtNULs(line); len(arguments) > 0 {
-		started = launch{arguments[1:], slices.DeleteFunc(splitAtNULs(environment), aboutOneRun.MatchString)}
-	}
-	return started
+	return launch.Arguments[1:], launch.Environment
 }
 
 // start runs the copy, and returns its listening addresses once a worker has introduced itself.
@@ -82,7 +59,7 @@ func (a *audit) start(ctx context.Context, box *sandbox.Sandbox) (addresses []ne
 	if err := box.Inside(func() error {
 		// Production's pid file would make the copy think that it is already running.
 		os.Remove(a.server.PIDFile)
-		return errors.Join(resolveNames(a.statements), appendTo(a.server.ConfigFile, recipes[a.server.Name].addition))
+		return errors.Join(resolveNames(a.layout.Statements), appendTo(a.server.ConfigFile, recipes[a.server.Name].addition))
 	}); err != nil {
 		return nil, err
 	}
@@ -91,8 +68,8 @@ func (a *audit) start(ctx context.Context, box *sandbox.Sandbox) (addresses []ne
 		return nil, err
 	}
 	defer log.Close()
-	command := exec.Command(a.server.Executable, a.launch.arguments...)
-	command.Env = append(slices.Clone(a.launch.environment), "HP_SOCKET="+a.settings.Socket, "HP_TIMEOUT_MS=10000")
+	command := exec.Command(a.server.Executable, a.arguments...)
+	command.Env = append(slices.Clone(a.environment), "HP_SOCKET="+a.settings.Socket, "HP_TIMEOUT_MS=10000")
 	command.Dir, command.Stdout, command.Stderr = "/", log, log
 	if err := box.Start(command); err != nil {
 		return nil, err
@@ -117,17 +94,19 @@ func (a *audit) start(ctx context.Context, box *sandbox.Sandbox) (addresses []ne
 	}); err != nil {
 		return nil, fmt.Errorf("no honey-patched worker came up in the scratch copy of %s: %w%s", a.server.Name, err, a.lastWords(log))
 	}
-	err = box.Inside(func() error {
-		addresses = listeningAddresses()
-		return nil
-	})
-	return addresses, err
+	master, err := a.copied.Master()
+	if err != nil {
+		return nil, err
+	}
+	defer master.Close()
+	addresses, err = worker.Listeners(master)
+	return worker.OverLoopback(addresses[:min(len(addresses), maxTargets)]), err
 }
 
 // lastWords returns the end of the copy's output. An error can quote the configuration.
 func (a *audit) lastWords(log *os.File) string {
 	text, _ := io.ReadAll(io.NewSectionReader(log, 0, 1<<20))
-	for _, credential := range a.credentials {
+	for _, credential := range a.finder.Credentials() {
 		text = bytes.ReplaceAll(text, []byte(credential.Real), []byte("(a credential)"))
 	}
 	lines := strings.Split(strings.TrimSpace(string(text)), "\n")

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/fcgi"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -29,8 +28,11 @@ var (
 	pathPattern   = regexp.MustCompile(`^/[\w./-]*$`)
 )
 
-func matches(statements []serverconf.Statement, pattern *regexp.Regexp) (found []string) {
+func matches(statements serverconf.Statements, pattern *regexp.Regexp) (found []string) {
 	for _, statement := range statements {
+		if statement.IsEntry {
+			continue
+		}
 		for _, word := range statement.Words {
 			if match := pattern.FindStringSubmatch(word); match != nil {
 				found = append(found, strings.Join(match[1:], ""))
@@ -41,29 +43,18 @@ func matches(statements []serverconf.Statement, pattern *regexp.Regexp) (found [
 	return slices.Compact(found)
 }
 
-// after returns the words that follow one of the directives and fit the pattern.
-func after(statements []serverconf.Statement, pattern *regexp.Regexp, directives ...string) (found []string) {
-	for _, statement := range statements {
-		if !slices.Contains(directives, strings.ToLower(statement.Words[0])) {
-			continue
-		}
-		for _, word := range statement.Words[1:] {
-			if word = strings.TrimSuffix(word, ">"); pattern.MatchString(word) && !slices.Contains(found, word) && len(found) < maxTargets {
-				found = append(found, word)
-			}
-		}
-	}
-	return found
-}
-
 // siteNames and sitePaths are where marked traffic is sent.
-func siteNames(statements []serverconf.Statement) []string {
-	return append(after(statements, regexp.MustCompile(`^\w[\w.-]+$`), "server_name", "servername", `$http[`), "localhost")
+func siteNames(layout *serverconf.Layout) (names []string) {
+	for _, site := range layout.Sites {
+		names = append(names, site.Names...)
+	}
+	return serverconf.Unique(append(names[:min(len(names), maxTargets)], "localhost"))
 }
 
-func sitePaths(statements []serverconf.Statement) []string {
-	return append([]string{"/"}, after(statements, pathPattern,
-		"location", "<location", "proxypass", "scriptalias", "alias", "proxy.server", "fastcgi.server", "alias.url")...)
+func sitePaths(statements serverconf.Statements) []string {
+	words := statements.Words("location", "ProxyPass", "ScriptAlias", "Alias", "proxy.server", "fastcgi.server", "alias.url")
+	paths := slices.DeleteFunc(words, func(word string) bool { return !pathPattern.MatchString(word) })
+	return serverconf.Unique(append([]string{"/"}, paths[:min(len(paths), maxTargets)]...))
 }
 
 // appendTo adds text to a file of the sandbox's. Call it inside.
@@ -77,7 +68,7 @@ func appendTo(path, text string) error {
 }
 
 // resolveNames makes every word that could be a host name resolve, as there is no DNS.
-func resolveNames(statements []serverconf.Statement) error {
+func resolveNames(statements serverconf.Statements) error {
 	var lines strings.Builder
 	for _, name := range matches(statements, hostPattern) {
 		if name != "localhost" {
@@ -87,38 +78,9 @@ func resolveNames(statements []serverconf.Statement) error {
 	return appendTo("/etc/hosts", "\n"+lines.String())
 }
 
-// listeningAddresses returns what listens in the calling thread's network.
-func listeningAddresses() (addresses []netip.AddrPort) {
-	for _, table := range []string{"tcp", "tcp6"} {
-		text, _ := os.ReadFile("/proc/thread-self/net/" + table)
-		for line := range strings.Lines(string(text)) {
-			const listening = "0A"
-			var raw []byte
-			var port uint16
-			fields := strings.Fields(line)
-			if _, err := fmt.Sscanf(fields[1], "%x:%x", &raw, &port); err != nil || fields[3] != listening {
-				continue
-			}
-			for word := range slices.Chunk(raw, 4) {
-				slices.Reverse(word)
-			}
-			address, _ := netip.AddrFromSlice(raw)
-			if address.IsUnspecified() && address.Is4() {
-				address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-			} else if address.IsUnspecified() {
-				address = netip.IPv6Loopback()
-			}
-			if endpoint := netip.AddrPortFrom(address.Unmap(), port); !slices.Contains(addresses, endpoint) {
-				addresses = append(addresses, endpoint)
-			}
-		}
-	}
-	return addresses[:min(len(addresses), maxTargets)]
-}
-
 // startBackends listens on each port and socket that the configuration names and the server has
 // left free. Call it inside. The stand-ins speak HTTP and FastCGI, and answer with the marker.
-func startBackends(statements []serverconf.Statement, marker string) (listeners []net.Listener) {
+func startBackends(statements serverconf.Statements, marker string) (listeners []net.Listener) {
 	listen := func(network, address string) {
 		if listener, err := net.Listen(network, address); err == nil {
 			listeners = append(listeners, listener)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/net/http2/hpack"
 
+	"kipper/controller/fault"
 	"kipper/controller/probe"
 	"kipper/controller/sandbox"
 	"kipper/patches"
@@ -23,6 +25,7 @@ const (
 	maxRequests    = 2000
 	// Enough that each of a server's workers is likely to serve some.
 	usersPerTarget = 8
+	lingeringUsers = 4
 )
 
 // An address long enough that its text does not turn up by chance.
@@ -32,6 +35,10 @@ var markedAddress = netip.MustParseAddr("198.19.173.241")
 type markers struct{ url, cookie, authorization, body, response string }
 
 func plantMarkers(inspector *inspector) markers {
+	if fault.Sabotaged("markers") {
+		// No dump then seems to hold any.
+		inspector = newInspector(inspector.config)
+	}
 	plant := func(place string) string {
 		marker := rand.Text()
 		inspector.addMarker("another user's "+place, []byte(marker), hpack.AppendHuffmanString(nil, marker))
@@ -92,11 +99,33 @@ func browse(ctx context.Context, box *sandbox.Sandbox, targets []probe.Target, p
 			}
 		}
 	}
+	unfinished := marks.linger(targets, dial)
 	return answered, func() {
+		for _, conn := range unfinished {
+			conn.Close()
+		}
 		for _, transport := range transports {
 			transport.CloseIdleConnections()
 		}
 	}
+}
+
+// linger leaves requests unfinished. A server may have freed, and so zeroed, all of those that it has answered.
+func (m markers) linger(targets []probe.Target, dial func(netip.AddrPort) (net.Conn, error)) (conns []net.Conn) {
+	for i := 0; len(targets) > 0 && i < lingeringUsers; i++ {
+		target := targets[i%len(targets)]
+		conn, err := dial(target.Address)
+		if err != nil {
+			continue
+		}
+		if target.TLS {
+			conn = tls.Client(conn, &tls.Config{InsecureSkipVerify: true, ServerName: target.Host})
+		}
+		_ = conn.SetDeadline(time.Now().Add(requestTimeout))
+		fmt.Fprintf(conn, "GET /?%s HTTP/1.1\r\nHost: %s\r\nCookie: %s\r\nAuthorization: %s\r\n", m.url, target.Host, m.cookie, m.authorization)
+		conns = append(conns, conn)
+	}
+	return conns
 }
 
 func (m markers) send(ctx context.Context, transport *http.Transport, target probe.Target, method, path string) bool {

@@ -68,6 +68,7 @@ func (c *Config) check() error {
 		within("deadlines.container_start", c.Deadlines.ContainerStart.Duration, time.Second, 10*time.Minute),
 	}
 	problems = append(problems, absolute("secrets.files", c.Secrets.Files...))
+	problems = append(problems, within("the number of secrets.patterns", len(c.Secrets.Patterns), 0, maxPatterns), c.Snapshot.check())
 	for _, value := range c.Secrets.Values {
 		problems = append(problems, within("the length of a value in secrets.values", len(value), 4, 4096))
 	}

@@ -4,7 +4,6 @@ package config
 import (
 	"net/netip"
 	"path/filepath"
-	"regexp"
 	"time"
 
 	"kipper/controller/paths"
@@ -29,6 +28,7 @@ type Config struct {
 	Deadlines Deadlines   `toml:"deadlines"`
 	Network   FakeNetwork `toml:"network"`
 	Secrets   Secrets     `toml:"secrets"`
+	Snapshot  Snapshot    `toml:"snapshot"`
 	Evidence  Evidence    `toml:"evidence"`
 	Console   Listener    `toml:"console"`
 	Metrics   Listener    `toml:"metrics"`
@@ -91,9 +91,6 @@ type Secrets struct {
 	Patterns []Pattern `toml:"patterns"`
 }
 
-// Pattern is a regular expression. Its first group, if it has one, is the credential.
-type Pattern struct{ *regexp.Regexp }
-
 // Default returns the settings of an empty file.
 func Default() Config {
 	return Config{
@@ -109,6 +106,7 @@ func Default() Config {
 			Remember: Duration{24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
 		},
 		Deadlines: Deadlines{Stage: Duration{5 * time.Second}, ContainerStart: Duration{30 * time.Second}},
+		Snapshot:  Snapshot{Pages: 20_000, TotalMB: 4096, FileMB: 256, PerSecond: 100, Time: Duration{time.Hour}, Refresh: Duration{24 * time.Hour}},
 		Heartbeat: Duration{5 * time.Minute},
 		Evidence:  Evidence{IncidentMB: 16, TotalMB: 2048, Incidents: 200_000, Retention: Duration{180 * 24 * time.Hour}},
 		Console:   Listener{Listen: "127.0.0.1:8741"},

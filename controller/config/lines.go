@@ -11,6 +11,29 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
+// The decoder's time grows with the square of the number of keys.
+const maxKeys = 2000
+
+func checkKeyCount(text []byte) error {
+	keys := 0
+	var count func(node *unstable.Node)
+	count = func(node *unstable.Node) {
+		if node.Kind == unstable.Key {
+			keys++
+		}
+		for children := node.Children(); children.Next(); {
+			count(children.Node())
+		}
+	}
+	var parser unstable.Parser
+	for parser.Reset(text); parser.NextExpression(); {
+		if count(parser.Expression()); keys > maxKeys {
+			return errors.New("the file has over 2,000 keys")
+		}
+	}
+	return nil
+}
+
 // keyLines gives the line of each key and table in a file. Keys in the second [[server]] are
 // known both as "server.name" and as "server#2.name"; the first of several lines counts.
 func keyLines(text []byte) map[string]int {

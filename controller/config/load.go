@@ -56,6 +56,9 @@ func Parse(text []byte) (*Config, error) {
 
 // Override sets the keys that the text has, and checks the result.
 func (c *Config) Override(text []byte) error {
+	if err := checkKeyCount(text); err != nil {
+		return err
+	}
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c); err != nil {
 		return explain(err)
 	}
@@ -100,14 +103,6 @@ func (d *Duration) UnmarshalText(text []byte) (err error) {
 
 // MarshalText writes a duration.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
-
-// UnmarshalText reads a pattern.
-func (p *Pattern) UnmarshalText(text []byte) (err error) {
-	if p.Regexp, err = regexp.Compile(string(text)); err != nil {
-		return errors.New("a pattern is not a regular expression in Go's syntax")
-	}
-	return nil
-}
 
 // UnmarshalText reads an address or a prefix.
 func (n *Network) UnmarshalText(text []byte) error {

@@ -26,6 +26,9 @@ type Server struct {
 	ReexecCommand  string       `toml:"reexec_command"`
 	ReexecInterval Duration     `toml:"reexec_interval"`
 	Public         []string     `toml:"public"`
+	Exclude        []string     `toml:"exclude"`
+	Start          []string     `toml:"start"`
+	Listeners      []string     `toml:"listeners"`
 	Writable       []string     `toml:"writable"`
 	Overlay        string       `toml:"overlay"`
 	Backends       []Backend    `toml:"backend"`
@@ -61,6 +64,7 @@ func (s Server) check() error {
 		absoluteIfSet("overlay", s.Overlay),
 		within("the number of back ends", len(s.Backends), 0, 64),
 	}
+	problems = append(problems, s.checkSnapshot())
 	for _, backend := range s.Backends {
 		problems = append(problems, backend.check())
 	}

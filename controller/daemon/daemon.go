@@ -61,7 +61,7 @@ func Run(ctx context.Context, settings *config.Config, options handoff.Options) 
 			return err
 		}
 		service.Targets = append(service.Targets, &handoff.Target{
-			Server: server, Secrets: secrets.NewFinder(configured, settings.Secrets, seed), Reexec: reexec.New(configured),
+			Server: server, Secrets: secrets.NewFinder(server, settings.Secrets, seed), Reexec: reexec.New(configured),
 		})
 	}
 
@@ -94,6 +94,9 @@ func serveWithDecoys(ctx context.Context, reports *reporting, seed honey.Seed) (
 	defer service.Screen.Close()
 
 	for _, target := range service.Targets {
+		if err := checkPublic(target.Server); err != nil && service.Options.NeedsDecoys {
+			return err
+		}
 		site := decoy.Site{Server: target.Server, Seed: seed, Secrets: target.Secrets}
 		if target.Pool, err = decoy.NewPool(shared, site); err != nil {
 			return err

@@ -1,7 +1,9 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -10,7 +12,9 @@ import (
 	"kipper/controller/config"
 	"kipper/controller/decoy"
 	"kipper/controller/linux"
+	"kipper/controller/residence"
 	"kipper/controller/secrets"
+	"kipper/controller/snapshot"
 	"kipper/controller/worker"
 )
 
@@ -39,6 +43,31 @@ func lockState(dir string) (*os.File, error) {
 	return lock, nil
 }
 
+// checkPublic catches a mistyped folder when the settings change, and not at the next snapshot.
+func checkPublic(server *worker.Server) error {
+	return residence.Residence(server.Container).Within(func() error {
+		for _, dir := range server.Public {
+			if _, err := os.Stat(dir); err != nil {
+				return fmt.Errorf("public: %w", err)
+			}
+		}
+		return nil
+	})
+}
+
+// TakeSnapshot crawls one server's sites for its decoys.
+func TakeSnapshot(ctx context.Context, settings *config.Config, configured config.Server, progress io.Writer) error {
+	server, err := worker.Resolve(configured)
+	if err != nil {
+		return err
+	}
+	seed, err := Seed(settings.StateDir)
+	if err != nil {
+		return err
+	}
+	return snapshot.Job{Settings: settings, Server: server, Seed: seed, Progress: progress}.Take(ctx)
+}
+
 // TryImages builds each server's layer as the controller would, and discards it.
 func TryImages(settings *config.Config) error {
 	seed, err := Seed(settings.StateDir)
@@ -55,8 +84,11 @@ func TryImages(settings *config.Config) error {
 		if err != nil {
 			return err
 		}
-		site := decoy.Site{Server: server, Seed: seed, Secrets: secrets.NewFinder(configured, settings.Secrets, seed)}
-		if err := site.Build(filepath.Join(scratch, server.Name), settings.Decoys.BaseImage); err != nil {
+		site := decoy.Site{Server: server, Seed: seed, Secrets: secrets.NewFinder(server, settings.Secrets, seed)}
+		if _, err := site.Secrets.Read(); err != nil {
+			return err
+		}
+		if _, err := site.Build(filepath.Join(scratch, server.Name), settings); err != nil {
 			return err
 		}
 	}

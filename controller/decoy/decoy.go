@@ -22,6 +22,7 @@ import (
 	"kipper/controller/rootfs"
 	"kipper/controller/standin"
 	"kipper/controller/worker"
+	"kipper/decoy-images/honey"
 )
 
 // ErrConnectionFile is a failure that a client can bring about, as with too large an upload.
@@ -78,7 +79,9 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 		Programs: p.standIns.Programs(), UID: decoy.server.UID, GID: decoy.server.GID,
 		BeforePrograms: func(started *container.Container) (err error) {
 			if decoy.Network, err = network.Attach(started.Init, p.addresses); err == nil {
-				decoy.StandIns, err = p.standIns.Start(ctx, p.StandInHelper, standin.Place{Container: started, Network: decoy.Network})
+				decoy.StandIns, err = p.standIns.Start(ctx, p.StandInHelper, standin.Place{
+					Container: started, Network: decoy.Network, Pages: filepath.Join(layer.below.dir, honey.PagesDir),
+				})
 			}
 			return err
 		},

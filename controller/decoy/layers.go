@@ -16,8 +16,9 @@ import (
 type layer struct {
 	dir   string
 	below *layer
-	// base is what a site's layer was built on.
-	base baseVersion
+	// base is what a site's layer was built on, and built what it holds.
+	base  baseVersion
+	built Built
 	// versions are those of the mapped files in it.
 	versions map[string]string
 	users    atomic.Int32
@@ -80,7 +81,7 @@ func (p *Pool) replaceLibraries(site *layer, files worker.Files) error {
 	return nil
 }
 
-// Rebuild makes the site's layer again from the content as it now is. If that fails, decoys keep
+// Rebuild makes the site's layer again from the snapshot and the overlay as they now are. If that fails, decoys keep
 // the layer that they had.
 func (p *Pool) Rebuild() (err error) {
 	p.building.Lock()
@@ -90,7 +91,7 @@ func (p *Pool) Rebuild() (err error) {
 	if site.base, err = versionOfBase(p.Config.Decoys.BaseImage); err != nil {
 		return err
 	}
-	if err := p.site.Build(site.dir, p.Config.Decoys.BaseImage); err != nil {
+	if site.built, err = p.site.Build(site.dir, p.Config); err != nil {
 		return err
 	}
 	return p.replaceLibraries(site, p.expected)

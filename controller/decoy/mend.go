@@ -57,12 +57,23 @@ func (p *Pool) mend(ctx context.Context) (err error) {
 		p.standIns, p.addresses = standIns, append(network.HostAddresses(), standIns.ProgramAddresses()...)
 	}
 	base, err := versionOfBase(p.Config.Decoys.BaseImage)
-	if err != nil || p.hasLayersOn(base) {
+	if err != nil {
 		return err
 	}
-	// The warm decoys lie on files that have gone.
-	p.discardWarm()
+	if !p.hasLayersOn(base) {
+		// The warm decoys lie on files that have gone.
+		p.discardWarm()
+	} else if p.built().filterVersion == p.site.Secrets.ContentVersion() {
+		return nil
+	}
+	// Or else a credential has become known that the content was not searched for.
 	return p.Rebuild()
+}
+
+func (p *Pool) built() Built {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.libraries.below.built
 }
 
 func (p *Pool) hasLayersOn(base baseVersion) bool {

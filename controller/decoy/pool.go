@@ -133,6 +133,8 @@ type Status struct {
 	Warm  int    `json:"warm"`
 	InUse int    `json:"in_use"`
 	Error string `json:"error,omitempty"`
+	// Snapshot is when that of new decoys was taken.
+	Snapshot time.Time `json:"snapshot,omitzero"`
 }
 
 // Status reports on the pool.
@@ -140,6 +142,9 @@ func (p *Pool) Status() Status {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	status := Status{Server: p.site.Server.Name, InUse: p.inUse}
+	if p.libraries != nil {
+		status.Snapshot = p.libraries.below.built.Snapshot
+	}
 	for _, decoy := range p.warm {
 		if p.isCurrent(decoy) {
 			status.Warm++

@@ -1,123 +1,126 @@
 package decoy
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
+	"kipper/controller/config"
 	"kipper/controller/paths"
 	"kipper/controller/rootfs"
 	"kipper/controller/secrets"
+	"kipper/controller/snapshot"
 	"kipper/controller/worker"
 	"kipper/decoy-images/honey"
 )
 
-// Limits of the content that an admin names.
-const (
-	maxContentFiles = 200_000
-	maxContentBytes = 4 << 30
-	maxFileBytes    = 256 << 20
-)
-
-// A header alone is no key: libraries and manuals quote it.
-var privateKey = regexp.MustCompile(`^PRIVATE KEY-----\s+(Proc-Type:|[A-Za-z0-9+/]{40})`)
-
-// neverServed is what lies in document roots without being public: hidden files, the source of
-// scripts, and backups. It is where applications keep their credentials.
-var neverServed = regexp.MustCompile(`(?i)^\.|~$|\.(php\d?|phtml|inc|cgi|pl|py|rb|sh|ini|conf|env|sql|db|sqlite3?|log|bak|old|orig|swp)$`)
+const initPath = "/sbin/init"
 
 // Site is what one server's decoys hold beyond the base image.
 type Site struct {
 	Server *worker.Server
 	Seed   honey.Seed
-	// Content that holds one of the server's Secrets is refused.
+	// No file may hold one of the server's Secrets.
 	Secrets *secrets.Finder
 }
 
-// tree is a folder of the host's, opened before the builder loses sight of it.
-type tree struct {
-	root   *os.Root
-	target string
-	// public content must hold no private key. An overlay's keys are honey data.
-	public bool
-}
-
-type siteBuilder struct {
-	credentials  []secrets.Credential
-	files, bytes int64
+// Built describes a site's layer.
+type Built struct {
+	Dir     string
+	Content Content
+	// Planted has the files that were made up, or came from the overlay. True marks one that is bait,
+	// and not only there to make pages work.
+	Planted map[string]bool
+	// Snapshot is when its snapshot was taken. It is zero if there was none.
+	Snapshot time.Time
+	// filterVersion is that of the filter which it passed.
+	filterVersion int
 }
 
 // Build makes the site's layer at dir.
-func (s Site) Build(dir, base string) error {
-	if _, err := versionOfBase(base); err != nil {
-		return err
+func (s Site) Build(dir string, settings *config.Config) (built Built, err error) {
+	if _, err := versionOfBase(settings.Decoys.BaseImage); err != nil {
+		return built, err
 	}
-	credentials, err := s.Secrets.Scan(nil)
+	filter, err := s.Secrets.ContentFilter()
 	if err != nil {
-		return err
+		return built, err
 	}
 	init, err := os.Open(paths.DecoyInit())
 	if err != nil {
-		return err
+		return built, err
 	}
 	defer init.Close()
-	planted, err := s.honeyFiles()
-	if err != nil {
-		return err
+
+	built = Built{Dir: dir, Content: Content{}, Planted: map[string]bool{initPath: false}, filterVersion: filter.Version}
+	content := &contentWriter{Snapshot: &snapshot.Snapshot{}, server: s.Server, filter: filter, written: built.Content}
+	// Decoys without content are less convincing, but far better than none.
+	if taken, err := snapshot.Open(settings.SnapshotDir(s.Server.Name)); err == nil {
+		defer taken.Close()
+		if content.bodies, err = taken.Bodies(); err != nil {
+			return built, err
+		}
+		defer content.bodies.Close()
+		content.Snapshot, built.Snapshot = taken, taken.Taken
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		slog.Warn("decoys go without a snapshot", "server", s.Server.Name, "error", err)
 	}
-	var trees []tree
-	for i, source := range append(s.Server.Public[:len(s.Server.Public):len(s.Server.Public)], s.Server.Overlay) {
-		if source == "" {
-			continue
+	if content.host, err = s.host(content.Roots); err != nil {
+		return built, err
+	}
+	planted, err := s.honeyFiles(content.host)
+	if err != nil {
+		return built, err
+	}
+	overlay := &overlayCopier{filter: filter, built: built}
+	if s.Server.Overlay != "" {
+		if overlay.source, err = os.OpenRoot(s.Server.Overlay); err != nil {
+			return built, fmt.Errorf("the overlay for %s's decoys: %w", s.Server.Name, err)
 		}
-		root, err := os.OpenRoot(source)
-		if err != nil {
-			return fmt.Errorf("the content for %s's decoys: %w", s.Server.Name, err)
-		}
-		defer root.Close()
-		if i < len(s.Server.Public) {
-			trees = append(trees, tree{root, source, true})
-		} else {
-			trees = append(trees, tree{root, "/", false})
-		}
+		defer overlay.source.Close()
 	}
 
-	builder := &siteBuilder{credentials: credentials}
-	return rootfs.BuildLayer(dir, []string{base}, func() error {
+	return built, rootfs.BuildLayer(dir, []string{settings.Decoys.BaseImage}, func() error {
 		for _, file := range planted {
 			if err := plant(file); err != nil {
 				return err
 			}
+			built.Planted[file.Path] = !file.Mode.IsDir() && !strings.HasPrefix(file.Path, honey.PagesDir)
 		}
-		for _, tree := range trees {
-			if err := builder.copyTree(tree); err != nil {
+		if err := content.write(built.Planted); err != nil {
+			return err
+		}
+		if overlay.source != nil {
+			if err := overlay.copyAll(); err != nil {
 				return err
 			}
 		}
-		return errors.Join(s.makeWritable(), rootfs.Copy(init, "/sbin/init", rootfs.Owner{}))
+		return errors.Join(s.makeWritable(), rootfs.Copy(init, initPath, rootfs.Owner{}))
 	})
 }
 
-func (s Site) honeyFiles() ([]honey.File, error) {
+func isOutOfRoom(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
+func (s Site) host(roots []string) (honey.Host, error) {
 	name, err := os.Hostname()
-	if err != nil {
-		return nil, err
-	}
-	host := honey.Host{
-		Seed: s.Seed, Name: name, Now: time.Now(), AppDir: "/var/www",
+	firstRoot := slices.Concat(s.Server.Public, roots, []string{"/var/www/html"})[0]
+	return honey.Host{
+		Seed: s.Seed, Name: name, Now: time.Now(), AppDir: filepath.Dir(filepath.Clean(firstRoot)),
 		Server:     honey.Account{Name: s.Server.User, UID: s.Server.UID, GID: s.Server.GID},
 		ServerName: filepath.Base(s.Server.Executable),
-	}
-	if len(s.Server.Public) > 0 {
-		host.AppDir = filepath.Dir(filepath.Clean(s.Server.Public[0]))
-	}
+	}, err
+}
+
+func (s Site) honeyFiles(host honey.Host) ([]honey.File, error) {
 	files := host.Files()
 	for _, page := range s.Server.CachedPages {
 		body, err := ReadPage(page.Page)
@@ -160,87 +163,6 @@ func plant(file honey.File) error {
 	return rootfs.Write(rootfs.File{
 		Path: file.Path, Mode: file.Mode, Owner: owner, Modified: file.Modified, Content: strings.NewReader(file.Content),
 	}, rootfs.Owner{})
-}
-
-func (b *siteBuilder) copyTree(tree tree) error {
-	return fs.WalkDir(tree.root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && tree.public && name != "." && neverServed.MatchString(entry.Name()) && entry.Name() != ".well-known" {
-			if entry.IsDir() {
-				return fs.SkipDir
-			}
-			return nil
-		}
-		if err == nil {
-			err = b.copyEntry(tree, name, entry.Type())
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", filepath.Join(tree.root.Name(), name), err)
-		}
-		return nil
-	})
-}
-
-func (b *siteBuilder) copyEntry(tree tree, name string, kind fs.FileMode) error {
-	target := filepath.Join(tree.target, name)
-	if b.files++; b.files > maxContentFiles {
-		return errors.New("the content has over 200,000 files")
-	}
-	switch {
-	case kind.IsDir():
-		return rootfs.MkdirAll(target, rootfs.Owner{})
-	case kind&fs.ModeSymlink != 0:
-		// Copied as a link, it leads to the decoy's own file and never to the host's.
-		link, err := tree.root.Readlink(name)
-		os.Remove(target)
-		return errors.Join(err, os.Symlink(link, target))
-	case !kind.IsRegular():
-		return nil
-	}
-
-	source, err := tree.root.Open(name)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	content, err := io.ReadAll(io.LimitReader(source, maxFileBytes+1))
-	info, statErr := source.Stat()
-	if err = errors.Join(err, statErr); err != nil {
-		return err
-	}
-	if b.bytes += int64(len(content)); len(content) > maxFileBytes || b.bytes > maxContentBytes {
-		return errors.New("the file is over 256 MiB, or the content over 4 GiB")
-	}
-	if secret := b.secretIn(content, tree.public); secret != "" {
-		return fmt.Errorf("this file holds %s, and every byte of a decoy can be read\n"+
-			"hint: name a folder that has only public content", secret)
-	}
-	// Root owns the copy, so the server's user needs to be able to read it.
-	mode := info.Mode() | 0o044
-	return rootfs.Write(rootfs.File{Path: target, Mode: mode, Modified: info.ModTime(), Content: bytes.NewReader(content)}, rootfs.Owner{})
-}
-
-func holdsPrivateKey(content []byte) bool {
-	for {
-		at := bytes.Index(content, []byte("PRIVATE KEY-----"))
-		if at < 0 || privateKey.Match(content[at:]) {
-			return at >= 0
-		}
-		content = content[at+1:]
-	}
-}
-
-// secretIn says which secret the content holds, if any.
-func (b *siteBuilder) secretIn(content []byte, public bool) string {
-	if public && holdsPrivateKey(content) {
-		return "a private key"
-	}
-	for _, credential := range b.credentials {
-		// A shorter one is likely to be an ordinary word too.
-		if len(credential.Real) >= 8 && bytes.Contains(content, []byte(credential.Real)) {
-			return "the credential of " + credential.Place
-		}
-	}
-	return ""
 }
 
 // makeWritable gives the server's user the folders that it writes in, with all that is in them.

@@ -1,11 +1,6 @@
 package decoy
 
-import (
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-)
+import "os"
 
 // Vantage is where a decoy is watched from. It is made while the decoy is warm, and goes with it.
 type Vantage struct {
@@ -25,13 +20,8 @@ func (d *Decoy) takeVantage() {
 // IsHoney reports whether a clean, absolute path is that of a false file: one that Kipper planted,
 // or one of the admin's overlay.
 func (d *Decoy) IsHoney(path string) bool {
-	isIn := func(dir string) bool {
-		info, err := os.Lstat(filepath.Join(dir, path))
-		return err == nil && info.Mode().IsRegular()
-	}
-	if !isIn(d.libraries.below.dir) {
-		return false
-	}
-	isPublic := slices.ContainsFunc(d.server.Public, func(dir string) bool { return strings.HasPrefix(path, filepath.Clean(dir)+"/") })
-	return !isPublic || (d.server.Overlay != "" && isIn(d.server.Overlay))
+	return d.Built().Planted[path]
 }
+
+// Built describes the files that it has beyond the base image and the server's libraries.
+func (d *Decoy) Built() Built { return d.libraries.below.built }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"kipper/controller/admin"
 	"kipper/controller/config"
 	"kipper/controller/container"
+	"kipper/controller/daemon"
 	"kipper/controller/probe"
 	"kipper/patches"
 )
@@ -74,12 +76,16 @@ func Start(ctx context.Context, options Options) (_ *Demo, err error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, errors.New("the demo did not start in 5 minutes"))
 	defer cancel()
-	if !options.Stock {
-		if err := demo.startController(ctx); err != nil {
-			return nil, err
-		}
-	}
 	if err := demo.startServer(ctx); err != nil {
+		return nil, err
+	}
+	if options.Stock {
+		return demo, nil
+	}
+	if err := daemon.TakeSnapshot(ctx, demo.Config, demo.Config.Servers[0], io.Discard); err != nil {
+		return nil, err
+	}
+	if err := demo.startController(ctx); err != nil {
 		return nil, err
 	}
 	return demo, demo.AwaitWarm(ctx)

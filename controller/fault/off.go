@@ -20,3 +20,6 @@ func SpoilDump(dir string) {}
 
 // SpoilRedaction is called before redacted images are verified.
 func SpoilRedaction(dir string, keys [][]byte) {}
+
+// Sabotaged is always false.
+func Sabotaged(string) bool { return false }

@@ -74,3 +74,6 @@ func wanted(name string) bool {
 	text, err := os.ReadFile(os.Getenv("KIPPER_FAULT_FILE"))
 	return err == nil && slices.Contains(strings.Fields(string(text)), name)
 }
+
+// Sabotaged reports whether a test asks for "sabotage:FILTER", to see that the audit notices.
+func Sabotaged(filter string) bool { return wanted("sabotage:" + filter) }

@@ -7,14 +7,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"time"
 
 	"kipper/controller/fault"
+	"kipper/controller/screen"
 	"kipper/controller/secrets"
 	"kipper/controller/wire"
 	"kipper/controller/worker"
-	"kipper/redaction"
 )
 
 // enrol returns the worker's entry, whose load may have only just begun. Release the result.
@@ -75,7 +76,7 @@ func (s *Service) load(ctx context.Context, entry *registration) {
 	}
 }
 
-func (s *Service) check(entry *registration) (manifest *wire.Manifest, found redaction.Secrets, _ *hindrance) {
+func (s *Service) check(entry *registration) (manifest *wire.Manifest, found secrets.Found, _ *hindrance) {
 	if failure := s.faultInHello(entry.hello); failure != nil {
 		return nil, found, failure
 	}
@@ -94,7 +95,7 @@ func (s *Service) check(entry *registration) (manifest *wire.Manifest, found red
 		entry.target.lastPass.Store(new(time.Now()))
 	}
 	fault.Reached("scan")
-	if found, err = entry.target.Secrets.For(manifest); err != nil {
+	if found, err = entry.target.Secrets.For(entry.hello.GetGeneration(), manifest); err != nil {
 		// A worker keeps the credentials that it started with, whatever is cut from the files.
 		return nil, found, &hindrance{error: err, cure: cureOfAFile, final: errors.Is(err, secrets.ErrTooMany)}
 	}
@@ -112,13 +113,19 @@ func (s *Service) faultInHello(hello *wire.Hello) *hindrance {
 	return nil
 }
 
-func (s *Service) clean(ctx context.Context, entry *registration, manifest *wire.Manifest, found redaction.Secrets) *hindrance {
-	raw, err := entry.worker.ReadBaseline(entry.hello, manifest)
-	if err != nil {
+func (s *Service) clean(ctx context.Context, entry *registration, manifest *wire.Manifest, found secrets.Found) *hindrance {
+	sibling, done := entry.target.firstBaseline.await(entry.hello.GetGeneration(), found.Texts)
+	defer func() { done(entry.baseline) }()
+	var raw screen.RawBaseline
+	if err := entry.worker.ReadBaseline(entry.hello, func(pages *io.SectionReader) (err error) {
+		raw, err = screen.Copy(pages, manifest, sibling)
+		return err
+	}); err != nil {
 		return unreadable(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
 	defer cancel()
+	var err error
 	if entry.baseline, err = s.Screen.Clean(ctx, raw, found); err != nil {
 		return &hindrance{error: err, cure: "raise deadlines.stage if it was missed; else restart the server", mayPass: true}
 	}

@@ -38,9 +38,10 @@ type Target struct {
 	Reexec  *reexec.Scheduler
 
 	// lastPass is when a worker last passed its check, unless one has failed since.
-	lastPass  atomic.Pointer[time.Time]
-	breaker   breaker
-	reviewing sync.Mutex
+	lastPass      atomic.Pointer[time.Time]
+	breaker       breaker
+	reviewing     sync.Mutex
+	firstBaseline firstBaseline
 }
 
 // Options are for the commands that run a controller, and are not in the configuration file.
@@ -62,6 +63,7 @@ type Inspection struct {
 	// Raw is the whole dump, Images what will be restored, and Root the decoy's file system.
 	Raw, Images, Root *os.File
 	Secrets           redaction.Secrets
+	Site              decoy.Built
 }
 
 // Service answers workers.
@@ -184,4 +186,7 @@ func (s *Service) Serve(ctx context.Context, caller Caller) {
 func (s *Service) Close() {
 	s.loading.Wait()
 	s.registry.close()
+	for _, target := range s.Targets {
+		target.firstBaseline.close()
+	}
 }

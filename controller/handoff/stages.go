@@ -117,7 +117,7 @@ func (h *handoff) redact(ctx context.Context) error {
 
 func (h *handoff) verify(ctx context.Context) (err error) {
 	if h.Options.Inspect != nil {
-		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.worker.baseline.Secrets()})
+		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.worker.baseline.Secrets(), h.decoy.Built()})
 	}
 	if h.verified, err = h.screening.Verify(ctx); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"kipper/controller/daemon"
 	"kipper/controller/incident"
 	"kipper/controller/secrets"
+	"kipper/controller/worker"
 	"kipper/decoy-images/honey"
 )
 
@@ -37,12 +38,18 @@ func List(settings *config.Config) ([]*Token, error) {
 	}
 	planted := honey.Planted(seed)
 	for _, server := range settings.Servers {
-		credentials, err := secrets.NewFinder(server, settings.Secrets, seed).Scan(nil)
+		resolved, err := worker.Resolve(server)
 		if err != nil {
 			return nil, err
 		}
-		for _, credential := range credentials {
-			add(server.Name, credential.Honey, credential.Place)
+		finder := secrets.NewFinder(resolved, settings.Secrets, seed)
+		if _, err := finder.Read(); err != nil {
+			return nil, err
+		}
+		for _, credential := range finder.Credentials() {
+			if credential.Likely {
+				add(server.Name, credential.Honey, credential.Place)
+			}
 		}
 		for _, setting := range planted {
 			add(server.Name, setting.Value, setting.Name+" in the decoy's .env")

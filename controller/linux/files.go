@@ -49,6 +49,12 @@ func Memfd(name string) (*os.File, error) {
 	return os.NewFile(uintptr(descriptor), name), nil
 }
 
+// Seal makes a file from Memfd read-only for good.
+func Seal(file *os.File) error {
+	_, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_SHRINK|unix.F_SEAL_GROW)
+	return err
+}
+
 // SocketPair returns our end of a pair of Unix sockets, and the end for another process.
 func SocketPair(kind int) (*net.UnixConn, *os.File, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)

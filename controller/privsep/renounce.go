@@ -7,7 +7,8 @@ import (
 	"kipper/controller/linux"
 )
 
-const nobody = 65534
+// Nobody is the uid for work that a command does once.
+const Nobody = 65534
 
 // Renounce is for a command that is about to parse hostile bytes, and has opened all that it needs.
 // If it runs as root, it goes on as nobody, in an empty root where the host allows one.
@@ -21,7 +22,7 @@ func Renounce() error {
 		root, err = os.Open("/")
 	}
 	if err == nil {
-		err = dropPrivileges(nobody, root)
+		err = dropPrivileges(Nobody, root)
 	}
 	if err != nil {
 		return fmt.Errorf("giving up root: %w\nhint: run this as another user", err)

@@ -51,14 +51,19 @@ func (r Residence) open(entry string) (*os.File, error) {
 	return file, err
 }
 
+// lxc makes one of LXC's commands, for this container.
+func (r Residence) lxc(ctx context.Context, program string, flags ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, program, append(flags, "--name", filepath.Base(string(r)))...)
+	if filepath.IsAbs(string(r)) {
+		command.Args = append(command.Args, "--lxcpath", filepath.Dir(filepath.Clean(string(r))))
+	}
+	return command
+}
+
 func (r Residence) findInit() (*linux.Process, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lxcTimeout)
 	defer cancel()
-	query := exec.CommandContext(ctx, "lxc-info", "--no-humanize", "--pid", "--name", filepath.Base(string(r)))
-	if filepath.IsAbs(string(r)) {
-		query.Args = append(query.Args, "--lxcpath", filepath.Dir(filepath.Clean(string(r))))
-	}
-	output, _ := query.Output()
+	output, _ := r.lxc(ctx, "lxc-info", "--no-humanize", "--pid").Output()
 	pid, err := strconv.Atoi(strings.TrimSpace(string(output)))
 	if err != nil {
 		return nil, fmt.Errorf("the container %s is not running", r)

@@ -28,18 +28,24 @@ var cleanMethod = privsep.Declare("clean", func(call privsep.Call, job cleanJob)
 	if err := mapped.add("baseline", call.Files[0], unix.PROT_READ|unix.PROT_WRITE); err != nil {
 		return redaction.Cleaned{}, err
 	}
-	return redaction.CleanBaseline(job.Ranges, mapped["baseline"], job.ThreadPointer, job.Secrets)
+	if err := mapped.add("texts", call.Files[1], unix.PROT_READ); err != nil {
+		return redaction.Cleaned{}, err
+	}
+	return redaction.CleanBaseline(job.Ranges, mapped["baseline"], job.ThreadPointer, job.Secrets, mapped["texts"])
 })
 
 var redactMethod = privsep.Declare("redact", func(call privsep.Call, job redaction.Job) (redaction.Result, error) {
-	cue, baselineFile, outputDir := call.Files[0], call.Files[1], call.Files[2]
+	cue, outputDir := call.Files[0], call.Files[1]
 	raw, baseline := mappings{}, mappings{}
 	// Unmapping need not delay the answer.
 	defer func() { go func() { raw.close(); baseline.close() }() }()
-	if err := baseline.add("pages", baselineFile, unix.PROT_READ); err != nil {
-		return redaction.Result{}, err
+	for i, name := range []string{"own", "texts", "sibling"}[:len(call.Files)-2] {
+		if err := baseline.add(name, call.Files[2+i], unix.PROT_READ); err != nil {
+			return redaction.Result{}, err
+		}
 	}
-	pages, err := reserve(outputDir, redaction.PagesName, job.LikelySize(baseline["pages"]))
+	prepared := redaction.Prepared{Own: baseline["own"], Sibling: baseline["sibling"], Texts: baseline["texts"]}
+	pages, err := reserve(outputDir, redaction.PagesName, job.LikelySize(prepared))
 	if err != nil {
 		return redaction.Result{}, err
 	}
@@ -48,7 +54,7 @@ var redactMethod = privsep.Declare("redact", func(call privsep.Call, job redacti
 	if err := onCue(cue, func(file *os.File) error { return raw.add(file.Name(), file, unix.PROT_READ) }); err != nil {
 		return redaction.Result{}, err
 	}
-	return redaction.Rebuild(job, raw, baseline["pages"], func(name string) (io.WriteCloser, error) {
+	return redaction.Rebuild(job, raw, prepared, func(name string) (io.WriteCloser, error) {
 		if name == redaction.PagesName {
 			return pages, nil
 		}

@@ -39,16 +39,16 @@ func (s *Screen) Begin(
 ) *Screening {
 	fault.SpoilPolicy(policy.Files)
 	job := redaction.Job{
-		Baseline: baseline.ranges, Keep: parked.Keep, WordAddress: parked.WordAddress,
-		Canary: baseline.canary, Texts: baseline.secrets.Texts, Policy: policy, Unredacted: s.unredacted,
+		Baseline: baseline.layout, Keep: parked.Keep, WordAddress: parked.WordAddress,
+		Canary: baseline.canary, Policy: policy, Unredacted: s.unredacted,
 	}
 	if s.unredacted {
-		job.Canary, job.Texts = redaction.Replacement{}, nil
+		job.Canary = redaction.Replacement{}
 	}
 	screening := &Screening{dir: dir, keys: baseline.secrets.Keys, unredacted: s.unredacted}
 	screening.lendErr = errors.Join(os.Chown(linux.PathOf(dir), s.redactor.UID, 0), letRead(dir))
 	limit := stagesOfAScreening * stageLimit
-	screening.redactor = startCued(limit, redactMethod, s.redactor, job, baseline.pages, dir)
+	screening.redactor = startCued(limit, redactMethod, s.redactor, job, append([]*os.File{dir}, baseline.files...)...)
 	screening.verifier = startCued(limit, verifyMethod, s.verifier, screening.keys)
 	return screening
 }

@@ -3,35 +3,27 @@ package secrets
 import (
 	"regexp"
 	"strings"
-
-	"kipper/controller/serverconf"
 )
-
-// A shorter value would match all over a server's memory.
-const minBytes = 4
 
 const sensitive = `(?:pass|passwd|password|passphrase|pwd|pw|secret|token|apikey|key|authorization|credentials?|signature|salt)`
 
 var (
 	// A name such as DB_PASSWORD, X-Api-Key or bind-pw, or AuthLDAPBindPassword.
-	sensitiveName = regexp.MustCompile(`(?i:(?:^|[-_.$])` + sensitive + `(?:[-_]?(?:base|id|\d+))?$)|(?i:password|passphrase|secret)$`)
+	sensitiveName = regexp.MustCompile(`(?i:(?:^|[-_.$:"])` + sensitive + `(?:[-_]?(?:base|id|\d+))?["\]}]*$)|(?i:password|passphrase|secret)$|(?i:[-_]auth)$`)
 	// Directives whose names only sound sensitive.
-	harmlessName = regexp.MustCompile(`^(?:(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_(?:pass|cache_key)|\w*ssl_\w*key|memcached_key)$`)
-	harmlessWord = regexp.MustCompile(`(?i)^(?:none|true|false|enable|disable|always|early|env=.*|expr=.*|[/.].*)$`)
+	harmlessName = regexp.MustCompile(`^(?:(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_(?:pass|cache_key)|\w*ssl_\w*key|memcached_key|\w+_auth)$`)
 
 	inURL    = regexp.MustCompile(`://[^/\s:@]*:([^/\s@]+)@`)
-	inPair   = regexp.MustCompile(`(?i)(?:^|[?&;,\s])(?:\w*[-_])?` + sensitive + `=([^&;,\s]+)`)
+	inPair   = regexp.MustCompile(`(?i)(?:^|[?&;,\s^])(?:\w*[-_])?` + sensitive + `=([^&;,\s]+)`)
 	inScheme = regexp.MustCompile(`(?i)^(?:basic|bearer|token)\s+([\w+/.~=-]{8,})$`)
-
-	variable = map[string]*regexp.Regexp{
-		"nginx":    regexp.MustCompile(`\$\{\w+\}|\$\w+`),
-		"apache":   regexp.MustCompile(`\$\{[^}]*\}|%\{[^}]*\}[es]?`),
-		"lighttpd": regexp.MustCompile(`^(?:var|env)\.\w+$`),
-	}
 )
 
 // embedded finds credentials by their form: in URLs, name=value pairs and Authorization values.
 func embedded(text string) (values []string) {
+	// Patterns are too slow to try on every line of a large map.
+	if !strings.ContainsAny(text, "@= ") {
+		return nil
+	}
 	for _, pattern := range []*regexp.Regexp{inURL, inPair, inScheme} {
 		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
 			values = append(values, match[1])
@@ -40,47 +32,100 @@ func embedded(text string) (values []string) {
 	return values
 }
 
-// named finds the credential in a value, given its name.
-func named(name, value string) []string {
-	if found := embedded(value); len(found) > 0 {
-		return found
-	}
-	if sensitiveName.MatchString(name) && !harmlessName.MatchString(name) && !harmlessWord.MatchString(value) {
-		return []string{value}
-	}
-	return nil
+// find is a value that must not reach a decoy.
+type find struct {
+	value string
+	// likely marks a credential, as opposed to a literal that is merely not known to be harmless.
+	likely bool
 }
 
-// inStatement finds the credentials of one directive. Any word may name the next.
-func inStatement(server string, statement serverconf.Statement) (values []string) {
-	// An nginx map from a header such as X-Api-Key lists the values that are accepted.
-	if table := statement.Table; len(table) == 3 && statement.Words[0] != "hostnames" {
-		if statement.Words[0] != "default" {
-			values = named(table[1], statement.Words[0])
-		}
-		return append(values, named(table[2], statement.Words[len(statement.Words)-1])...)
+// recogniser judges values.
+type recogniser struct {
+	surroundings
+	// variable matches what the server fills in for each request. It may be nil.
+	variable *regexp.Regexp
+	finds    []find
+}
+
+// pieces returns the text between variables, which a server keeps apart.
+func (r *recogniser) pieces(value string) []string {
+	if r.variable == nil || !strings.ContainsAny(value, "$%") {
+		return []string{value}
 	}
-	name := ""
-	for _, word := range statement.Words {
-		if word == "=" || word == "!=" {
-			continue
-		}
-		if statement.Words[0] == "if" {
-			word = strings.TrimSuffix(word, ")")
-		}
-		if name == "secure_link_md5" {
-			name = "secret"
-		}
-		for _, value := range named(name, word) {
-			// A server keeps the text between variables in pieces.
-			for _, piece := range variable[server].Split(value, -1) {
-				values = append(values, strings.TrimSpace(piece))
-			}
-		}
-		// A directive that takes several, such as SessionCryptoPassphrase, names them all.
-		if name != statement.Words[0] || !sensitiveName.MatchString(name) {
-			name = word
+	return r.variable.Split(value, -1)
+}
+
+// credential takes a value that its place shows to be one.
+func (r *recogniser) credential(value string) {
+	for _, piece := range r.pieces(value) {
+		if piece = strings.TrimSpace(piece); !isKeyword(piece) && !r.isFile(piece) {
+			r.finds = append(r.finds, find{piece, true})
 		}
 	}
-	return values
+}
+
+// anyWord takes what gives itself away wherever it stands, and reports whether there was any.
+func (r *recogniser) anyWord(word string) bool {
+	found := embedded(word)
+	for _, value := range found {
+		r.credential(value)
+	}
+	random := RandomWords(word)
+	if len(random) == 0 || r.isFile(word) || r.isSiteName(word) {
+		return len(found) > 0
+	}
+	for _, value := range random {
+		// With the name of its pair or scheme, it would hide that one's honeytoken.
+		if !strings.Contains(strings.Join(found, "\x00"), value) {
+			r.finds = append(r.finds, find{value, true})
+		}
+	}
+	return true
+}
+
+// literal takes a value that is put into a header, a parameter or a variable of that name.
+func (r *recogniser) literal(name string, isSensitive bool, value string) {
+	found := embedded(value)
+	if len(found) == 0 && isSensitive {
+		r.credential(value)
+		return
+	}
+	for _, credential := range found {
+		r.credential(credential)
+		value = strings.ReplaceAll(value, credential, "\x00")
+	}
+	for part := range strings.SplitSeq(value, "\x00") {
+		for _, piece := range r.pieces(part) {
+			r.literalPiece(name, strings.TrimSpace(piece))
+		}
+	}
+}
+
+func (r *recogniser) literalPiece(name, piece string) {
+	if len(piece) < minBytes || r.isSiteName(piece) || r.isFile(piece) {
+		return
+	}
+	if random := RandomWords(piece); len(random) > 0 {
+		// The word alone may be in content, or in another statement.
+		r.finds = append(r.finds, find{piece, true})
+		if len(random) > 1 || len(random[0]) < len(piece)-2 {
+			r.anyWord(piece)
+		}
+	} else if !plainNames[name] && !isOrdinary(piece) {
+		r.finds = append(r.finds, find{piece, false})
+	}
+}
+
+// named takes a literal by its name as written.
+func (r *recogniser) named(name, value string) {
+	r.literal(plainName(name), sensitiveName.MatchString(name), value)
+}
+
+// setting takes a variable of the process's or an application's. Only what looks like a credential counts.
+func (r *recogniser) setting(name, value string) {
+	if len(embedded(value)) == 0 && sensitiveName.MatchString(name) {
+		r.credential(value)
+	} else {
+		r.anyWord(value)
+	}
 }

@@ -1,162 +1,233 @@
-// Package secrets finds a server's credentials without their being listed, and picks the honey
-// credential that stands in for each. Keys are found by libhp, in the worker.
+// Package secrets finds what a server's configuration and its applications hold that is not known to
+// be harmless, and picks the false value that stands in for each. Keys are found by libhp, in the worker.
 package secrets
 
 import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
-	"io/fs"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"kipper/controller/config"
-	"kipper/controller/residence"
+	"kipper/controller/fault"
+	"kipper/controller/linux"
 	"kipper/controller/serverconf"
 	"kipper/controller/wire"
+	"kipper/controller/worker"
 	"kipper/decoy-images/honey"
 	"kipper/redaction"
 )
 
 const (
-	maxCredentials     = 4096
-	maxCredentialBytes = 4096
+	maxGenerations = 1024
+	// The workers of one reload share a failed reading, and a later retry gets a new one.
+	failureLifetime = 500 * time.Millisecond
 )
 
-// ErrTooMany means that a scan has kept none of its finds.
-var ErrTooMany = errors.New("there are over 4,096 credentials\n" +
+// ErrTooMany means that a reading has kept none of its finds.
+var ErrTooMany = errors.New("there are over 250,000 credentials and other values to replace\n" +
 	"hint: keep fewer in the server's configuration and in [secrets], then reload the server; earlier ones count until the controller restarts")
 
 // harmlessVariable says nothing that a decoy's own files do not.
 var harmlessVariable = regexp.MustCompile(`^(PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|APACHE_(RUN|LOCK|LOG|PID)_[A-Z]+)=`)
 
-// Credential is a real value, where it was found, and what a decoy has in its place.
-type Credential struct {
-	Real, Honey, Place string
-}
-
 // Finder finds one server's credentials. It forgets none, because workers that were started from
 // an earlier configuration can still be running.
 type Finder struct {
-	server config.Server
-	listed config.Secrets
-	seed   honey.Seed
-	// lastGood is nil unless the last scan succeeded.
-	lastGood atomic.Pointer[stamps]
+	server   *worker.Server
+	listed   config.Secrets
+	patterns []*regexp.Regexp
+	// lastGood is nil unless the last reading succeeded.
+	lastGood       atomic.Pointer[stamps]
+	contentVersion atomic.Int64
 
-	mutex sync.Mutex
-	found []Credential
-	known map[string]bool
+	mutex sync.Mutex // guards the rest
+	known
+	// around, roots and passed are from the last reading. Passed names the variables that it hands to programs.
+	around        surroundings
+	roots, passed []string
+	// began and ended are those of the last reading, and failure its error.
+	began, ended time.Time
+	failure      error
+	failedFor    uint64
+	// generations are those that a reading has covered.
+	generations map[uint64]bool
+	// found is what For last returned, and foundAt the count of edits then.
+	found   Found
+	foundAt int
 }
 
 // NewFinder makes a Finder.
-func NewFinder(server config.Server, listed config.Secrets, seed honey.Seed) *Finder {
-	return &Finder{server: server, listed: listed, seed: seed, known: map[string]bool{}}
-}
-
-func (f *Finder) add(place string, values ...string) {
-	for _, value := range values {
-		if len(value) >= minBytes && len(value) <= maxCredentialBytes && !f.known[value] {
-			f.known[value] = true
-			f.found = append(f.found, Credential{value, f.seed.Imitate(value), place})
-		}
+func NewFinder(server *worker.Server, listed config.Secrets, seed honey.Seed) *Finder {
+	finder := &Finder{
+		server: server, listed: listed, generations: map[uint64]bool{},
+		known: known{seed: seed, index: map[string]int{}, routing: map[string]bool{}},
 	}
-}
-
-func (f *Finder) addMatches(place, text string) {
-	for _, pattern := range f.listed.Patterns {
-		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
-			f.add(place, match[min(1, len(match)-1)])
-		}
+	for _, pattern := range listed.Patterns {
+		finder.patterns = append(finder.patterns, pattern.Compile())
 	}
+	return finder
 }
 
-func (f *Finder) addAssignment(place, text string) {
-	name, value, _ := strings.Cut(text, "=")
-	f.add(place, named(name, value)...)
-	f.addMatches(place, text)
+// Read has the server read its configuration, and learns from that and from the files beside it.
+func (f *Finder) Read() (*serverconf.Layout, error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return f.read()
 }
 
-// addFile takes each line of a file as a credential, or its value if it is like NAME=value.
-func (f *Finder) addFile(path string) error {
-	text, err := serverconf.ReadFile(path)
-	for number, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
-		line = strings.TrimSpace(line)
-		if match := assignment.FindStringSubmatch(line); match != nil {
-			line = strings.Trim(match[1], `"'`)
+func (f *Finder) read() (layout *serverconf.Layout, err error) {
+	f.began = time.Now()
+	defer func() {
+		if f.ended, f.failure = time.Now(), err; err == nil {
+			f.lastGood.Store(f.stampsOf(layout.Config))
+		} else {
+			f.lastGood.Store(nil)
 		}
-		if !strings.HasPrefix(line, "#") {
-			f.add(fmt.Sprintf("%s:%d", path, number+1), line)
-		}
+	}()
+	configuration, err := f.server.ReadConfig()
+	if err != nil {
+		return nil, err
+	}
+	layout = configuration.Layout()
+	return layout, f.learn(func() error { return errors.Join(f.learnConfig(layout), f.learnFiles()) })
+}
+
+// learn is keep for a step that may find credentials which content could hold.
+func (f *Finder) learn(step func() error) error {
+	before := len(f.credentials)
+	err := f.keep(step)
+	if slices.ContainsFunc(f.credentials[before:], func(each Credential) bool { return each.Likely }) {
+		f.contentEdits++
+		f.contentVersion.Store(int64(f.contentEdits))
 	}
 	return err
 }
 
-var assignment = regexp.MustCompile(`^(?:export\s+)?[A-Za-z_]\w*\s*=\s*([^=\s].*)$`)
-
-// Scan reads the server's configuration and the admin's list, and returns all that is known,
-// longest first: one credential can be part of another. Environment is NAME=value texts.
-func (f *Finder) Scan(environment [][]byte) ([]Credential, error) {
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	before := len(f.found)
-	var statements []serverconf.Statement
-	err := residence.Residence(f.server.Container).Within(func() (err error) {
-		statements, err = serverconf.Read(f.server.Name, f.server.ConfigFile)
-		return err
-	})
-	if missing, _ := errors.AsType[*fs.PathError](err); errors.Is(err, fs.ErrNotExist) && missing != nil && missing.Path == f.server.ConfigFile {
-		err = fmt.Errorf("%w\nhint: set config_file in [[server]]", err)
+// keep keeps all of a step's finds, or none if they are too many: no later step could succeed then.
+func (f *Finder) keep(step func() error) error {
+	before := len(f.credentials)
+	err := step()
+	if len(f.credentials) > maxValues {
+		f.forgetFrom(before)
+		return errors.Join(err, ErrTooMany)
 	}
-	for _, statement := range statements {
-		f.add(statement.Place(), inStatement(f.server.Name, statement)...)
-		f.addMatches(statement.Place(), strings.Join(statement.Words, " "))
-	}
-	for i, value := range f.listed.Values {
-		f.add(fmt.Sprintf("secrets.values[%d]", i), value)
-	}
-	for _, path := range f.listed.Files {
-		if failure := f.addFile(path); failure != nil {
-			err = errors.Join(err, fmt.Errorf("secrets.files: %w", failure))
-		}
-	}
-	for _, variable := range environment {
-		name, _, _ := bytes.Cut(variable, []byte("="))
-		f.addAssignment(fmt.Sprintf("the environment variable %s", name), string(variable))
-	}
-	if len(f.found) > maxCredentials {
-		// Or else no later scan could succeed.
-		for _, credential := range f.found[before:] {
-			delete(f.known, credential.Real)
-		}
-		f.found, err = f.found[:before], errors.Join(err, ErrTooMany)
-	}
-	if err == nil {
-		f.lastGood.Store(f.stampsOf(statements))
-	} else {
-		f.lastGood.Store(nil)
-	}
-	return slices.SortedStableFunc(slices.Values(f.found), func(a, b Credential) int {
-		return cmp.Compare(len(b.Real), len(a.Real))
-	}), err
+	return err
 }
 
-// For returns what to remove from the baseline that has this manifest.
-func (f *Finder) For(manifest *wire.Manifest) (redaction.Secrets, error) {
-	found := redaction.Secrets{Keys: manifest.Keys, Guessable: manifest.Guessable}
-	for _, variable := range manifest.Environment {
-		if !harmlessVariable.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
-			found.Erased = append(found.Erased, append(slices.Clone(variable), 0))
+// Credentials returns all that is known so far, and what the environment adds. That is NAME=value texts.
+func (f *Finder) Credentials(environment ...string) []Credential {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.learnEnvironment(environment)
+	return slices.Clone(f.credentials)
+}
+
+// ContentFilter reads the secrets' files again. It reads the configuration only if that has not yet
+// been done and the server runs: the server's own check could disturb its start.
+func (f *Finder) ContentFilter() (_ ContentFilter, err error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if generation, isRunning := f.server.Generation(); isRunning && f.lastGood.Load() == nil {
+		err = f.readFor(generation, time.Now())
+	} else {
+		err = f.learn(f.learnFiles)
+	}
+	if fault.Sabotaged("credentials") {
+		return ContentFilter{Version: f.contentEdits}, err
+	}
+	return f.contentFilter(), err
+}
+
+// ContentVersion is the Version that a ContentFilter would now have. It never waits.
+func (f *Finder) ContentVersion() int { return int(f.contentVersion.Load()) }
+
+// Found is what to remove from one worker's baseline.
+type Found struct {
+	redaction.Secrets
+	// Texts holds a redaction.Texts. It is the same file until more is found, and closes once nothing refers to it.
+	Texts *os.File
+	// Honeytokens are those of its new texts that stand in for credentials.
+	Honeytokens map[string]bool
+}
+
+// readFor makes sure that the configuration has been read since a generation began. One that had begun
+// by the time given is meant. A worker with an older libhp has the generation 0, and so needs a reading of its own.
+func (f *Finder) readFor(generation uint64, known time.Time) error {
+	isShared := f.failure != nil && f.failedFor == generation && time.Since(f.ended) < failureLifetime
+	if !f.began.After(known) && !isShared {
+		_, _ = f.read()
+	}
+	if f.failure != nil {
+		f.failedFor = generation
+		return f.failure
+	}
+	if len(f.generations) >= maxGenerations {
+		clear(f.generations)
+	}
+	f.generations[generation] = generation != 0
+	return nil
+}
+
+// For returns what to remove from a worker's baseline. It reads the configuration once for each generation.
+func (f *Finder) For(generation uint64, manifest *wire.Manifest) (Found, error) {
+	asked := time.Now()
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if !f.generations[generation] {
+		if err := f.readFor(generation, asked); err != nil {
+			return Found{}, err
 		}
 	}
-	slices.SortStableFunc(found.Erased, func(a, b []byte) int { return cmp.Compare(len(b), len(a)) })
-	credentials, err := f.Scan(manifest.Environment)
-	for _, credential := range credentials {
-		found.Texts = append(found.Texts, redaction.Substitution{Old: []byte(credential.Real), New: []byte(credential.Honey)})
+
+	removed := redaction.Secrets{Keys: manifest.Keys, Guessable: manifest.Guessable}
+	var environment []string
+	for _, variable := range manifest.Environment {
+		if environment = append(environment, string(variable)); !harmlessVariable.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
+			removed.Erased = append(removed.Erased, append(slices.Clone(variable), 0))
+		}
 	}
-	return found, err
+	slices.SortStableFunc(removed.Erased, func(a, b []byte) int { return cmp.Compare(len(b), len(a)) })
+	err := f.keep(func() error {
+		f.learnEnvironment(environment)
+		return nil
+	})
+	if err == nil {
+		err = f.publish()
+	}
+	return Found{removed, f.found.Texts, f.found.Honeytokens}, err
+}
+
+// publish makes found anew, if anything has been learned since it was made.
+func (f *Finder) publish() error {
+	if f.found.Texts != nil && f.foundAt == f.edits {
+		return nil
+	}
+	file, err := linux.Memfd("texts")
+	if err != nil {
+		return err
+	}
+	if !fault.Sabotaged("credentials") {
+		_, err = file.Write(f.texts())
+	}
+	if err = errors.Join(err, linux.Seal(file)); err != nil {
+		file.Close()
+		return err
+	}
+	f.found, f.foundAt = Found{Texts: file, Honeytokens: map[string]bool{}}, f.edits
+	for _, credential := range f.credentials {
+		if credential.Likely {
+			f.found.Honeytokens[credential.Honey] = true
+		}
+		if credential.Likely && credential.forms.lowerCase {
+			f.found.Honeytokens[strings.ToLower(credential.Honey)] = true
+		}
+	}
+	return nil
 }

@@ -23,22 +23,22 @@ func stampOf(path string) stamp {
 	return stamp{facts.Ino, facts.Size, facts.Ctim}
 }
 
-// stamps are those of the files that one scan read, by where each lies.
+// stamps are those of the files that one reading took in, by where each lies.
 type stamps map[residence.Residence]map[string]stamp
 
-// stampsOf covers the statements' folders too, so that a new include shows.
-func (f *Finder) stampsOf(statements []serverconf.Statement) *stamps {
-	home := residence.Residence(f.server.Container)
+// stampsOf covers the files' folders too, so that a new include shows.
+func (f *Finder) stampsOf(configuration *serverconf.Config) *stamps {
+	home := f.home()
 	all := stamps{"": {}, home: {}}
 	for _, path := range f.listed.Files {
 		all[""][path] = stampOf(path)
 	}
 	if home.Within(func() error {
-		for _, statement := range statements {
-			if _, known := all[home][statement.File]; !known {
-				folder := filepath.Dir(statement.File)
-				all[home][statement.File], all[home][folder] = stampOf(statement.File), stampOf(folder)
-			}
+		// lighttpd's dump does not say which files it came from, so Debian's usual ones stand for them.
+		usual, _ := filepath.Glob(filepath.Join(filepath.Dir(configuration.Files[0]), "conf-enabled", "*"))
+		for _, path := range append(usual, configuration.Files...) {
+			folder := filepath.Dir(path)
+			all[home][path], all[home][folder] = stampOf(path), stampOf(folder)
 		}
 		return nil
 	}) != nil {
@@ -47,8 +47,8 @@ func (f *Finder) stampsOf(statements []serverconf.Statement) *stamps {
 	return &all
 }
 
-// LooksUnchanged reports whether the last scan succeeded, and its files seem as they were. It is far
-// quicker than a scan, and foretells only that the next will succeed: it never stands in for one.
+// LooksUnchanged reports whether the last reading succeeded, and its files seem as they were. It is far
+// quicker than a reading, and foretells only that the next will succeed: it never stands in for one.
 func (f *Finder) LooksUnchanged() bool {
 	last := f.lastGood.Load()
 	if last == nil {

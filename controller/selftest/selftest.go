@@ -17,6 +17,7 @@ import (
 	"kipper/controller/incident"
 	"kipper/controller/probe"
 	"kipper/controller/serverconf"
+	"kipper/controller/worker"
 	"kipper/patches"
 )
 
@@ -60,7 +61,7 @@ type Tester struct {
 	server     config.Server
 	options    Options
 	controller admin.Client
-	statements []serverconf.Statement
+	statements serverconf.Statements
 	target     probe.Target
 	// Banner is the server's Server header.
 	Banner string
@@ -72,13 +73,19 @@ func New(settings *config.Config, server config.Server, options Options) (_ *Tes
 	if _, err := t.controller.Status(); err != nil {
 		return nil, err
 	}
-	if t.statements, err = serverconf.Read(server.Name, server.ConfigFile); err != nil {
-		return nil, err
-	}
-	addresses, err := listeners(server)
+	resolved, err := worker.Resolve(server)
 	if err != nil {
 		return nil, err
 	}
+	addresses, err := listeners(resolved)
+	if err != nil {
+		return nil, err
+	}
+	configuration, err := resolved.ReadConfig()
+	if err != nil {
+		return nil, err
+	}
+	t.statements = configuration.Statements
 	for _, address := range addresses {
 		if options.Port != 0 && address.Port() != options.Port {
 			continue

@@ -10,19 +10,19 @@ import (
 )
 
 // line is a statement as a manifest's setting sees it.
-func line(statement serverconf.Statement) string {
+func line(statement *serverconf.Statement) string {
 	text := strings.Join(statement.Words, " ")
 	switch {
-	case len(statement.Block) > 0 && statement.Block[0] == "location":
-		return strings.Join(statement.Block, " ") + " { " + text
-	case statement.Table != nil:
+	case statement.Block != nil && statement.Block.Words[0] == "location":
+		return strings.Join(statement.Block.Words, " ") + " { " + text
+	case statement.IsEntry:
 		return statement.Directive() + " " + text
 	}
 	return text
 }
 
 // findSetting reports whether the configuration has what the patch needs, and under which path.
-func findSetting(patch patches.Patch, statements []serverconf.Statement) (prefix string, found bool) {
+func findSetting(patch patches.Patch, statements serverconf.Statements) (prefix string, found bool) {
 	pattern := regexp.MustCompile(patch.Setting)
 	var prefixes []string
 	for _, statement := range statements {

@@ -1,204 +1,159 @@
-// Package serverconf reads a web server's configuration as statements made of words. That is
-// enough to follow includes and find credentials in all three syntaxes; it interprets nothing.
+// Package serverconf has a web server read its own configuration, and turns its dump into
+// statements and sites. Includes, variables, macros and conditions are thus the server's business.
 package serverconf
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 )
 
-const (
-	maxFiles     = 20_000
-	maxFileBytes = 16 << 20
-)
-
-// Statement is one directive, with quotes and escapes removed from its words.
-type Statement struct {
-	File  string
-	Line  int
-	Words []string
-	// Table is the statement whose entry this is, such as an nginx map, if there is one.
-	// The first word of an entry is a value and not a directive's name.
-	Table []string
-	// Block is the statement that opened the innermost nginx block around this one.
-	Block []string
-}
-
-// Place names it without showing its values.
-func (s Statement) Place() string { return fmt.Sprintf("%s:%d", s.File, s.Line) }
-
-// Directive is a name for it that is never one of the admin's values.
-func (s Statement) Directive() string {
-	words := s.Words
-	if s.Table != nil {
-		words = s.Table
-	}
-	return strings.Trim(words[0], "<>[")
-}
+const maxFileBytes = 64 << 20
 
 // DefaultFile is where Debian keeps each server's main configuration.
 var DefaultFile = map[string]string{
 	"nginx": "/etc/nginx/nginx.conf", "apache": "/etc/apache2/apache2.conf", "lighttpd": "/etc/lighttpd/lighttpd.conf",
 }
 
-type reader struct {
-	server, base string
-	seen         map[string]bool
-	statements   []Statement
+// Statement is one directive, with quotes and escapes removed from its words.
+type Statement struct {
+	File string
+	// Line is 0 where the server's dump gives none.
+	Line  int
+	Words []string
+	// Block is the statement that opened the innermost block around this one, if any.
+	Block *Statement
+	// IsEntry marks a line of a table such as an nginx map. Its first word is a value, not a directive's name.
+	IsEntry bool
 }
 
-// Read returns the statements of a main file and of all that it includes.
-func Read(server, path string) ([]Statement, error) {
-	r := &reader{server: server, base: filepath.Dir(path), seen: map[string]bool{}}
-	if err := r.read(path); err != nil {
-		return nil, fmt.Errorf("reading %s's configuration: %w", server, err)
+// Place names it without showing its values.
+func (s *Statement) Place() string {
+	if s.Line == 0 {
+		return s.File + ":" + s.Directive()
 	}
-	return r.statements, nil
+	return fmt.Sprintf("%s:%d", s.File, s.Line)
 }
 
-// Base is the folder that relative paths in the statements start from.
-func Base(statements []Statement) (base string) {
-	for i, statement := range statements {
-		if i == 0 {
-			base = filepath.Dir(statement.File)
-		}
-		if len(statement.Words) == 2 && strings.EqualFold(statement.Words[0], "ServerRoot") {
-			base = statement.Words[1]
+// Directive is a name for it that is never one of the admin's values.
+func (s *Statement) Directive() string {
+	if s.IsEntry {
+		return s.Block.Directive()
+	}
+	return strings.TrimPrefix(s.Words[0], "<")
+}
+
+// Is reports whether it is one of the directives, whatever their case. It is false for nil.
+func (s *Statement) Is(directives ...string) bool {
+	return s != nil && !s.IsEntry && slices.ContainsFunc(directives, func(name string) bool { return strings.EqualFold(name, s.Directive()) })
+}
+
+// Word returns "" past the last one.
+func (s *Statement) Word(index int) string {
+	if index < len(s.Words) {
+		return s.Words[index]
+	}
+	return ""
+}
+
+// Last is its last word.
+func (s *Statement) Last() string { return s.Words[len(s.Words)-1] }
+
+// Within returns the innermost block around it that is one of the directives, or nil.
+func (s *Statement) Within(directives ...string) *Statement {
+	for s = s.Block; s != nil && !s.Is(directives...); {
+		s = s.Block
+	}
+	return s
+}
+
+// Statements are in the order in which the server read them.
+type Statements []*Statement
+
+// Named returns those of the directives that have an argument.
+func (all Statements) Named(directives ...string) (found Statements) {
+	for _, statement := range all {
+		if len(statement.Words) > 1 && statement.Is(directives...) {
+			found = append(found, statement)
 		}
 	}
-	return base
+	return found
 }
 
-// ReadFile reads a plain file of at most 16 MiB.
+// Words returns the arguments of the directives, without repeats.
+func (all Statements) Words(directives ...string) (words []string) {
+	for _, statement := range all.Named(directives...) {
+		words = append(words, statement.Words[1:]...)
+	}
+	return Unique(words)
+}
+
+// Last is the first argument of the last such statement, or the fallback.
+func (all Statements) Last(directive, fallback string) string {
+	if found := all.Named(directive); len(found) > 0 {
+		return found[len(found)-1].Words[1]
+	}
+	return fallback
+}
+
+// Unique drops repeats, and keeps the order.
+func Unique[T comparable](items []T) (kept []T) {
+	seen := map[T]bool{}
+	for _, item := range items {
+		if !seen[item] {
+			seen[item], kept = true, append(kept, item)
+		}
+	}
+	return kept
+}
+
+// Config is one server's configuration.
+type Config struct {
+	Server     string
+	Statements Statements
+	// Files are those that it was read from, the main one first. lighttpd names no others.
+	Files []string
+	// Base is the folder that relative paths start from.
+	Base string
+}
+
+// Path resolves a path of the configuration's.
+func (c *Config) Path(path string) string { return under(c.Base, path) }
+
+// KeyPath resolves the path of a key or a list, which nginx looks for beside its main file.
+func (c *Config) KeyPath(path string) string {
+	if c.Server == "nginx" {
+		return under(filepath.Dir(c.Files[0]), path)
+	}
+	return c.Path(path)
+}
+
+func under(base, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(base, path)
+}
+
+// ReadFile reads a plain file of at most 64 MiB. A link to /dev/null, which switches a file off, is empty.
 func ReadFile(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s is not a plain file of at most 16 MiB", path)
+	info, err := file.Stat()
+	if null, _ := os.Stat(os.DevNull); err == nil && os.SameFile(info, null) {
+		return nil, nil
 	}
-	return io.ReadAll(io.LimitReader(file, maxFileBytes))
-}
-
-func (r *reader) read(path string) error {
-	if r.seen[path] {
-		return nil
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxFileBytes {
+		return nil, fmt.Errorf("%s is not a plain file of at most 64 MiB", path)
 	}
-	if r.seen[path] = true; len(r.seen) > maxFiles {
-		return errors.New("it has over 20,000 files")
-	}
-	text, err := ReadFile(path)
-	if err != nil {
-		return err
-	}
-	for _, statement := range Split(r.server, path, string(text)) {
-		r.statements = append(r.statements, statement)
-		if len(statement.Words) != 2 {
-			continue
-		}
-		switch argument := statement.Words[1]; strings.ToLower(statement.Words[0]) {
-		case "serverroot":
-			r.base = argument
-		case "include", "includeoptional":
-			if err := r.include(argument); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// include passes over a pattern that matches nothing: it may be optional or conditional.
-func (r *reader) include(pattern string) error {
-	if !filepath.IsAbs(pattern) {
-		pattern = filepath.Join(r.base, pattern)
-	}
-	matches, _ := filepath.Glob(pattern)
-	for _, match := range matches {
-		if info, err := os.Stat(match); err == nil && info.IsDir() {
-			match += "/"
-		}
-		if err := filepath.WalkDir(match, func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
-			}
-			return r.read(path)
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-const quoted = `"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'`
-
-// syntax says what a token is, and which tokens end a statement or are mere punctuation.
-var syntaxes = map[string]struct {
-	token        *regexp.Regexp
-	ends, ignore []string
-}{
-	"nginx":    {regexp.MustCompile(`(?s)#[^\n]*|` + quoted + `|[;{}]|(?:\$\{\w+\}|\\.|[^\s;{])+`), []string{";", "{", "}"}, nil},
-	"apache":   {regexp.MustCompile(`(?m)^[ \t]*#.*|\\\r?\n|\n|` + strings.ReplaceAll(quoted, `\\]`, `\\\n]`) + `|\S+`), []string{"\n"}, []string{"\\\n", "\\\r\n"}},
-	"lighttpd": {regexp.MustCompile(`#[^\n]*|[=>+]\r?\n|\n|` + quoted + `|[{},]|[^\s"{}(),=+>:#]+`), []string{"\n", "{", "}", ","}, []string{"=\n", ">\n", "+\n", "=\r\n", ">\r\n", "+\r\n"}},
-}
-
-var nginxTables = []string{"map", "geo", "types", "split_clients"}
-
-// Split divides one file's text into statements.
-func Split(server, path, text string) (statements []Statement) {
-	syntax := syntaxes[server]
-	text = strings.TrimPrefix(text, "\ufeff")
-	line, counted, open := 1, 0, false
-	var table []string
-	var blocks [][]string
-	for _, span := range syntax.token.FindAllStringIndex(text, -1) {
-		token := text[span[0]:span[1]]
-		line, counted = line+strings.Count(text[counted:span[0]], "\n"), span[0]
-		isComment := strings.HasPrefix(strings.TrimLeft(token, " \t"), "#") && (server != "apache" || !open)
-		switch {
-		case slices.Contains(syntax.ends, token):
-			if token == "}" {
-				table = nil
-			} else if open && token == "{" && slices.Contains(nginxTables, statements[len(statements)-1].Words[0]) {
-				table = statements[len(statements)-1].Words
-			}
-			if server == "nginx" && token == "{" && open {
-				blocks = append(blocks, statements[len(statements)-1].Words)
-			} else if token == "}" && len(blocks) > 0 {
-				blocks = blocks[:len(blocks)-1]
-			}
-			open = false
-		case isComment || slices.Contains(syntax.ignore, token):
-		case open:
-			last := &statements[len(statements)-1]
-			last.Words = append(last.Words, unquote(token))
-		default:
-			statement := Statement{File: path, Line: line, Words: []string{unquote(token)}, Table: table}
-			if len(blocks) > 0 {
-				statement.Block = blocks[len(blocks)-1]
-			}
-			if server == "lighttpd" && token[0] == '"' && len(statements) > 0 {
-				statement.Table = []string{statements[len(statements)-1].Directive()}
-			}
-			statements, open = append(statements, statement), true
-		}
-	}
-	return statements
-}
-
-func unquote(token string) string {
-	if quote := token[:1]; len(token) >= 2 && strings.ContainsAny(quote, `"'`) && strings.HasSuffix(token, quote) {
-		return strings.NewReplacer(`\`+quote, quote, `\\`, `\`).Replace(token[1 : len(token)-1])
-	}
-	return token
+	content := make([]byte, info.Size())
+	_, err = io.ReadFull(file, content)
+	return content, err
 }

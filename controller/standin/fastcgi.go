@@ -4,17 +4,19 @@ package standin
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 	"net"
-	"slices"
+	"net/http"
 )
 
 // Types of records, and the one flag, from the FastCGI specification.
 const (
-	beginRequest, endRequest, standardInput, standardOutput = 1, 3, 5, 6
-	keepConnection                                          = 1
+	beginRequest, endRequest, parameters, standardInput, standardOutput = 1, 3, 4, 5, 6
+	keepConnection                                                      = 1
 )
 
 type recordHeader struct {
@@ -23,41 +25,81 @@ type recordHeader struct {
 	Padding, _      uint8
 }
 
-// answerFastCGI answers each request at the end of its input, and keeps none of it. The standard
-// library's server would hold all parameters of any number of requests.
+// answerFastCGI answers each request at the end of its input, and keeps only the start of its
+// parameters. The standard library's server would hold all parameters of any number of requests.
 func (s service) answerFastCGI(conn net.Conn) {
 	defer conn.Close()
 	input, keep := bufio.NewReader(conn), false
+	var encoded bytes.Buffer
 	for {
 		var header recordHeader
 		if binary.Read(input, binary.BigEndian, &header) != nil || header.Version != 1 {
 			return
 		}
+		unread := int64(header.Length) + int64(header.Padding)
 		if header.Type == beginRequest {
 			roleAndFlags, err := input.Peek(3)
 			keep = err == nil && roleAndFlags[2]&keepConnection != 0
+			encoded.Reset()
+		} else if header.Type == parameters {
+			kept, _ := io.CopyN(&encoded, input, int64(min(int(header.Length), maxHeaderBytes-encoded.Len())))
+			unread -= kept
 		}
-		if _, err := input.Discard(int(header.Length) + int(header.Padding)); err != nil {
+		if _, err := input.Discard(int(unread)); err != nil {
 			return
 		}
-		if header.Type == standardInput && header.Length == 0 && (s.writePage(conn, header.Request) != nil || !keep) {
+		if header.Type == standardInput && header.Length == 0 && (s.writePage(conn, header.Request, encoded.Bytes()) != nil || !keep) {
 			return
 		}
 	}
 }
 
-func (s service) writePage(conn net.Conn, request uint16) error {
+// parameter finds one among pairs that are each two lengths, a name and a value.
+func parameter(encoded []byte, name string) string {
+	length := func() (size int) {
+		width := 1
+		if len(encoded) >= 4 && encoded[0] >= 0x80 {
+			size, width = int(binary.BigEndian.Uint32(encoded)&math.MaxInt32), 4
+		} else if len(encoded) > 0 {
+			size = int(encoded[0])
+		}
+		encoded = encoded[min(width, len(encoded)):]
+		return size
+	}
+	for len(encoded) > 0 {
+		nameSize := length()
+		end := nameSize + length()
+		if end > len(encoded) {
+			break
+		}
+		if string(encoded[:nameSize]) == name {
+			return string(encoded[nameSize:end])
+		}
+		encoded = encoded[end:]
+	}
+	return ""
+}
+
+func (s service) writePage(conn net.Conn, request uint16, encoded []byte) error {
+	page := s.answerFor(parameter(encoded, "HTTP_HOST"), parameter(encoded, "REQUEST_URI"))
+	defer page.close()
 	output := bufio.NewWriter(conn)
 	// The writer keeps its first error for Flush.
-	write := func(kind uint8, content []byte) {
+	write := func(kind uint8, content []byte) error {
 		_ = binary.Write(output, binary.BigEndian, recordHeader{Version: 1, Type: kind, Request: request, Length: uint16(len(content))})
-		_, _ = output.Write(content)
+		_, err := output.Write(content)
+		return err
 	}
-	write(standardOutput, fmt.Appendf(nil, "Status: 200 OK\r\nContent-Type: text/html\r\nContent-Length: %d\r\n\r\n", len(s.Page)))
-	for part := range slices.Chunk(s.Page, math.MaxUint16) {
-		write(standardOutput, part)
+	head := bytes.NewBufferString(fmt.Sprintf("Status: %d %s\r\n", page.status, http.StatusText(page.status)))
+	_ = page.header.Write(head)
+	head.WriteString("\r\n")
+	// The last record is empty, which ends the stream.
+	for whole, part := io.MultiReader(head, page.body), make([]byte, 16<<10); ; {
+		size, _ := io.ReadFull(whole, part)
+		if write(standardOutput, part[:size]) != nil || size == 0 {
+			break
+		}
 	}
-	write(standardOutput, nil)
-	write(endRequest, make([]byte, 8))
+	_ = write(endRequest, make([]byte, 8))
 	return output.Flush()
 }

@@ -7,9 +7,9 @@ import (
 	"encoding/json"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
-	"strconv"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -34,6 +34,7 @@ func serveAll(call privsep.Call, services []service) (struct{}, error) {
 	contacts := &reporter{encoder: json.NewEncoder(call.Stream)}
 	places, queries := make(chan struct{}, maxConnections), rate.NewLimiter(queriesPerSecond, queriesAtOnce)
 	for i, service := range services {
+		service.pages = call.Files[len(services)]
 		if service.Protocol == dns {
 			conn, err := linux.Conn[*net.UDPConn](call.Files[i])
 			if err != nil {
@@ -77,9 +78,11 @@ func (s service) serve(listener net.Listener, contacts *reporter) {
 
 func (s service) ServeHTTP(response http.ResponseWriter, request *http.Request) {
 	_, _ = io.Copy(io.Discard, request.Body)
-	response.Header().Set("Content-Type", "text/html")
-	response.Header().Set("Content-Length", strconv.Itoa(len(s.Page)))
-	_, _ = response.Write(s.Page)
+	page := s.answerFor(request.Host, request.RequestURI)
+	defer page.close()
+	maps.Copy(response.Header(), page.header)
+	response.WriteHeader(page.status)
+	_, _ = io.Copy(response, page.body)
 }
 
 // boundedListener ends each connection after its time or its bytes, or with the decoy.

@@ -20,7 +20,7 @@ import (
 	"kipper/controller/rootfs"
 )
 
-const defaultPage = "<!DOCTYPE html>\n<html><head><title></title></head><body></body></html>\n"
+const emptyPage = "<!DOCTYPE html>\n<html><head><title></title></head><body></body></html>\n"
 
 // Protocols beside those of back ends.
 const (
@@ -32,7 +32,10 @@ const (
 // service is one listener's behaviour.
 type service struct {
 	Address, Protocol string
-	Page              []byte
+	// Page is nil for a back end that the admin has given none.
+	Page []byte
+	// pages is the folder of the snapshot's pages. Only the helper has it.
+	pages *os.File
 }
 
 // Set is the stand-ins of one server.
@@ -42,24 +45,20 @@ type Set struct {
 }
 
 // NewSet reads the pages that the back ends name.
-func NewSet(backends []config.Backend, ports []config.Port, readPage func(path string) ([]byte, error)) (*Set, error) {
+func NewSet(backends []config.Backend, ports []config.Port, readPage func(path string) ([]byte, error)) (_ *Set, err error) {
 	set := &Set{}
-	pageOr := func(path, text string) ([]byte, error) {
-		if path == "" {
-			return []byte(text), nil
-		}
-		return readPage(path)
-	}
 	for _, backend := range backends {
 		if backend.Program != "" {
 			set.programs = append(set.programs, backend)
 			continue
 		}
-		page, err := pageOr(backend.Page, defaultPage)
-		if err != nil {
-			return nil, err
+		next := service{Address: backend.Address, Protocol: backend.Protocol}
+		if backend.Page != "" {
+			if next.Page, err = readPage(backend.Page); err != nil {
+				return nil, err
+			}
 		}
-		set.services = append(set.services, service{backend.Address, backend.Protocol, page})
+		set.services = append(set.services, next)
 	}
 
 	// The decoy's resolv.conf names the first.
@@ -67,15 +66,17 @@ func NewSet(backends []config.Backend, ports []config.Port, readPage func(path s
 	for _, everyAddress := range network.Wildcards() {
 		set.services = append(set.services, service{Address: netip.AddrPortFrom(everyAddress, 53).String(), Protocol: dns})
 		for _, port := range ports {
-			page, err := pageOr(port.Page, port.Banner)
-			if err != nil {
-				return nil, err
+			page := []byte(port.Banner)
+			if port.Page != "" {
+				if page, err = readPage(port.Page); err != nil {
+					return nil, err
+				}
 			}
 			protocol := outsideBanner
 			if port.HTTP {
 				protocol = outsideHTTP
 			}
-			set.services = append(set.services, service{netip.AddrPortFrom(everyAddress, uint16(port.Number)).String(), protocol, page})
+			set.services = append(set.services, service{Address: netip.AddrPortFrom(everyAddress, uint16(port.Number)).String(), Protocol: protocol, Page: page})
 		}
 	}
 	return set, nil
@@ -103,6 +104,8 @@ func (s *Set) ProgramAddresses() (prefixes []netip.Prefix) {
 type Place struct {
 	Container *container.Container
 	Network   *network.Network
+	// Pages is the folder of its snapshot's pages, on the host.
+	Pages string
 }
 
 // Start listens at each address. The stand-ins answer until the result is closed.
@@ -116,7 +119,14 @@ func (s *Set) Start(ctx context.Context, helper *privsep.Helper, place Place) (*
 		}
 		listeners = append(listeners, listener)
 	}
-	conn, err := serveMethod.Open(ctx, helper, s.services, listeners...)
+	// A mount of its own, so that ".." leads the helper nowhere.
+	tree, err := unix.OpenTree(unix.AT_FDCWD, place.Pages, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("opening the stand-ins' pages: %w", err)
+	}
+	pages := os.NewFile(uintptr(tree), "pages")
+	defer pages.Close()
+	conn, err := serveMethod.Open(ctx, helper, s.services, append(listeners, pages)...)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"text/template"
+
+	"kipper/controller/serverconf"
 )
 
 //go:embed *.tmpl
@@ -35,7 +37,7 @@ func (h Host) Proxies() (all []string) {
 	for _, server := range h.Servers {
 		all = append(all, server.Proxies...)
 	}
-	return unique(all)
+	return serverconf.Unique(all)
 }
 
 // Balancers are those that any site trusts to speak the PROXY protocol.
@@ -43,7 +45,7 @@ func (h Host) Balancers() (all []string) {
 	for _, server := range h.Servers {
 		all = append(all, server.Balancers...)
 	}
-	return unique(all)
+	return serverconf.Unique(all)
 }
 
 // HasStock reports whether a server lacks its honey-patches.

@@ -18,11 +18,11 @@ const everyPeer = "any address"
 var comment = regexp.MustCompile(`#.*`)
 
 // trustedPeers returns the peers that the statements trust, as they and their list files write them.
-func (d dialect) trustedPeers(all statements, base string) ([]string, error) {
+func (d dialect) trustedPeers(all statements, layout *serverconf.Layout) ([]string, error) {
 	// lighttpd writes a verdict after each peer.
-	peers := slices.DeleteFunc(all.words(d.trusted...), func(word string) bool { return word == "trust" })
-	for _, file := range all.words(d.trustedLists...) {
-		text, err := serverconf.ReadFile(under(base, file))
+	peers := slices.DeleteFunc(all.Words(d.trusted...), func(word string) bool { return word == "trust" })
+	for _, file := range all.Words(d.trustedLists...) {
+		text, err := serverconf.ReadFile(layout.KeyPath(file))
 		if err != nil {
 			return nil, fmt.Errorf("reading a list of trusted proxies: %w", err)
 		}
@@ -64,15 +64,16 @@ func withPrefixLength(peer string) string {
 }
 
 // addProxies notes whom a site trusts to name its clients, and returns the header that names them.
-func (s *Server) addProxies(dialect dialect, base string, shared, own statements) (header string, err error) {
+func (s *Server) addProxies(dialect dialect, layout *serverconf.Layout, own statements) (header string, err error) {
+	shared := layout.Shared
 	from := dialect.clientFrom(slices.Concat(shared, own))
 	if from == "" {
 		return "", nil
 	}
 	// A site's own directives replace the shared ones.
-	peers, err := dialect.trustedPeers(own, base)
+	peers, err := dialect.trustedPeers(own, layout)
 	if err == nil && len(peers) == 0 {
-		peers, err = dialect.trustedPeers(shared, base)
+		peers, err = dialect.trustedPeers(shared, layout)
 	}
 	if err != nil {
 		return "", err
@@ -82,10 +83,10 @@ func (s *Server) addProxies(dialect dialect, base string, shared, own statements
 	}
 	networks, rest := asNetworks(peers)
 	if from == proxyProtocol {
-		s.Balancers = unique(append(s.Balancers, networks...))
+		s.Balancers = serverconf.Unique(append(s.Balancers, networks...))
 		return "", nil
 	}
-	s.Proxies = unique(append(s.Proxies, networks...))
-	s.UnlistedProxies = unique(append(s.UnlistedProxies, rest...))
+	s.Proxies = serverconf.Unique(append(s.Proxies, networks...))
+	s.UnlistedProxies = serverconf.Unique(append(s.UnlistedProxies, rest...))
 	return from, nil
 }

@@ -161,7 +161,9 @@ type Hello struct {
 	// The adapter claims its connections' memory and lists its modules: it calls hp_on_dismantle.
 	CurrentAdapter bool `protobuf:"varint,5,opt,name=current_adapter,json=currentAdapter,proto3" json:"current_adapter,omitempty"`
 	// The dynamic modules, each by its file's name up to ".so". Absent from an Ask with an obstacle.
-	Modules       []string `protobuf:"bytes,6,rep,name=modules,proto3" json:"modules,omitempty"`
+	Modules []string `protobuf:"bytes,6,rep,name=modules,proto3" json:"modules,omitempty"`
+	// Random, and the same in all workers that were started from one reading of the configuration.
+	Generation    uint64 `protobuf:"fixed64,7,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +238,13 @@ func (x *Hello) GetModules() []string {
 		return x.Modules
 	}
 	return nil
+}
+
+func (x *Hello) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
 }
 
 type Manifest struct {
@@ -849,7 +858,7 @@ const file_wire_proto_rawDesc = "" +
 	"\breleased\x18\x03 \x01(\v2\f.hp.ReleasedH\x00R\breleased\x12$\n" +
 	"\x06parked\x18\x04 \x01(\v2\n" +
 	".hp.ParkedH\x00R\x06parkedB\x06\n" +
-	"\x04kind\"\xc2\x01\n" +
+	"\x04kind\"\xe2\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\x06R\aaddress\x12\x1d\n" +
 	"\n" +
@@ -857,7 +866,10 @@ const file_wire_proto_rawDesc = "" +
 	"\rmanifest_size\x18\x03 \x01(\x04R\fmanifestSize\x12\x18\n" +
 	"\afailure\x18\x04 \x01(\tR\afailure\x12'\n" +
 	"\x0fcurrent_adapter\x18\x05 \x01(\bR\x0ecurrentAdapter\x12\x18\n" +
-	"\amodules\x18\x06 \x03(\tR\amodules\"\xbe\x01\n" +
+	"\amodules\x18\x06 \x03(\tR\amodules\x12\x1e\n" +
+	"\n" +
+	"generation\x18\a \x01(\x06R\n" +
+	"generation\"\xbe\x01\n" +
 	"\bManifest\x12\x16\n" +
 	"\x06ranges\x18\x01 \x03(\x06R\x06ranges\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12 \n" +

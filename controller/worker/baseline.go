@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"kipper/controller/linux"
 	"kipper/controller/wire"
 )
 
@@ -17,12 +16,6 @@ const (
 	maxPagesBytes    = 256 << 20
 	maxManifestBytes = 32 << 20
 )
-
-// Baseline is a copy of what a worker sealed. Its pages have not been cleaned yet.
-type Baseline struct {
-	Pages    *os.File
-	Manifest *wire.Manifest
-}
 
 // memory opens the worker's memory, if the Hello's sizes are within bounds.
 func (w *Worker) memory(hello *wire.Hello) (*os.File, error) {
@@ -58,21 +51,15 @@ func (w *Worker) ReadManifest(hello *wire.Hello) (*wire.Manifest, error) {
 	return manifest, nil
 }
 
-// ReadBaseline copies the baseline out of the worker's memory, without stopping the worker.
-func (w *Worker) ReadBaseline(hello *wire.Hello, manifest *wire.Manifest) (*Baseline, error) {
+// ReadBaseline gives read the pages that the worker sealed, without stopping the worker.
+func (w *Worker) ReadBaseline(hello *wire.Hello, read func(pages *io.SectionReader) error) error {
 	memory, err := w.memory(hello)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer memory.Close()
-	pages, err := linux.Memfd("baseline")
-	if err != nil {
-		return nil, err
+	if err := read(io.NewSectionReader(memory, int64(hello.Address), int64(hello.PagesSize))); err != nil {
+		return fmt.Errorf("reading the worker's baseline: %w", err)
 	}
-	size := int64(hello.PagesSize)
-	if _, err := io.CopyN(pages, io.NewSectionReader(memory, int64(hello.Address), size), size); err != nil {
-		pages.Close()
-		return nil, fmt.Errorf("reading the worker's baseline: %w", err)
-	}
-	return &Baseline{pages, manifest}, nil
+	return nil
 }

@@ -94,3 +94,16 @@ func (w *Worker) PostedHello() (*wire.Hello, error) {
 	hello := &wire.Hello{}
 	return hello, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(packed[:size], hello)
 }
+
+// Generation is that of the server's newest worker, or 0 if none has posted one.
+func (s *Server) Generation() (generation uint64, isRunning bool) {
+	pids := s.Processes()
+	for i := 0; generation == 0 && i < len(pids); i++ {
+		if found, err := s.Open(pids[i]); err == nil {
+			hello, _ := found.PostedHello()
+			found.Close()
+			generation = hello.GetGeneration()
+		}
+	}
+	return generation, len(pids) > 0
+}

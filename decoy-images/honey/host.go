@@ -67,8 +67,7 @@ func Planted(seed Seed) (settings []Setting) {
 	return settings
 }
 
-// Files returns the accounts, homes, settings, dumps and logs of a lived-in server.
-func (h Host) Files() []File {
+func (h Host) story() story {
 	s := story{Host: h, random: h.Seed.stream("story")}
 	s.app = s.pick(appNames)
 	s.databaseHost = fmt.Sprintf("10.%d.%d.%d", s.IntN(200), s.IntN(250), 10+s.IntN(200))
@@ -79,6 +78,12 @@ func (h Host) Files() []File {
 			s.users = append(s.users, Account{names[index], 1000 + i, 1000 + i})
 		}
 	}
+	return s
+}
+
+// Files returns the accounts, homes, settings, dumps and logs of a lived-in server.
+func (h Host) Files() []File {
+	s := h.story()
 	files := slices.Concat(s.system(), s.application(), s.logs())
 	for _, user := range s.users {
 		files = append(files, s.home(user)...)
@@ -123,13 +128,16 @@ func (s story) system() []File {
 	return files
 }
 
-func (s story) application() []File {
+func (s story) dotenv() string {
 	settings := fmt.Sprintf("APP_NAME=%s\nAPP_ENV=production\n\nDB_HOST=%s\nDB_PORT=3306\nDB_DATABASE=%[1]s\nDB_USERNAME=%[1]s\n",
 		s.app, s.databaseHost)
 	for _, setting := range Planted(s.Seed) {
 		settings += setting.Name + "=" + setting.Value + "\n"
 	}
+	return settings
+}
 
+func (s story) application() []File {
 	dumped := s.daysAgo(2, 20)
 	dump := fmt.Sprintf("-- MariaDB dump\n-- Host: %s    Database: %s\n\n"+
 		"CREATE TABLE `users` (`id` int NOT NULL, `login` varchar(64), `password` varchar(60), `created_at` datetime);\n",
@@ -140,11 +148,12 @@ func (s story) application() []File {
 			s.text("./"+lower+upper+digits, 53), s.daysAgo(30, 900).Format(time.DateTime))
 	}
 	return []File{
-		{Path: filepath.Join(s.AppDir, ".env"), Mode: 0o640, Owner: s.Server, Modified: s.daysAgo(20, 200), Content: settings},
+		{Path: filepath.Join(s.AppDir, ".env"), Mode: 0o640, Owner: s.Server, Modified: s.daysAgo(20, 200), Content: s.dotenv()},
 		{
 			Path: fmt.Sprintf("/var/backups/%s-%s.sql", s.app, dumped.Format(time.DateOnly)),
 			Mode: 0o644, Modified: dumped, Content: dump,
 		},
+		{Path: phpLoader, Mode: 0o644, Modified: dumped, Content: phpPages},
 	}
 }
 

@@ -151,6 +151,7 @@ enum hp_status hp_before_workers(void)
 {
     if (!starting_up())
         return HP_ERROR_USAGE;
+    arc4random_buf(&state.hello.generation, sizeof state.hello.generation);
     tzset();
     tls_warm_up();
     return remember(shared_snapshot());

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -10,22 +12,46 @@ import (
 )
 
 func decoyCommand() *cobra.Command {
+	var only string
 	build := &cobra.Command{
-		Use: "build", Short: "Build the decoys' files again, from the public content and the overlay", Args: cobra.NoArgs,
-		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
-			if _, err := controller(settings).Status(); err == nil {
-				if err := controller(settings).Rebuild(); err != nil {
-					return err
-				}
-				fmt.Println("built; new decoys have the present content")
-				return nil
-			}
-			if err := daemon.TryImages(settings); err != nil {
+		Use: "build", Short: "Crawl the sites as an anonymous visitor, and build the decoys' files again", Args: cobra.NoArgs,
+		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
+			servers, err := serversNamed(settings, only)
+			if err != nil {
 				return err
 			}
-			fmt.Println("the content is fit for decoys; the controller builds it when it starts")
-			return nil
+			var failures error
+			for _, server := range servers {
+				failures = errors.Join(failures, daemon.TakeSnapshot(command.Context(), settings, server, os.Stderr))
+			}
+			// The overlay may have changed, whether or not a crawl has failed.
+			outcome, err := buildLayers(settings)
+			if err = errors.Join(failures, err); err == nil {
+				fmt.Println(outcome)
+			}
+			return err
 		}),
 	}
+	build.Flags().StringVar(&only, "server", "", "crawl only the server of this `name`")
 	return group("decoy", "Make the decoys' image", build)
+}
+
+func buildLayers(settings *config.Config) (outcome string, err error) {
+	if status, err := controller(settings).Status(); err == nil && status.Mode == config.Decoy {
+		return "built; new decoys have the present content", controller(settings).Rebuild()
+	}
+	return "the content is fit for decoys; the controller builds it when it starts in decoy mode", daemon.TryImages(settings)
+}
+
+// serversNamed returns them all if the name is empty.
+func serversNamed(settings *config.Config, name string) (servers []config.Server, err error) {
+	for _, server := range settings.Servers {
+		if name == "" || name == server.Name {
+			servers = append(servers, server)
+		}
+	}
+	if len(servers) == 0 {
+		err = fmt.Errorf("no [[server]] has the name %q", name)
+	}
+	return servers, err
 }

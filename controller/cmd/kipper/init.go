@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -42,7 +43,7 @@ func initCommand() *cobra.Command {
 			if host.ConfigPath = configPath(command); dryRun {
 				return errors.Join(host.Describe(os.Stderr), host.Draft(os.Stdout))
 			}
-			return initialise(host, force)
+			return initialise(command.Context(), host, force)
 		},
 	}
 	flags := command.Flags()
@@ -56,7 +57,7 @@ func initCommand() *cobra.Command {
 	return command
 }
 
-func initialise(host survey.Host, force bool) error {
+func initialise(ctx context.Context, host survey.Host, force bool) error {
 	if os.Geteuid() != 0 {
 		return errors.New("`kipper init` must run as root, unless with --dry-run")
 	}
@@ -83,6 +84,14 @@ func initialise(host survey.Host, force bool) error {
 		return err
 	}
 	fmt.Printf("\nwrote %s, in observe mode\n", host.ConfigPath)
+	for _, server := range settings.Servers {
+		// A server may well be stopped at this point, and the controller tries again by itself.
+		if err := daemon.TakeSnapshot(ctx, settings, server, os.Stdout); ctx.Err() != nil {
+			return err
+		} else if err != nil {
+			fmt.Printf("%v\nDecoys have none of its content until `kipper decoy build` succeeds.\n", err)
+		}
+	}
 	if err := daemon.TryImages(settings); err != nil {
 		return fmt.Errorf("building the decoy image: %w\nhint: mend %s, then run `kipper decoy build`", err, host.ConfigPath)
 	}

@@ -14,6 +14,7 @@ import (
 	"kipper/controller/handoff"
 	"kipper/controller/lifecycle"
 	"kipper/controller/lifecycle/hangup"
+	"kipper/controller/snapshot"
 	"kipper/controller/stock"
 )
 
@@ -58,6 +59,9 @@ func runController(ctx context.Context, path string, options handoff.Options) er
 				return err
 			})
 			go stock.Watch(ctx, settings.Servers, stockCheckInterval, controller(settings).Alert)
+			for _, server := range settings.Servers {
+				go snapshot.Refresh(ctx, settings, server, controller(settings).Alert)
+			}
 			ready()
 		}
 		return daemon.Run(ctx, settings, options)

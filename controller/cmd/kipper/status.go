@@ -55,6 +55,11 @@ func printStatus(status admin.Status) {
 	for _, pool := range status.Pools {
 		cause, _, _ := strings.Cut(pool.Error, "\n")
 		fmt.Fprintf(table, "%s decoys\t%d warm, %d in use\t%s\n", pool.Server, pool.Warm, pool.InUse, cause)
+		taken := "none; run `kipper decoy build`"
+		if !pool.Snapshot.IsZero() {
+			taken = "taken " + pool.Snapshot.Format(time.RFC3339)
+		}
+		fmt.Fprintf(table, "%s snapshot\t%s\n", pool.Server, taken)
 	}
 	for _, count := range status.Counts {
 		fmt.Fprintf(table, "%s\t%d\t%s\n", count.Outcome, count.Count, count.Reason)

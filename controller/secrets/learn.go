@@ -1,0 +1,132 @@
+package secrets
+
+// This file goes through the sources of a Finder's credentials. Its caller holds the mutex.
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kipper/controller/residence"
+	"kipper/controller/serverconf"
+)
+
+func (f *Finder) home() residence.Residence { return residence.Residence(f.server.Container) }
+
+// withPatterns are the directives that can hold a regular expression, beside lighttpd's conditions.
+var withPatterns = wordSet(`if elseif location locationmatch rewrite rewriterule rewritecond setenvif setenvifnocase setenvifexpr require header`)
+
+func (f *Finder) learnConfig(layout *serverconf.Layout) error {
+	f.roots, f.passed = layout.Roots(), layout.Statements.Words("PassEnv")
+	f.around = surroundings{siteNames: map[string]bool{}, folders: []string{layout.Base, filepath.Dir(layout.Files[0])}}
+	for _, site := range layout.Sites {
+		for _, name := range site.Names {
+			f.around.siteNames[name] = true
+			f.addRouting(name, true)
+		}
+		for _, mount := range site.Mounts {
+			f.addRouting(mount.Folder, true)
+		}
+	}
+	reader := configReader{recogniser: recogniser{surroundings: f.around, variable: variables[layout.Server]}, server: layout.Server}
+	return f.home().Within(func() error {
+		for _, statement := range layout.Statements {
+			f.learnStatement(&reader, statement)
+		}
+		return nil
+	})
+}
+
+func (f *Finder) learnStatement(reader *configReader, statement *serverconf.Statement) {
+	// nginx keeps a map's keys in lower case, and Apache each line as it was written.
+	held := forms{lowerCase: statement.IsEntry, escaped: reader.server == "apache", compiled: strings.HasPrefix(statement.Words[0], "~")}
+	if !statement.IsEntry {
+		directive := strings.ToLower(statement.Directive())
+		held.compiled = withPatterns[directive] || strings.HasPrefix(directive, "$")
+		for i := 1; routing[directive] && i < len(statement.Words); i++ {
+			f.addRouting(statement.Words[i], false)
+		}
+	}
+	for _, found := range reader.read(statement) {
+		f.add(statement.Place, found, held)
+	}
+	if len(f.patterns) > 0 {
+		f.addMatches(statement.Place, strings.Join(statement.Words, " "))
+	}
+}
+
+func (f *Finder) addMatches(place func() string, text string) {
+	for _, pattern := range f.patterns {
+		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+			f.add(place, find{match[min(1, len(match)-1)], true}, forms{})
+		}
+	}
+}
+
+// everyForm is for a listed value, which could stand anywhere.
+var everyForm = forms{lowerCase: true, escaped: true, compiled: true}
+
+func (f *Finder) learnFiles() (err error) {
+	for i, value := range f.listed.Values {
+		f.add(func() string { return fmt.Sprintf("secrets.values[%d]", i) }, find{value, true}, everyForm)
+	}
+	for _, path := range f.listed.Files {
+		readings, failure := readListed(path)
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("secrets.files: %w", failure))
+		}
+		for _, each := range readings {
+			// Such a file often has the site's other settings too, which a decoy needs as they are.
+			bare := strings.Trim(each.value, `"'`)
+			if each.name == "" || sensitiveName.MatchString(each.name) || !(isOrdinary(bare) || f.around.isSiteName(bare) || f.around.isFile(bare)) {
+				f.addReading(path, each, append(embedded(each.value), each.value))
+			}
+		}
+	}
+	// A container that has stopped has no files to read, and no worker that needs them.
+	_ = f.home().Within(func() error {
+		for _, path := range ApplicationFiles(f.roots) {
+			f.learnApplication(path)
+		}
+		return nil
+	})
+	return err
+}
+
+func (f *Finder) addReading(path string, of reading, values []string) {
+	for _, value := range values {
+		if !isKeyword(value) {
+			f.add(func() string { return fmt.Sprintf("%s:%d", path, of.line) }, find{value, true}, forms{lowerCase: true, escaped: true})
+		}
+	}
+}
+
+func (f *Finder) learnApplication(path string) {
+	for _, each := range readApplication(path) {
+		reader := recogniser{surroundings: f.around}
+		reader.setting(each.name, each.value)
+		for _, found := range reader.finds {
+			f.addReading(path, each, []string{found.value})
+		}
+	}
+}
+
+// learnEnvironment is for the copies that a server has made. The variables themselves are erased.
+func (f *Finder) learnEnvironment(environment []string) {
+	for _, variable := range environment {
+		name, value, _ := strings.Cut(variable, "=")
+		place := func() string { return "the environment variable " + name }
+		reader := recogniser{surroundings: f.around}
+		if slices.Contains(f.passed, name) {
+			reader.named(name, value)
+		} else if !harmlessVariable.MatchString(variable) {
+			reader.setting(name, value)
+		}
+		for _, found := range reader.finds {
+			f.add(place, found, forms{})
+		}
+		f.addMatches(place, variable)
+	}
+}

@@ -1,0 +1,91 @@
+package secrets
+
+import "strings"
+
+// A word looks random if any stretch of this many characters has enough odd pairs of neighbours.
+// Generated base64 has about 11 in a stretch, lower-case letters 9, and words of a language 1 to 3.
+const (
+	stretchBytes = 16
+	oddPairs     = 6
+)
+
+// followers are the letters that often come after each letter, in English and in directives' names.
+var followers = [26]string{
+	"bcdfgiklmnprstuvwxy", "aeilorsuy", "acehiklorstuy", "adeiorsuy", "abcdefgilmnopqrstvwxy", "aefilortuy",
+	"aeghilnorsu", "aeiortuy", "abcdefgklmnoprstvxz", "aeosu", "aeis", "adeilostuy", "abeilmopsuy",
+	"acdefgiklnostuvy", "abcdfgiklmnoprstuvwx", "aehiloprstu", "u", "acdegiklmnoprstuvwy", "acehiklmopstuwy",
+	"acehilmoprstuwy", "abcdegilmnprst", "aeio", "aehinorsw", "aceipt", "eilmnopst", "aeio",
+}
+
+// Kinds of characters. A word is made of all but the first.
+const (
+	outside = iota
+	separator
+	digit
+	lower
+	upper
+)
+
+var kinds, isOddPair = func() (kinds [256]uint8, odd [128][128]bool) {
+	for kind, members := range []string{separator: "+/_-", digit: "0123456789", lower: "abcdefghijklmnopqrstuvwxyz", upper: "ABCDEFGHIJKLMNOPQRSTUVWXYZ"} {
+		for i := range members {
+			kinds[members[i]] = uint8(kind)
+		}
+	}
+	for first := range odd {
+		for second := range odd[first] {
+			switch a, b := kinds[first], kinds[second]; {
+			case a < digit || b < digit:
+			case a == digit || b == digit:
+				odd[first][second] = a != b
+			default:
+				odd[first][second] = a < b || !strings.Contains(followers[first|' '-'a'], string(rune(second|' ')))
+			}
+		}
+	}
+	return kinds, odd
+}()
+
+// RandomWords returns the parts of a text that look generated. A path's ordinary folders are not part of them.
+func RandomWords(text string) (words []string) {
+	for start := 0; start+stretchBytes <= len(text); start++ {
+		end := start
+		for end < len(text) && kinds[text[end]] != outside {
+			end++
+		}
+		run := text[start:end]
+		if first, last := randomStretches(run); first >= 0 {
+			rest, _, _ := strings.Cut(run[last:], "/")
+			words = append(words, strings.Trim(run[strings.LastIndexByte(run[:first+1], '/')+1:last+len(rest)], "/"))
+		}
+		start = end
+	}
+	return words
+}
+
+// randomStretches returns where the first random stretch of a run starts, or -1, and where the last one ends.
+func randomStretches(run string) (first, last int) {
+	first = -1
+	odd, hexDigits, hexStart := 0, 0, 0
+	for i := 0; len(run) >= stretchBytes && i < len(run); i++ {
+		if i > 0 && isOddPair[run[i-1]][run[i]] {
+			odd++
+		}
+		if i >= stretchBytes && isOddPair[run[i-stretchBytes]][run[i-stretchBytes+1]] {
+			odd--
+		}
+		// Hexadecimal and decimal numbers have too few odd pairs to be sure of.
+		if letter := run[i] | ' '; kinds[run[i]] == digit || (letter >= 'a' && letter <= 'f') {
+			hexDigits++
+		} else if run[i] != '-' || hexDigits == 0 {
+			hexDigits, hexStart = 0, i+1
+		}
+		start := min(i+1-stretchBytes, hexStart)
+		if start >= 0 && (odd >= oddPairs || hexDigits >= stretchBytes) {
+			if last = i + 1; first < 0 {
+				first = start
+			}
+		}
+	}
+	return first, last
+}

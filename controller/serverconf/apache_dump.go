@@ -1,0 +1,125 @@
+package serverconf
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// apacheCommand loads mod_info, which alone can dump the statements. It comes after the
+// configuration, so that no <IfModule> sees it.
+func apacheCommand(source Source, launch Launch) ([]string, error) {
+	var module string
+	for _, folder := range []string{"../modules", "../lib/apache2/modules", "/usr/lib/apache2/modules"} {
+		path := filepath.Join(under(filepath.Dir(source.Executable), folder), "mod_info.so")
+		if _, err := os.Stat(path); err == nil && module == "" {
+			module = path
+		}
+	}
+	if module == "" {
+		return nil, errors.New("its mod_info.so, which makes the dump, is not among its modules")
+	}
+	line := []string{source.Executable, "-t", "-f", source.File, "-c", fmt.Sprintf("LoadModule info_module %q", module),
+		"-DDUMP_CONFIG", "-DDUMP_INCLUDES", "-DDUMP_RUN_CFG"}
+	for i, argument := range launch.Arguments {
+		if slices.Contains([]string{"-D", "-d", "-C", "-c"}, argument) && i+1 < len(launch.Arguments) {
+			line = append(line, argument, launch.Arguments[i+1])
+		} else if strings.HasPrefix(argument, "-D") {
+			line = append(line, argument)
+		}
+	}
+	// A running Apache has the variables that Debian's scripts read from this file.
+	variables := filepath.Join(filepath.Dir(source.File), "envvars")
+	if _, err := os.Stat(variables); err == nil && launch.Arguments == nil {
+		line = append([]string{"/bin/sh", "-c", `. "$0" && exec "$@" $APACHE_ARGUMENTS`, variables}, line...)
+	}
+	return line, nil
+}
+
+var (
+	apacheWord     = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\S+`)
+	apacheLine     = regexp.MustCompile(`^# *(\d+):$`)
+	apacheIncluded = regexp.MustCompile(`^\((?:\*|\d+)\) (/.*)$`)
+	apacheMacroUse = regexp.MustCompile(`used on line (\d+) of "([^"]*)"+$`)
+	apacheRunValue = regexp.MustCompile(`^(ServerRoot|Define): "?(.*?)"?$`)
+)
+
+func apacheWords(line string) []string {
+	if strings.HasPrefix(line, "<") {
+		line = strings.TrimSuffix(line, ">")
+	}
+	words := apacheWord.FindAllString(line, -1)
+	for i, word := range words {
+		if quote := word[:1]; len(word) >= 2 && strings.ContainsAny(quote, `"'`) && strings.HasSuffix(word, quote) {
+			words[i] = strings.NewReplacer(`\`+quote, quote, `\\`, `\`).Replace(word[1 : len(word)-1])
+		}
+	}
+	return words
+}
+
+// parseApache reads three dumps: the included files, the statements, and what holds at run time.
+func parseApache(config *Config, output, _ string) error {
+	var block *Statement
+	file, number, uses := config.Files[0], 0, macroUses{}
+	for line := range strings.Lines(output) {
+		line = strings.TrimSpace(line)
+		if place, isPlace := strings.CutPrefix(line, "# In file: "); isPlace {
+			file = place
+		} else if match := apacheLine.FindStringSubmatch(line); match != nil {
+			number, _ = strconv.Atoi(match[1])
+		} else if strings.HasPrefix(line, "</") && block != nil {
+			block = block.Block
+		} else if number > 0 && line != "" {
+			// Only a statement has its line's number before it.
+			statement := &Statement{File: file, Line: number, Words: apacheWords(line), Block: block}
+			config.Statements = append(config.Statements, uses.resolve(statement)...)
+			if number = 0; line[0] == '<' {
+				block = statement
+			}
+		} else if match := apacheIncluded.FindStringSubmatch(line); match != nil {
+			config.Files = append(config.Files, match[1])
+		} else if match := apacheRunValue.FindStringSubmatch(line); match != nil && match[1] == "ServerRoot" {
+			config.Base = match[2]
+		} else if name, value, has := strings.Cut(strings.TrimPrefix(line, "Define: "), "="); match != nil && has {
+			config.Statements = append(config.Statements, &Statement{File: config.Files[0], Words: []string{"Define", name, value}})
+		}
+	}
+	config.Files = Unique(config.Files)
+	return nil
+}
+
+// macroUses holds the lines of each file that uses a macro. A line is emptied once it has been taken.
+type macroUses map[string][]string
+
+// resolve moves a statement that a macro made to the place of its Use, and puts that Use before
+// it. The dump leaves Use out, and with it which words were the macro's arguments.
+func (m macroUses) resolve(statement *Statement) Statements {
+	match := apacheMacroUse.FindStringSubmatch(statement.File)
+	if match == nil {
+		return Statements{statement}
+	}
+	statement.File = match[2]
+	statement.Line, _ = strconv.Atoi(match[1])
+	if m[statement.File] == nil {
+		text, _ := ReadFile(statement.File)
+		m[statement.File] = strings.Split(string(text), "\n")
+	}
+	lines := m[statement.File]
+	if statement.Line < 1 || statement.Line > len(lines) {
+		return Statements{statement}
+	}
+	// Apache counts a continued line by its end.
+	line := strings.TrimSpace(lines[statement.Line-1])
+	for before := statement.Line - 2; line != "" && before >= 0 && strings.HasSuffix(strings.TrimSpace(lines[before]), `\`); before-- {
+		line = strings.TrimSuffix(strings.TrimSpace(lines[before]), `\`) + " " + line
+	}
+	if lines[statement.Line-1] = ""; line == "" {
+		return Statements{statement}
+	}
+	return Statements{{File: statement.File, Line: statement.Line, Words: apacheWords(line), Block: statement.Block}, statement}
+}

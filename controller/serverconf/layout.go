@@ -1,0 +1,158 @@
+package serverconf
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Layout is what a configuration serves, and where.
+type Layout struct {
+	*Config
+	Sites []*Site
+	// Shared are the statements outside any site.
+	Shared Statements
+	// Doubts say what could not be understood, each with its place.
+	Doubts []string
+}
+
+// Site is one virtual host.
+type Site struct {
+	Place   string
+	Own     Statements
+	Names   []string
+	Listens []Listen
+	Mounts  []Mount
+	// Indexes are the names of the files that answer for a folder, and ErrorPages the URLs of those for errors.
+	Indexes, ErrorPages []string
+	Backends            []Backend
+}
+
+// Listen is where a site answers. An unspecified address stands for any.
+type Listen struct {
+	netip.AddrPort
+	TLS, ProxyProtocol bool
+}
+
+// Mount maps the URLs that start with a prefix to a folder.
+type Mount struct{ URL, Folder string }
+
+// Backend is a program that a site passes requests to.
+type Backend struct {
+	// Address is HOST:PORT or a socket's path, and Protocol "http" or "fastcgi".
+	Address, Protocol string
+	// Host is the name that the back end may be asked by. If From is set, URLs that start with it reach
+	// the back end with To in its place.
+	Host, From, To string
+}
+
+// Layout works out the sites.
+func (c *Config) Layout() *Layout {
+	layout := &Layout{Config: c}
+	dialects[c.Server].sites(layout)
+	layout.Doubts = Unique(layout.Doubts)
+	return layout
+}
+
+// Roots are the sites' document roots.
+func (l *Layout) Roots() (folders []string) {
+	for _, site := range l.Sites {
+		folders = append(folders, site.Roots()...)
+	}
+	return Unique(folders)
+}
+
+// Roots are the folders that a site's URLs map to as they are.
+func (s *Site) Roots() (folders []string) {
+	for _, mount := range s.Mounts {
+		if mount.URL == "/" {
+			folders = append(folders, mount.Folder)
+		}
+	}
+	return folders
+}
+
+// Inherited returns a site's own statements of these directives, or else the shared ones.
+func (l *Layout) Inherited(site *Site, directives ...string) Statements {
+	if own := site.Own.Named(directives...); len(own) > 0 {
+		return own
+	}
+	return l.Shared.Named(directives...)
+}
+
+// divide gives each statement to the site whose block it lies in, or else to Shared.
+func (l *Layout) divide(opensSite func(*Statement) bool) {
+	siteOf := map[*Statement]*Site{}
+	for _, statement := range l.Statements {
+		// A table says nothing of the layout, and can have very many lines.
+		if statement.IsEntry {
+			continue
+		}
+		site := siteOf[statement.Block]
+		if opensSite(statement) {
+			site = &Site{Place: statement.Place()}
+			l.Sites = append(l.Sites, site)
+		}
+		if siteOf[statement] = site; site == nil {
+			l.Shared = append(l.Shared, statement)
+		} else {
+			site.Own = append(site.Own, statement)
+		}
+	}
+}
+
+func (l *Layout) doubt(statement *Statement, what string) {
+	l.Doubts = append(l.Doubts, fmt.Sprintf("%s: %s", statement.Place(), what))
+}
+
+var hostName = regexp.MustCompile(`^[a-z0-9]([\w.-]*[a-z0-9])?$`)
+
+// addNames takes the words that are whole host names, and no patterns.
+func (s *Site) addNames(words ...string) {
+	for _, word := range words {
+		if name := strings.ToLower(word); hostName.MatchString(name) && !slices.Contains(s.Names, name) {
+			s.Names = append(s.Names, name)
+		}
+	}
+}
+
+func (l *Layout) addMount(site *Site, url, folder string) {
+	if mount := (Mount{url, l.Path(folder)}); !slices.Contains(site.Mounts, mount) {
+		site.Mounts = append(site.Mounts, mount)
+	}
+}
+
+var (
+	anyAddress = netip.IPv4Unspecified()
+	hostPort   = regexp.MustCompile(`^(\[[^\]]*\]|[^:]*)(?::(\d+|\*))?$`)
+)
+
+// endpoint reads PORT, HOST or HOST:PORT.
+func endpoint(text string, usualPort uint16) (_ netip.AddrPort, understood bool) {
+	if port, err := strconv.ParseUint(text, 10, 16); err == nil {
+		return netip.AddrPortFrom(anyAddress, uint16(port)), true
+	}
+	parts := hostPort.FindStringSubmatch(text)
+	if parts == nil {
+		return netip.AddrPort{}, false
+	}
+	if port, err := strconv.ParseUint(parts[2], 10, 16); err == nil {
+		usualPort = uint16(port)
+	}
+	host := strings.NewReplacer("[", "", "]", "", "localhost", "127.0.0.1").Replace(parts[1])
+	if host == "" || host == "*" || host == "_default_" {
+		return netip.AddrPortFrom(anyAddress, usualPort), true
+	}
+	address, err := netip.ParseAddr(host)
+	return netip.AddrPortFrom(address, usualPort), err == nil
+}
+
+func withPort(host, usual string) string {
+	if parts := hostPort.FindStringSubmatch(host); parts != nil && parts[2] == "" {
+		return host + ":" + usual
+	}
+	return host
+}

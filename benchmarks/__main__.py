@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from benchmarks import (
     concurrency,
+    content,
     detectability,
     instructions,
     memory,
@@ -30,6 +31,7 @@ EXPERIMENTS = {
     "worker": worker.measure,
     "overhead": overhead.measure,
     "memory": memory.measure,
+    "content": content.measure,
     "detectability": detectability.measure,
     "instructions": instructions.measure,
 }

@@ -56,6 +56,7 @@ class Site:
         self.dir = Path(facts["site"])
         self.config: str = facts["config"]
         self.server_pid: int = facts["server_pid"]
+        self.controller_pid: int = facts["controller_pid"]
         self.plain = Endpoint(host, facts["http_port"])
         self.tls = Endpoint(host, facts["https_port"], tls=True)
 

@@ -114,6 +114,18 @@ def figures(samples: Samples, server: str) -> list[Figure]:
             at_most=10,
         ),
         Figure("decoy_mb", "A warm idle decoy, MB", median("memory", "decoy_mb"), at_most=10),
+        Figure(
+            "snapshot_s",
+            "Building a site of 2,000 pages, s",
+            median("content", "build_s"),
+            at_most=120,
+        ),
+        Figure(
+            "reload_vs_nginx_t",
+            "Controller's processor time for a reload with a large map, over nginx -t",
+            median("content", "reload_vs_check"),
+            at_most=2,
+        ),
         Figure("refusals", "Timed attacks that were refused", refusals),
     ]
 

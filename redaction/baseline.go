@@ -87,8 +87,10 @@ func replaceAll(data []byte, text Substitution) {
 
 // overwriteKeys finds pieces at every offset. OpenSSL's numbers lie in memory in reverse.
 func overwriteKeys(data []byte, keys [][]byte) {
+	// Every piece covers one half-word that starts at a multiple of its size, so only those are filtered.
+	const halfBytes = keyPieceBytes / 2
 	pieces := map[uint64]bool{}
-	var maybe [1 << 16]bool
+	var maybe [1 << 20 / 8]uint8
 	for _, key := range keys {
 		for at := 0; at+keyPieceBytes <= len(key); at++ {
 			// A run such as zero padding would match bytes that are no secret.
@@ -96,26 +98,30 @@ func overwriteKeys(data []byte, keys [][]byte) {
 				continue
 			}
 			for _, piece := range []uint64{binary.LittleEndian.Uint64(key[at:]), binary.BigEndian.Uint64(key[at:])} {
-				pieces[piece], maybe[fold(piece)] = true, true
+				pieces[piece] = true
+				for before := range halfBytes {
+					hash := fold(uint32(piece >> (8 * before)))
+					maybe[hash/8] |= 1 << (hash % 8)
+				}
 			}
 		}
 	}
 	isPiece := func(at int) bool {
-		if at+keyPieceBytes > len(data) {
-			return false
-		}
-		word := binary.LittleEndian.Uint64(data[at:])
-		return word != 0 && maybe[fold(word)] && pieces[word]
+		return at >= 0 && at+keyPieceBytes <= len(data) && pieces[binary.LittleEndian.Uint64(data[at:])]
 	}
-	for at := 0; len(pieces) > 0 && at+keyPieceBytes <= len(data); at++ {
-		// The filter is tried here too, since this loop runs for every byte of the baseline.
-		if start := at; maybe[fold(binary.LittleEndian.Uint64(data[at:]))] && isPiece(at) {
-			for isPiece(at + 1) {
-				at++
+	for half := 0; half+halfBytes <= len(data); half += halfBytes {
+		if hash := fold(binary.LittleEndian.Uint32(data[half:])); maybe[hash/8]&(1<<(hash%8)) == 0 {
+			continue
+		}
+		for at := half - halfBytes + 1; at <= half; at++ {
+			if start := at; isPiece(at) {
+				for isPiece(at + 1) {
+					at++
+				}
+				_, _ = rand.Read(data[start : at+keyPieceBytes])
 			}
-			_, _ = rand.Read(data[start : at+keyPieceBytes])
 		}
 	}
 }
 
-func fold(word uint64) uint16 { return uint16(word * 0x9e3779b97f4a7c15 >> 48) }
+func fold(half uint32) uint32 { return half * 0x9e3779b1 >> 12 }

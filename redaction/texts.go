@@ -17,12 +17,14 @@ type Substitution struct{ Old, New []byte }
 // Texts is a set of substitutions as one block of bytes, so that a helper can map it and need not
 // build anything. A search costs about the same however many there are.
 //
-// It holds a filter on the first four bytes, a count, a record for each text in sorted order, and the texts.
+// It holds a filter on the first four bytes, a mark for each byte that is among any
+// text's first four, a count, a record for each text in sorted order, and the texts.
 type Texts []byte
 
 const (
 	filterBytes = 1 << 15
-	recordsAt   = filterBytes + 4
+	countAt     = filterBytes + 256
+	recordsAt   = countAt + 4
 	// A record is the text's offset and length, and the number of the longest other text that it starts with.
 	recordBytes = 12
 	noPrefix    = 1<<32 - 1
@@ -42,7 +44,7 @@ func NewTexts(substitutions []Substitution) Texts {
 	sorted = slices.CompactFunc(sorted, func(a, b Substitution) bool { return bytes.Equal(a.Old, b.Old) })
 
 	texts := make(Texts, recordsAt+len(sorted)*recordBytes)
-	little.PutUint32(texts[filterBytes:], uint32(len(sorted)))
+	little.PutUint32(texts[countAt:], uint32(len(sorted)))
 	prefixes := []uint32{noPrefix}
 	for i, each := range sorted {
 		for len(prefixes) > 1 && !bytes.HasPrefix(each.Old, sorted[prefixes[len(prefixes)-1]].Old) {
@@ -50,6 +52,9 @@ func NewTexts(substitutions []Substitution) Texts {
 		}
 		index, mask := filterBit(each.Old)
 		texts[index] |= mask
+		for _, letter := range each.Old[:MinTextBytes] {
+			texts[filterBytes+int(letter)] = 1
+		}
 		record := texts[recordsAt+i*recordBytes:]
 		little.PutUint32(record, uint32(len(texts)))
 		little.PutUint32(record[4:], uint32(len(each.Old)))
@@ -67,7 +72,7 @@ func (t Texts) count() int {
 	if len(t) < recordsAt {
 		return 0
 	}
-	return int(little.Uint32(t[filterBytes:]))
+	return int(little.Uint32(t[countAt:]))
 }
 
 func (t Texts) entry(number uint32) (_ Substitution, prefix uint32) {
@@ -104,12 +109,17 @@ func (t Texts) Find(data []byte) (matches []Match) {
 	if t.count() == 0 {
 		return nil
 	}
-	filter, covered := (*[filterBytes]byte)(t), 0
-	for rest := data; len(rest) >= MinTextBytes; rest = rest[1:] {
+	filter, isEarly, covered := (*[filterBytes]byte)(t), (*[256]byte)(t[filterBytes:]), 0
+	for at := 0; at+MinTextBytes <= len(data); at++ {
+		rest := data[at:]
+		if isEarly[rest[MinTextBytes-1]] == 0 {
+			// No text starts at that byte, or at any of those before it.
+			at += MinTextBytes - 1
+			continue
+		}
 		if index, mask := filterBit(rest); filter[index]&mask == 0 {
 			continue
 		}
-		at := len(data) - len(rest)
 		if each, found := t.longestStarting(rest); found && at+len(each.Old) > covered {
 			matches, covered = append(matches, Match{each, at}), at+len(each.Old)
 		}

@@ -7,7 +7,7 @@
 packages=(
     nginx-full php-fpm python3-certbot-nginx
     apache2 libapache2-mod-php libapache2-mod-security2 modsecurity-crs python3-certbot-apache
-    wordpress mariadb-server
+    wordpress wordpress-theme-twentytwentythree mariadb-server
     libmaxmind-db-writer-perl libnet-works-perl # a database for nginx's geoip2 modules
     iproute2 logrotate openssl procps sudo systemd-standalone-tmpfiles
     libprotobuf-c1 lxc # Kipper's own dependencies

@@ -3,8 +3,11 @@
 import base64
 import csv
 import json
+import os
 import re
 import shutil
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -48,6 +51,71 @@ def test_a_clean_audit_shows_what_it_found_and_touches_nothing(site):
     assert site.incidents() == []
     host.await_clean_up(before)
     assert not list(Path("/var/tmp").glob("audit-*"))
+
+
+def test_values_are_listed_once_with_the_likeliest_secret_first_and_whole_only_if_asked():
+    lines = "".join(f"location /shop-{n}/ {{ auth_basic Members_only-4u; }}" for n in range(300))
+    with Site("nginx", "--settings=mode = 'observe'", "--include", lines) as site:
+        said = site.command("audit").stdout
+        assert len(said.splitlines()) < 80
+        assert re.search(r"secrets first.\n +Mem\.\.\. \(15 bytes\) +auth_basic ", said)
+        assert "Members_only" not in said + site.command("audit", "--json").stdout
+        assert site.command("audit", "--show-values").stdout.count("Members_only-4u") == 1
+
+
+def sabotaged(site, fault, *command):
+    site.fault_file.write_text(f"sabotage:{fault}")
+    line = [site.program, "--config", site.config, *command]
+    return subprocess.run(line, env=site.environment, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_the_audit_fails_if_credentials_are_not_removed(server):
+    with Site(server, "--settings=mode = 'observe'", faults=True) as site:
+        done = sabotaged(site, "credentials", "audit")
+        assert done.returncode == 1
+        assert re.search(r"credential .*server.conf:\S+ +yes +LEAK: image pages-1.img", done.stdout)
+
+
+@pytest.mark.parametrize("fault", ["snapshot", "visitor"])
+def test_the_audit_fails_if_the_snapshot_has_what_a_visitor_does_not_get(fault):
+    rule = "location /office/ { allow 127.0.0.1; deny all; }"
+    with Site("nginx", "--settings=mode = 'observe'", "--include", rule, faults=True) as site:
+        (site.dir / "www/office").mkdir()
+        (site.dir / "www/office/rota.txt").write_text("private")
+        assert sabotaged(site, fault, "decoy", "build").returncode == 0
+        done = site.command("audit", check=False)
+        assert done.returncode == 1
+        assert re.search(r"file .*/office/rota.txt: a visitor gets status 403 .* LEAK", done.stdout)
+        site.command("decoy", "build")
+        assert "No leak was found" in site.command("audit").stdout
+
+
+def test_the_audit_fails_on_a_page_that_has_lost_some_words_since():
+    with Site("nginx", "--settings=mode = 'observe'") as site:
+        page = site.dir / "www/index.html"
+        page.write_text(page.read_text().replace("Orders placed", "Orders"))
+        assert "words that a visitor finds nowhere" in site.command("audit", check=False).stdout
+
+
+def test_an_audit_that_has_proved_nothing_fails():
+    with Site("nginx", "--settings=mode = 'observe'", faults=True) as site:
+        done = sabotaged(site, "markers", "audit")
+        assert done.returncode == 1
+        assert "proves nothing: none of 16 raw dumps held" in done.stderr
+
+        index = site.dir / "state/snapshots/nginx/index.json"
+        index.write_text(json.dumps({"format": 1}))
+        assert "gives it none to check" in site.command("audit", check=False).stderr
+
+
+def test_a_stopped_server_without_a_snapshot_is_audited_on_its_copy():
+    with Site("nginx", "--settings=mode = 'observe'") as site:
+        shutil.rmtree(site.dir / "state/snapshots")
+        os.kill(site.server_pid, signal.SIGTERM)
+        host.wait_for(lambda: not host.running(site.server_pid), "the server to stop")
+        assert "No leak was found" in site.command("audit").stdout
+        assert not (site.dir / "state/snapshots").exists()
 
 
 def test_a_real_key_in_the_overlay_fails_the_audit(site):

@@ -64,4 +64,5 @@ def test_a_stand_in_on_a_unix_socket_and_one_on_another_host():
         with site.connect() as connection:
             site.enter_decoy(connection)
             for path in ("/socket/", "/remote/"):
-                assert connection.request(f"GET {path}").body.startswith(b"<!DOCTYPE html>")
+                answer = connection.request(f"GET {path}")
+                assert (answer.status, answer.body) == (404, site.get("/nope").body)

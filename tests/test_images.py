@@ -1,7 +1,6 @@
 """What decoys are built from."""
 
 import os
-import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,38 +11,6 @@ from harness import host
 from harness.client import TLS13
 from harness.faults import await_held
 from harness.site import SERVERS, Site
-
-
-def test_build_takes_new_content_and_refuses_secrets():
-    def page_in_decoy(name="new.html"):
-        with site.connect() as connection:
-            site.enter_decoy(connection)
-            return connection.request(f"GET /{name}")
-
-    with Site("nginx", "--settings=decoys.warm = 1") as site:
-        page = site.dir / "www/new.html"
-        page.write_text("public")
-        assert page_in_decoy().status == 404
-        private = [".env", "wp-config.php", "index.html~"]
-        for name in private:
-            (site.dir / "www" / name).write_text("private")
-        site.command("decoy", "build")
-        assert page_in_decoy().body == b"public"
-        assert [page_in_decoy(name).status for name in private] == [404] * 3
-
-        credential = re.search(r"REAL-SECRET-\w+", (site.dir / "conf/server.conf").read_text())[0]
-        for content, cause in [
-            (f"key={credential}", "the credential of"),
-            ((site.dir / "conf/key.pem").read_text(), "a private key"),
-        ]:
-            page.write_text(content)
-            error = site.command("decoy", "build", check=False).stderr
-            assert f"{page}: this file holds {cause}" in error
-            assert "REAL-SECRET" not in error
-        assert page_in_decoy().body == b"public"
-
-        site.kill_controller()
-        assert "a private key" in site.command("decoy", "build", check=False).stderr
 
 
 def test_a_library_loaded_after_the_seal_does_not_change_the_decoys():

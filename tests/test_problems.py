@@ -64,11 +64,6 @@ def assert_cleared(site):
         site.enter_decoy(connection)
 
 
-def edit_server(site, edit):
-    path = site.dir / "conf/server.conf"
-    path.write_text(edit(path.read_text()))
-
-
 @pytest.fixture
 def listed(tmp_path):
     path = tmp_path / "listed"
@@ -102,28 +97,28 @@ def test_a_controller_starts_with_a_problem_and_doctor_names_it(listed):
 
 
 def test_too_many_secrets():
-    entries = "".join(f"key-{number:012x}-abcdefgh 1;\n" for number in range(5000))
-    table = f"map_hash_max_size 65536; map $http_x_api_key $known {{\n{entries}}}\n"
+    entries = "".join(f"key-{number} 1;\n" for number in range(250_001))
+    table = f"map_hash_max_size 524288; map_hash_bucket_size 256; map $http_x_api_key $known {{\n{entries}}}\n"
     with reporting_site("nginx") as site:
-        edit_server(site, lambda text: text.replace("sendfile on;", table + "sendfile on;"))
+        site.edit_server(lambda text: text.replace("sendfile on;", table + "sendfile on;"))
         site.reload()
-        assert_named(site, "over 4,096 credentials", "reload the server")
+        assert_named(site, "over 250,000 credentials", "reload the server")
         # These workers still hold the keys, so editing the file is not enough.
-        edit_server(site, lambda text: text.replace(table, ""))
-        assert_refused(site, "over 4,096 credentials")
+        site.edit_server(lambda text: text.replace(table, ""))
+        assert_refused(site, "over 250,000 credentials")
         site.reload()
         assert_cleared(site)
 
 
-def test_a_dangling_link_among_the_includes():
+def test_a_configuration_that_the_server_cannot_read():
     with reporting_site("apache") as site:
-        link = site.dir / "conf/enabled/gone.conf"
-        link.parent.mkdir()
-        link.symlink_to("nowhere")
-        edit_server(site, lambda text: f"{text}IncludeOptional {link.parent}/*.conf\n")
-        site.reload()
-        assert_named(site, str(link), "put that file right")
-        link.unlink()
+        mistake = "NoSuchDirective 'a-quoted-secret'\n"
+        site.edit_server(lambda text: text + mistake)
+        site.reconfigure(str)
+        assert_named(site, "apache cannot read its configuration", "put that file right")
+        assert re.search(r"line \d+ of .*server.conf", problems(site)[0]["cause"])
+        assert "a-quoted-secret" not in str(problems(site))
+        site.edit_server(lambda text: text.replace(mistake, ""))
         assert_cleared(site)
 
 
@@ -132,7 +127,7 @@ def test_a_module_that_is_not_accepted():
         shutil.copy(
             TOP / "build/lib/kipper/servers/lighttpd/modules/mod_status.so", site.dir / "modules"
         )
-        edit_server(site, lambda text: text + 'server.modules += ("mod_status")\n')
+        site.edit_server(lambda text: text + 'server.modules += ("mod_status")\n')
         site.reload()
         assert_named(site, "accept_modules does not list mod_status", "kipper audit")
         site.reconfigure(str)
@@ -146,12 +141,12 @@ def test_a_module_that_is_not_accepted():
 def test_a_worker_that_could_not_seal():
     zones = "".join(f"limit_conn_zone $binary_remote_addr zone=z{n}:32k;\n" for n in range(300))
     with reporting_site("nginx") as site:
-        edit_server(site, lambda text: text.replace("sendfile on;", zones + "sendfile on;"))
+        site.edit_server(lambda text: text.replace("sendfile on;", zones + "sendfile on;"))
         site.reload()
         assert_named(site, "one of libhp's limits", "restart the server")
         site.reconfigure(str)
         assert "256 shared zones" in problems(site)[0]["cause"]
-        edit_server(site, lambda text: text.replace(zones, ""))
+        site.edit_server(lambda text: text.replace(zones, ""))
         with site.restarted_server():
             assert_cleared(site)
             assert site.status()["problems"] == []
@@ -163,7 +158,7 @@ def test_a_baseline_that_does_not_fit_in_a_decoy():
         (site.dir / "conf/ballast").write_text(ballast)
         table = "map_hash_max_size 999999; map_hash_bucket_size 1024;"
         table += "".join(f"map $uri $m{n} {{ include ballast; }}\n" for n in range(2))
-        edit_server(site, lambda text: text.replace("sendfile on;", table + "sendfile on;"))
+        site.edit_server(lambda text: text.replace("sendfile on;", table + "sendfile on;"))
         site.reload()
         assert_named(site, "does not fit in a decoy's memory", "decoys.memory_mb")
 

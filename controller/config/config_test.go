@@ -1,9 +1,11 @@
 package config
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +49,9 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"admission.ignore = ['scanner']" + server:    "not an address",
 		"patches.disabled = ['CVE-1']" + server:      "kipper patches list",
 		"secrets.patterns = ['(']" + server:          "regular expression",
+		server + "exclude = ['[a']":                  "exclude is",
+		server + "start = ['/offers']":               "start is",
+		server + "listeners = ['8080']":              "listeners is",
 		server + server:                              "listed twice",
 		server + "backend = [{address = 'db:80'}]":   "must be like",
 		server + "backend = [{address = '/a.sock'}]": "one of: http, fastcgi",
@@ -73,6 +78,43 @@ func TestAnErrorNeverQuotesASecret(t *testing.T) {
 	for _, text := range []string{"secrets.values = ['hunter2' 'x']", "secrets.valeus = ['hunter2']", "secrets.patterns = ['hunter2(']"} {
 		if _, err := Parse([]byte(text + server)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestAFileThatWouldBeCostlyIsRefusedBeforeTheWork(t *testing.T) {
+	var keys, inline strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&keys, "k%d=1\n", i)
+		fmt.Fprintf(&inline, "k%d=1,", i)
+	}
+	patterns := func(count int, pattern string) string {
+		return "secrets.patterns = [" + strings.Repeat("'"+pattern+"',", count) + "]"
+	}
+	for text, cause := range map[string]string{
+		keys.String():                                   "over 2,000 keys",
+		"a = {" + inline.String() + "b=1}":              "over 2,000 keys",
+		patterns(1000, strings.Repeat(`\w{1000}`, 120)): "line 1: a pattern is over",
+		patterns(50_000, `\w{1000}`):                    "the number of secrets.patterns is 50000",
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Parse([]byte(text + server))
+		runtime.ReadMemStats(&after)
+		if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || !strings.Contains(err.Error(), cause) || allocated > 200 {
+			t.Errorf("wanted %q; got %.200v, with %d MiB allocated", cause, err, allocated)
+		}
+	}
+}
+
+func TestExclusions(t *testing.T) {
+	server := Server{Exclude: []string{"*.zip", "/members/", "private", "/var/www/*/drafts"}}
+	for path, want := range map[string]bool{
+		"/a/b.zip": true, "/b.zip": true, "/members": true, "/members/a/b": true, "/a/private/b": true, "/var/www/shop/drafts/a": true,
+		"/a/../members/x": true, "/a/members": false, "/membership": false, "/b.zip.html": false, "/": false,
+	} {
+		if server.Excludes(path) != want {
+			t.Errorf("%s: not %v", path, want)
 		}
 	}
 }

@@ -121,6 +121,7 @@ func (s *Service) clean(ctx context.Context, entry *registration, manifest *wire
 		raw, err = screen.Copy(pages, manifest, sibling)
 		return err
 	}); err != nil {
+		raw.Close()
 		return unreadable(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)

@@ -37,7 +37,7 @@ func must[T any](value T, err error) T {
 }
 
 func started(t *testing.T) (*Helper, *linux.Process) {
-	helper := must(Start("test", nobody))
+	helper := must(Start("test", Nobody))
 	t.Cleanup(helper.Close)
 	return helper, must(linux.OpenProcess(must(pidMethod.Call(t.Context(), helper, struct{}{}))))
 }

@@ -34,11 +34,11 @@ func Copy(pages *io.SectionReader, manifest *wire.Manifest, lender *Lender) (raw
 	} else {
 		raw.layout, err = redaction.Difference(manifest.Ranges, pages, lender.ranges, lender.mapped["pages"], raw.own)
 	}
-	if err != nil {
-		raw.own.Close()
-	}
 	return raw, err
 }
+
+// Close is for one that is not passed to Clean.
+func (r RawBaseline) Close() { r.own.Close() }
 
 // Baseline is a worker's baseline, cleaned and then made read-only.
 type Baseline struct {

@@ -42,14 +42,18 @@ func (f *Finder) learnConfig(layout *serverconf.Layout) error {
 func (f *Finder) learnStatement(reader *configReader, statement *serverconf.Statement) {
 	// nginx keeps a map's keys in lower case, and Apache each line as it was written.
 	held := forms{lowerCase: statement.IsEntry, escaped: reader.server == "apache", compiled: strings.HasPrefix(statement.Words[0], "~")}
+	finds, holdsLiterals := reader.read(statement)
 	if !statement.IsEntry {
 		directive := strings.ToLower(statement.Directive())
 		held.compiled = withPatterns[directive] || strings.HasPrefix(directive, "$")
-		for i := 1; routing[directive] && i < len(statement.Words); i++ {
-			f.addRouting(statement.Words[i], false)
+		for i := 1; routing[directive] && !holdsLiterals && i < len(statement.Words); i++ {
+			// A query, a user's name or an option could hold a variable's value for its own sake.
+			if !strings.ContainsAny(statement.Words[i], "?@=") {
+				f.addRouting(statement.Words[i], false)
+			}
 		}
 	}
-	for _, found := range reader.read(statement) {
+	for _, found := range finds {
 		f.add(statement.Place, found, held)
 	}
 	if len(f.patterns) > 0 {

@@ -8,7 +8,7 @@ import (
 
 var (
 	// Comments, strings, the start of a heredoc, variables, and the punctuation that says how strings belong together.
-	phpToken  = regexp.MustCompile(`(?s)/\*.*?\*/|(?://|#)[^\n]*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|<<<\s*['"]?\w+['"]?\n|\$\w+|\b(?i:define|const\s+\w+)\b|=>|[.;,=\]]`)
+	phpToken  = regexp.MustCompile(`(?s)/\*.*?\*/|(?://|#)[^\n]*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|<<<\s*['"]?\w+['"]?\n|\$\w+|\b(?i:define|const\s+\w+)\b|=>|[.;,=\[\]]`)
 	phpEscape = regexp.MustCompile(`\\(?:x[[:xdigit:]]{2}|[0-7]{3}|[nrtvf\\"$])`)
 )
 
@@ -35,6 +35,9 @@ func readPHP(text string) (readings []reading) {
 		}
 		return text[spans[i][0]:spans[i][1]]
 	}
+	isIndex := func(i int) bool {
+		return token(i-1) == "[" && token(i+1) == "]" && (token(i-2) == "]" || strings.HasPrefix(token(i-2), "$"))
+	}
 	name, joined, line, counted := "", "", 1, 0
 	for i := 0; i < len(spans); i++ {
 		line, counted = line+strings.Count(text[counted:spans[i][0]], "\n"), spans[i][0]
@@ -53,7 +56,7 @@ func readPHP(text string) (readings []reading) {
 			}
 			return readings
 		case current[0] != '\'' && current[0] != '"':
-		case strings.EqualFold(token(i-1), "define") || token(i+1) == "=>" || (token(i+1) == "]" && token(i-1) != "=" && token(i-1) != "=>"):
+		case strings.EqualFold(token(i-1), "define") || token(i+1) == "=>" || isIndex(i):
 			name = phpString(current)
 		case strings.HasSuffix(strings.ToLower(strings.TrimRight(text[max(0, spans[i][0]-24):spans[i][0]], "( ")), "env"):
 			// The argument of getenv names a variable.

@@ -1,6 +1,9 @@
 package secrets
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // A word looks random if any stretch of this many characters has enough odd pairs of neighbours.
 // Generated base64 has about 11 in a stretch, lower-case letters 9, and words of a language 1 to 3.
@@ -26,14 +29,14 @@ const (
 	upper
 )
 
-var kinds, isOddPair = func() (kinds [256]uint8, odd [128][128]bool) {
+var kinds, isOddPair = func() (kinds [256]uint8, odd [256][256]bool) {
 	for kind, members := range []string{separator: "+/_-", digit: "0123456789", lower: "abcdefghijklmnopqrstuvwxyz", upper: "ABCDEFGHIJKLMNOPQRSTUVWXYZ"} {
 		for i := range members {
 			kinds[members[i]] = uint8(kind)
 		}
 	}
-	for first := range odd {
-		for second := range odd[first] {
+	for first := range 'z' + 1 {
+		for second := range 'z' + 1 {
 			switch a, b := kinds[first], kinds[second]; {
 			case a < digit || b < digit:
 			case a == digit || b == digit:
@@ -56,11 +59,26 @@ func RandomWords(text string) (words []string) {
 		run := text[start:end]
 		if first, last := randomStretches(run); first >= 0 {
 			rest, _, _ := strings.Cut(run[last:], "/")
-			words = append(words, strings.Trim(run[strings.LastIndexByte(run[:first+1], '/')+1:last+len(rest)], "/"))
+			words = append(words, withoutFolders(run[strings.LastIndexByte(run[:first+1], '/')+1:last+len(rest)]))
 		}
 		start = end
 	}
 	return words
+}
+
+var (
+	leadingFolder  = regexp.MustCompile(`^(?:[a-z][a-z_-]{2,14})?/`)
+	trailingFolder = regexp.MustCompile(`/(?:[a-z][a-z_-]{2,14})?$`)
+)
+
+// withoutFolders takes off the plain names that a random stretch has reached into.
+func withoutFolders(word string) string {
+	for _, folder := range []*regexp.Regexp{leadingFolder, trailingFolder} {
+		for rest := folder.ReplaceAllString(word, ""); rest != word && len(rest) >= stretchBytes; rest = folder.ReplaceAllString(word, "") {
+			word = rest
+		}
+	}
+	return word
 }
 
 // randomStretches returns where the first random stretch of a run starts, or -1, and where the last one ends.
@@ -81,7 +99,9 @@ func randomStretches(run string) (first, last int) {
 			hexDigits, hexStart = 0, i+1
 		}
 		start := min(i+1-stretchBytes, hexStart)
-		if start >= 0 && (odd >= oddPairs || hexDigits >= stretchBytes) {
+		// Names of files are full of abbreviations and sizes, so a stretch of a path needs one more.
+		isOdd := start >= 0 && odd >= oddPairs && (odd > oddPairs || !strings.Contains(run[start:i], "/"))
+		if isOdd || hexDigits >= stretchBytes {
 			if last = i + 1; first < 0 {
 				first = start
 			}

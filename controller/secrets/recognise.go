@@ -21,7 +21,7 @@ var (
 // embedded finds credentials by their form: in URLs, name=value pairs and Authorization values.
 func embedded(text string) (values []string) {
 	// Patterns are too slow to try on every line of a large map.
-	if !strings.ContainsAny(text, "@= ") {
+	if !strings.Contains(text, "@") && !strings.Contains(text, "=") && !strings.Contains(text, " ") {
 		return nil
 	}
 	for _, pattern := range []*regexp.Regexp{inURL, inPair, inScheme} {

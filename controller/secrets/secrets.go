@@ -126,6 +126,9 @@ func (f *Finder) Credentials(environment ...string) []Credential {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.learnEnvironment(environment)
+	if fault.Sabotaged("credentials") {
+		return nil
+	}
 	return slices.Clone(f.credentials)
 }
 

@@ -28,8 +28,8 @@ type configReader struct {
 	tableKeySensitive, tableValueSensitive bool
 }
 
-// read returns a statement's finds, which are valid until the next call.
-func (r *configReader) read(statement *serverconf.Statement) []find {
+// read returns a statement's finds, which are valid until the next call, and whether it is one that holds literals.
+func (r *configReader) read(statement *serverconf.Statement) (_ []find, holdsLiterals bool) {
 	r.finds = r.finds[:0]
 	switch {
 	case strings.HasPrefix(statement.File, publicRules):
@@ -40,8 +40,9 @@ func (r *configReader) read(statement *serverconf.Statement) []find {
 	case r.server == "lighttpd" && r.lighttpd(statement):
 	default:
 		r.otherDirective(statement.Words)
+		return r.finds, false
 	}
-	return r.finds
+	return r.finds, true
 }
 
 // otherDirective is for one that is not known to hold literals. Any word may name the next.
@@ -220,7 +221,7 @@ func (r *configReader) apacheHeader(statement *serverconf.Statement) {
 func (r *configReader) lighttpd(statement *serverconf.Statement) bool {
 	switch words := statement.Words; {
 	case len(words) < 2 || statement.Is("var.CWD", "var.PID", "mimetype.assign"):
-	case strings.HasPrefix(words[0], "$") && len(words) == 3:
+	case strings.HasPrefix(words[0], "$") && len(words) == 3 && !plainSubjects[plainName(words[0])]:
 		r.comparison(words[0], words[2], strings.Contains(words[1], "~"))
 	case strings.HasSuffix(words[0], "-response-header") && len(words) == 3:
 		r.responseHeader(words[1], words[2])
@@ -235,6 +236,6 @@ func (r *configReader) lighttpd(statement *serverconf.Statement) bool {
 }
 
 // routing are the directives whose words a decoy needs as they are, even if a variable has the same text.
-var routing = wordSet(`root alias index try_files location error_page listen upstream server proxy_pass fastcgi_pass return rewrite
-	documentroot scriptalias directory directoryindex files filesmatch errordocument proxypass sethandler virtualhost redirect
+var routing = wordSet(`root alias index try_files location error_page listen upstream server proxy_pass fastcgi_pass
+	documentroot scriptalias directory directoryindex files filesmatch proxypass sethandler virtualhost
 	server.document-root server.upload-dirs alias.url index-file.names cgi.assign proxy.server fastcgi.server $http["url"]`)

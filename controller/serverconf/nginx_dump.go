@@ -39,7 +39,7 @@ func parseNginx(config *Config, output, messages string) error {
 		config.Base = match[1]
 	}
 	reader := &nginxReader{config: config, matches: map[string][]string{}, texts: map[string]string{}}
-	for _, section := range strings.Split("\n"+output, "\n# configuration file ")[1:] {
+	for _, section := range strings.Split(output, "# configuration file ")[1:] {
 		path, _, _ := strings.Cut(section, ":\n")
 		reader.dumped = append(reader.dumped, filepath.Clean(path))
 	}
@@ -101,12 +101,17 @@ var (
 	nginxEscapes = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\r`, "\r", `\n`, "\n")
 )
 
+func isTable(block *Statement) bool {
+	return block != nil && slices.Contains(nginxTables, block.Words[0])
+}
+
 // splitNginx divides one file's text into statements, by nginx's rules for words.
 func splitNginx(path, text string, outer *Statement) Statements {
 	// One block for all, since a map can have hundreds of thousands of lines.
 	most := strings.Count(text, ";") + strings.Count(text, "{")
 	statements, words := make([]Statement, 0, most), make([]string, 0, 2*most)
 	block, line, firstLine, firstWord := outer, 1, 1, 0
+	inTable := isTable(outer)
 	for at := 0; at < len(text); at++ {
 		switch letter := text[at]; letter {
 		case '\n':
@@ -122,21 +127,25 @@ func splitNginx(path, text string, outer *Statement) Statements {
 			}
 			statements = append(statements, Statement{
 				File: path, Line: firstLine, Words: slices.Clip(words[firstWord:]), Block: block,
-				IsEntry: block != nil && slices.Contains(nginxTables, block.Words[0]),
+				IsEntry: inTable,
 			})
 			if firstWord = len(words); letter == '{' {
 				block = &statements[len(statements)-1]
+				inTable = isTable(block)
 			}
 		case '}':
 			if firstWord = len(words); block != outer {
 				block = block.Block
+				inTable = isTable(block)
 			}
 		default:
 			if firstWord == len(words) {
 				firstLine = line
 			}
 			word, size := nginxWord(text[at:])
-			words, line = append(words, word), line+strings.Count(text[at:at+size], "\n")
+			if words = append(words, word); size != len(word) {
+				line += strings.Count(text[at:at+size], "\n")
+			}
 			at += size - 1
 		}
 	}
@@ -147,6 +156,8 @@ func splitNginx(path, text string, outer *Statement) Statements {
 	return pointers
 }
 
+var isSpecial = [256]bool{'\\': true, '"': true, '\'': true, ' ': true, ';': true, '\t': true, '\n': true, '\r': true, '{': true}
+
 // nginxWord reads the word that text starts with.
 func nginxWord(text string) (word string, size int) {
 	quote, start, escaped := text[0], 0, false
@@ -156,6 +167,9 @@ func nginxWord(text string) (word string, size int) {
 	end := start
 	for ; end < len(text); end++ {
 		letter := text[end]
+		if !isSpecial[letter] {
+			continue
+		}
 		if letter == '\\' {
 			end, escaped = end+1, true
 		} else if start == 1 {

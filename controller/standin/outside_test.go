@@ -57,7 +57,7 @@ func BenchmarkFakeNetwork(b *testing.B) {
 	decoy := must(linux.OpenProcess(holder.Process.Pid))
 	fake := must(network.Attach(decoy, []netip.Prefix{netip.MustParsePrefix("198.19.0.2/24")}))
 	defer fake.Close()
-	call := privsep.Call{Files: []*os.File{must(fake.Listen(netip.MustParseAddrPort("0.0.0.0:80")))}, Stream: io.Discard}
+	call := privsep.Call{Files: []*os.File{must(fake.Listen(netip.MustParseAddrPort("0.0.0.0:80"))), nil}, Stream: io.Discard}
 	var stop context.CancelFunc
 	call.Context, stop = context.WithCancel(b.Context())
 	defer stop()

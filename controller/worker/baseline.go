@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
 	"kipper/controller/wire"
@@ -17,32 +17,30 @@ const (
 	maxManifestBytes = 32 << 20
 )
 
-// memory opens the worker's memory, if the Hello's sizes are within bounds.
-func (w *Worker) memory(hello *wire.Hello) (*os.File, error) {
+// read gives work a part of the worker's memory, if the Hello's sizes are within bounds.
+func (w *Worker) read(hello *wire.Hello, offset, size uint64, work func(*io.SectionReader) error) error {
 	if pages := hello.GetPagesSize(); hello.GetAddress() >= 1<<47 || pages == 0 || pages > maxPagesBytes || hello.ManifestSize > maxManifestBytes {
-		return nil, errors.New("the worker's baseline is empty or over the size limit")
+		return errors.New("the worker's baseline is empty or over the size limit")
 	}
-	memory, err := os.Open(w.Path("mem"))
-	if err != nil {
-		return nil, fmt.Errorf("reading the worker's baseline: %w", err)
-	}
+	err := work(io.NewSectionReader(directMemory(w.PID), int64(hello.Address+offset), int64(size)))
+	// The bytes were read by the worker's number, which is another's only once it has ended.
 	if !w.Alive() {
-		memory.Close()
-		return nil, errors.New("the worker has ended")
+		return errors.New("the worker has ended")
 	}
-	return memory, nil
+	if err != nil {
+		return fmt.Errorf("reading the worker's baseline: %w", err)
+	}
+	return nil
 }
 
 // ReadManifest reads what the worker says of its baseline.
 func (w *Worker) ReadManifest(hello *wire.Hello) (*wire.Manifest, error) {
-	memory, err := w.memory(hello)
-	if err != nil {
+	var packed []byte
+	if err := w.read(hello, hello.GetPagesSize(), hello.GetManifestSize(), func(memory *io.SectionReader) (err error) {
+		packed, err = io.ReadAll(memory)
+		return err
+	}); err != nil {
 		return nil, err
-	}
-	defer memory.Close()
-	packed := make([]byte, hello.ManifestSize)
-	if _, err := memory.ReadAt(packed, int64(hello.Address+hello.PagesSize)); err != nil {
-		return nil, fmt.Errorf("reading the worker's baseline: %w", err)
 	}
 	manifest := &wire.Manifest{}
 	if err := proto.Unmarshal(packed, manifest); err != nil {
@@ -53,13 +51,20 @@ func (w *Worker) ReadManifest(hello *wire.Hello) (*wire.Manifest, error) {
 
 // ReadBaseline gives read the pages that the worker sealed, without stopping the worker.
 func (w *Worker) ReadBaseline(hello *wire.Hello, read func(pages *io.SectionReader) error) error {
-	memory, err := w.memory(hello)
-	if err != nil {
-		return err
+	return w.read(hello, 0, hello.GetPagesSize(), read)
+}
+
+// directMemory reads a process's memory several times faster than its file in /proc does.
+type directMemory int
+
+func (pid directMemory) ReadAt(buffer []byte, address int64) (int, error) {
+	if len(buffer) == 0 {
+		return 0, nil
 	}
-	defer memory.Close()
-	if err := read(io.NewSectionReader(memory, int64(hello.Address), int64(hello.PagesSize))); err != nil {
-		return fmt.Errorf("reading the worker's baseline: %w", err)
+	local, remote := unix.Iovec{Base: &buffer[0], Len: uint64(len(buffer))}, unix.RemoteIovec{Base: uintptr(address), Len: len(buffer)}
+	size, err := unix.ProcessVMReadv(int(pid), []unix.Iovec{local}, []unix.RemoteIovec{remote}, 0)
+	if err == nil && size < len(buffer) {
+		err = io.ErrUnexpectedEOF
 	}
-	return nil
+	return max(size, 0), err
 }

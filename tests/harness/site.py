@@ -311,6 +311,32 @@ class Site:
         paths = [path for top in tops for path in (top, *top.rglob("*"))]
         return {path: path.read_bytes() for path in paths if path.is_file()}
 
+    def write(self, files):
+        """Takes each file's text or bytes by its path under the site."""
+        for name, content in files.items():
+            (self.dir / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.dir / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def edit_server(self, edit):
+        path = self.dir / "conf/server.conf"
+        path.write_text(edit(path.read_text()))
+
+    def build(self):
+        """Returns what `kipper decoy build` said of its crawl."""
+        return self.command("decoy", "build").stderr
+
+    @contextlib.contextmanager
+    def decoy_files(self):
+        """Yields the site's folder as a new decoy has it."""
+        with self.connect() as connection:
+            self.enter_decoy(connection)
+            yield Path(f"/proc/{self.decoy(connection)['pid']}/root{self.dir}")
+
+    def www_in_decoy(self):
+        with self.decoy_files() as top:
+            files = (path for path in (top / "www").rglob("*") if path.is_file())
+            return {str(path.relative_to(top / "www")) for path in files}
+
     def backend_log(self):
         log = self.dir / "logs/backend.log"
         return log.read_text() if log.exists() else ""

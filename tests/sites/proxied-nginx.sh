@@ -55,7 +55,20 @@ http {
     }
     server {
         listen 127.0.0.1:3000;
-        return 200 "The application, for $http_cookie";
+        default_type text/html;
+        location = / {
+            return 200 '<link href="/static/site.css"> <a href="/basket">Basket</a> <a href="/offers?page=2">Offers</a>
+                <a href="/static/">About</a> <a href="/static/office/rota.txt">Rota</a>';
+        }
+        location = /basket {
+            return 200 "The application, for $http_cookie";
+        }
+        location = /offers {
+            return 200 "Page $arg_page of the offers, at $msec";
+        }
+        location / {
+            return 404 "The shop has no $uri";
+        }
     }
 }
 END

@@ -1,0 +1,88 @@
+package redaction
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"testing"
+)
+
+func textsOf(pairs ...string) Texts {
+	var substitutions []Substitution
+	for i := 0; i < len(pairs); i += 2 {
+		substitutions = append(substitutions, Substitution{[]byte(pairs[i]), []byte(pairs[i+1])})
+	}
+	return NewTexts(substitutions)
+}
+
+func TestTheLongestTextWinsAndAShieldCoversOnlyWhatIsInside(t *testing.T) {
+	texts := textsOf("shop", "1111", "shop-secret", "22222222222", "/www/shop", "/www/shop", "shop-s", "333333")
+	data := []byte("shop shop-secret shop-sx /www/shop/a /www/shop-secret")
+	if texts.Replace(data); string(data) != "1111 22222222222 333333x /www/shop/a /www/22222222222" {
+		t.Errorf("got %q", data)
+	}
+}
+
+func TestEveryTextIsFoundAtEveryOffset(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	word := func(size int) []byte {
+		text := make([]byte, size)
+		for i := range text {
+			text[i] = "abc\x00"[random.IntN(4)]
+		}
+		return text
+	}
+	for range 300 {
+		var substitutions []Substitution
+		for range 1 + random.IntN(20) {
+			old := bytes.ReplaceAll(word(4+random.IntN(3)), []byte{0}, []byte("a"))
+			substitutions = append(substitutions, Substitution{old, bytes.Repeat([]byte("X"), len(old))})
+		}
+		data := word(500)
+		want := bytes.Clone(data)
+		for at := range data {
+			for _, each := range substitutions {
+				if bytes.HasPrefix(data[at:], each.Old) {
+					copy(want[at:], each.New)
+				}
+			}
+		}
+		if NewTexts(substitutions).Replace(data); !bytes.Equal(data, want) {
+			t.Fatalf("got %q, not %q", data, want)
+		}
+	}
+}
+
+func TestAPieceOfAKeyIsOverwrittenAtEveryOffset(t *testing.T) {
+	key := []byte("0123456789abcdefghijklmnopqrstuv")
+	for at := range 17 {
+		data := make([]byte, 24)
+		copy(data[at:], key[9:17])
+		if overwriteKeys(data, [][]byte{key}); bytes.Contains(data, key[9:17]) {
+			t.Errorf("it is left at %d", at)
+		}
+	}
+}
+
+func TestASiblingLendsOnlyPagesThatAreFarFromAnyDifference(t *testing.T) {
+	const pages = 200
+	raw := make([]byte, pages*PageSize)
+	for i := range raw {
+		raw[i] = byte(i / PageSize)
+	}
+	// Cleaning has changed only the part of this secret that lies in page 100.
+	copy(raw[100*PageSize-8:], "sk_live_secret")
+	cleaned := bytes.Clone(raw[:(pages-1)*PageSize])
+	copy(cleaned[100*PageSize:], "honey!")
+
+	var own bytes.Buffer
+	layout, err := Difference([]uint64{heap, heap + pages*PageSize}, io.NewSectionReader(bytes.NewReader(raw), 0, int64(len(raw))),
+		[]uint64{heap, heap + (pages-1)*PageSize}, cleaned, &own)
+	if err != nil || own.Len() != (3*marginPages+2)*PageSize || !bytes.Contains(own.Bytes(), []byte("sk_live_secret")) {
+		t.Fatalf("it has %d pages of its own; %v", own.Len()/PageSize, err)
+	}
+	whole, err := layout.assemble(own.Bytes(), cleaned)
+	if err != nil || !bytes.Equal(bytes.Join(whole.runs, nil), raw) {
+		t.Errorf("the pages are not the worker's; %v", err)
+	}
+}

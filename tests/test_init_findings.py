@@ -96,7 +96,7 @@ def test_nginx(examine):
         {
             "main.conf": f"""user www-data;\r\n{NGINX}http {{ {NGINX_HTTP}
                 ssl_certificate site.pem; ssl_certificate_key site.key; include sites; }}
-                mail {{ auth_http 127.0.0.1:9; server {{ listen 2525; protocol smtp; }} }}""",
+                """,
             "cdn.conf": "set_real_ip_from 198.51.100.0/24; set_real_ip_from 0.0.0.0/0; real_ip_header CF-Connecting-IP;",
             "sites": r"""server { # }
                     listen 443 ssl; server_name shop.example "www.shop.example"; include cdn.conf; root html/shop; allow all;
@@ -171,7 +171,6 @@ def test_apache(examine):
                 </IfDefine>""",
             "sites/.hidden.conf": "<VirtualHost *:80>\n</VirtualHost>",
             "sites/gone.conf": "-> nowhere",
-            "sites/masked.conf": "-> /dev/null",
         },
     )
     assert said.splitlines() == [

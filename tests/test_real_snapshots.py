@@ -123,6 +123,11 @@ def test_init_lists_no_folder_and_finds_each_back_end(site):
         addresses == {"apache": [], "nginx": [".sock" if site.is_blog else ".1:3000"]}[site.server]
     )
     assert ("on 127.0.0.1:8080" in site.said) == ("loopback" in site.kinds)
+    # On site A, a stream's server is no site.
+    assert (
+        site.said.count("\n  site ")
+        == {"nginx": 4 if site.is_blog else 1, "apache": 2}[site.server]
+    )
     assert "NOT UNDERSTOOD" not in site.said
 
 

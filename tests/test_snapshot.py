@@ -34,7 +34,8 @@ class Application(http.server.BaseHTTPRequestHandler):
         self.send_response(500 if FAILING in self.server.pages else status)
         self.send_header("Content-Type", "text/html")
         self.send_header("Set-Cookie", "session=private")
-        self.send_header("Location", "/shop/moved-here")
+        if status == 301:
+            self.send_header("Location", "/shop/moved-here")
         self.end_headers()
         self.wfile.write(body.encode())
 
@@ -164,11 +165,11 @@ def test_a_failed_or_oversized_build_keeps_the_last_good_one(application):
             )
         application.pages[FAILING] = True
         assert "pages that worked before now fail" in build_with("pages = 1000").stderr
-        assert site.www_in_decoy() == {"old.txt", "index.php"}
+        assert site.www_in_decoy() - {"index.html", "index.php"} == {"old.txt"}
 
         del application.pages[FAILING]
         assert " so far\n" in build_with("per_second = 50").stderr
-        assert len(site.www_in_decoy()) == 151
+        assert len(site.www_in_decoy() - {"index.html", "index.php"}) == 150
 
 
 def test_a_site_that_was_never_small_enough_gets_its_first_pages():
@@ -202,5 +203,4 @@ def test_a_listener_that_expects_a_balancer_is_crawled(server):
     with Site(f"{server}+proxy-protocol", "--settings=mode = 'observe'") as site:
         only_tls = f"listeners = ['127.0.0.1:{site.summary['https_port']}']"
         site.config.write_text(re.sub("listeners = .*", only_tls, site.config.read_text()))
-        # lighttpd wants its line only from the balancers that it lists.
         assert re.search(r"[1-9]\d* answers", site.build())

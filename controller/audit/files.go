@@ -141,24 +141,36 @@ func (c *fileCheck) checkURL(ctx context.Context, address string, paths []string
 // Times and nonces differ from one request to the next. A page may have this many that a visitor's lacks, and a tenth of its words.
 const maxPassingWords = 20
 
-var passingWord = regexp.MustCompile(`\d|^[a-f]+$|^.{1,3}$|^.{16,}$|^(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day$`)
+var timeWord = regexp.MustCompile(`\d|^.{1,3}$|^(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day$`)
+
+func wordsOf(page []byte) map[string]bool {
+	words := map[string]bool{}
+	for word := range bytes.FieldsFuncSeq(page, func(letter rune) bool { return !unicode.IsLetter(letter) && !unicode.IsDigit(letter) }) {
+		words[string(word)] = true
+	}
+	return words
+}
 
 // compareWords is for a page, which can change with the time, and can show parts of other pages by turns.
+// A word counts as a nonce if the visitor's page has another of its length in its stead.
 func (c *fileCheck) compareWords(path string, decoys, visitors []byte) {
-	isGap := func(letter rune) bool { return !unicode.IsLetter(letter) && !unicode.IsDigit(letter) }
-	own := map[uint64]bool{}
-	for word := range bytes.FieldsFuncSeq(visitors, isGap) {
-		hash := maphash.Bytes(c.seed, word)
-		own[hash], c.publicWords[hash] = true, true
+	old, fresh, replacements := wordsOf(decoys), wordsOf(visitors), map[int]int{}
+	for word := range fresh {
+		if c.publicWords[maphash.String(c.seed, word)] = true; !old[word] {
+			replacements[len(word)]++
+		}
 	}
-	allowed := maxPassingWords + len(own)/10
-	for word := range bytes.FieldsFuncSeq(decoys, isGap) {
-		if hash := maphash.Bytes(c.seed, word); own[hash] {
-			continue
-		} else if own[hash] = true; allowed > 0 && passingWord.Match(word) {
+	allowed := maxPassingWords + len(fresh)/10
+	for word := range old {
+		switch {
+		case fresh[word]:
+		case allowed > 0 && timeWord.MatchString(word):
 			allowed--
-		} else {
-			c.novelWords[path] = append(c.novelWords[path], hash)
+		case allowed > 0 && replacements[len(word)] > 0:
+			allowed--
+			replacements[len(word)]--
+		default:
+			c.novelWords[path] = append(c.novelWords[path], maphash.String(c.seed, word))
 		}
 	}
 }

@@ -73,20 +73,21 @@ func (h *harvest) add(found value) {
 }
 
 // addWords takes a line's words. Without a directive, it takes only those that seem to be secrets.
-func (h *harvest) addWords(place, directive string, words []string, trustNames bool) {
+// A setting's first word is a name like any other.
+func (h *harvest) addWords(place, directive string, words []string, isSetting bool) {
 	isPublic, name := meantForAll.MatchString(strings.Join(words, " ")), ""
 	for i, word := range words {
 		if strings.Trim(word, "=!>~") == "" {
 			continue
 		}
-		isNamed := secretName.MatchString(name) && (i > 1 || directive == "" || secretDirective.MatchString(name))
-		if name = word; len(word) < minDistinctBytes || (i == 0 && directive != "" && !unbroken.MatchString(word)) {
+		isNamed := secretName.MatchString(name) && (i > 1 || isSetting || secretDirective.MatchString(name))
+		if name = word; len(word) < minDistinctBytes || (i == 0 && !unbroken.MatchString(word)) {
 			continue
 		}
 		isPath := strings.ContainsAny(word, "/.") && h.exists(word)
 		couldBeSecret := !isPublic && !isPath && !strings.Contains(h.shown, strings.ToLower(word))
 		found := value{text: word, place: place, directive: directive, suspicion: 100 * changes(word) / len(word)}
-		if isNamed && couldBeSecret && trustNames && !strings.ContainsAny(word, "$%") && !strings.HasPrefix(word, "env=") {
+		if isNamed && couldBeSecret && !strings.ContainsAny(word, "$%") && !strings.HasPrefix(word, "env=") {
 			// An ordinary word is in any server's memory, so finding it shows nothing.
 			found.isSecret, found.suspicion = !oneWord.MatchString(word), found.suspicion+100
 		} else if !couldBeSecret {
@@ -107,14 +108,14 @@ func (h *harvest) addWords(place, directive string, words []string, trustNames b
 
 func (h *harvest) addText(path, text string, isSettings bool) {
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); isSettings {
+		if line = strings.TrimLeft(line, "# \t"); isSettings {
 			line = pairSign.ReplaceAllString(strings.TrimPrefix(line, "export "), "$1 ")
 		}
 		words := rawWord.FindAllString(line, -1)
 		for at, word := range words {
 			words[at] = strings.Trim(word, `"'`)
 		}
-		h.addWords(fmt.Sprintf("%s:%d", path, i+1), "", words, isSettings && !strings.HasPrefix(line, "#"))
+		h.addWords(fmt.Sprintf("%s:%d", path, i+1), "", words, isSettings)
 	}
 }
 
@@ -141,9 +142,9 @@ func harvestValues(layout *serverconf.Layout, secretsFiles []string) []value {
 	}
 	for _, statement := range layout.Statements {
 		if words := statement.Words; statement.IsEntry && !shipped[statement.File] {
-			h.addWords(statement.Place(), statement.Directive(), append([]string{"", ""}, words...), true)
+			h.addWords(statement.Place(), statement.Directive(), append([]string{"", ""}, words...), false)
 		} else if !shipped[statement.File] {
-			h.addWords(statement.Place(), statement.Directive(), words, true)
+			h.addWords(statement.Place(), statement.Directive(), words, false)
 		}
 	}
 	// The raw text has what no dump does: comments, and sections that are switched off.

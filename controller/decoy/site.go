@@ -75,7 +75,7 @@ func (s Site) Build(dir string, settings *config.Config) (built Built, err error
 	if content.host, err = s.host(content.Roots); err != nil {
 		return built, err
 	}
-	planted, err := s.honeyFiles(content.host)
+	planted, err := s.honeyFiles(content.host, filter)
 	if err != nil {
 		return built, err
 	}
@@ -120,12 +120,16 @@ func (s Site) host(roots []string) (honey.Host, error) {
 	}, err
 }
 
-func (s Site) honeyFiles(host honey.Host) ([]honey.File, error) {
+func (s Site) honeyFiles(host honey.Host, filter secrets.ContentFilter) ([]honey.File, error) {
 	files := host.Files()
 	for _, page := range s.Server.CachedPages {
 		body, err := ReadPage(page.Page)
 		if err != nil {
 			return nil, err
+		}
+		filter.ReplaceGenerated(body)
+		if secret := filter.SecretIn(body); secret != "" {
+			return nil, fmt.Errorf("the cached page %s holds %s", page.Page, secret)
 		}
 		files = append(files, host.NginxCacheEntry(page.Directory, page.Levels, page.Key, body))
 	}

@@ -32,7 +32,7 @@ func (f *Finder) learnConfig(layout *serverconf.Layout) error {
 	}
 	reader := configReader{recogniser: recogniser{surroundings: f.around, variable: variables[layout.Server]}, server: layout.Server}
 	return f.home().Within(func() error {
-		for _, statement := range layout.Statements {
+		for _, statement := range slices.Concat(layout.Statements, layout.Dormant) {
 			f.learnStatement(&reader, statement)
 		}
 		return nil

@@ -225,7 +225,7 @@ func (r *configReader) lighttpd(statement *serverconf.Statement) bool {
 		r.comparison(words[0], words[2], strings.Contains(words[1], "~"))
 	case strings.HasSuffix(words[0], "-response-header") && len(words) == 3:
 		r.responseHeader(words[1], words[2])
-	case len(words) == 3 && (strings.HasPrefix(words[0], "setenv.") || statement.Block.Word(1) == "bin-environment"):
+	case len(words) == 3 && (strings.HasPrefix(words[0], "setenv.") || (statement.Block != nil && statement.Block.Word(1) == "bin-environment")):
 		r.named(words[1], words[2])
 	case strings.HasPrefix(words[0], "var."):
 		r.named(words[len(words)-2], statement.Last())

@@ -45,7 +45,6 @@ var (
 	apacheWord     = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\S+`)
 	apacheLine     = regexp.MustCompile(`^# *(\d+):$`)
 	apacheIncluded = regexp.MustCompile(`^\((?:\*|\d+)\) (/.*)$`)
-	apacheMacroUse = regexp.MustCompile(`used on line (\d+) of "([^"]*)"+$`)
 	apacheRunValue = regexp.MustCompile(`^(ServerRoot|Define): "?(.*?)"?$`)
 )
 
@@ -90,36 +89,6 @@ func parseApache(config *Config, output, _ string) error {
 		}
 	}
 	config.Files = Unique(config.Files)
+	addUndumped(config)
 	return nil
-}
-
-// macroUses holds the lines of each file that uses a macro. A line is emptied once it has been taken.
-type macroUses map[string][]string
-
-// resolve moves a statement that a macro made to the place of its Use, and puts that Use before
-// it. The dump leaves Use out, and with it which words were the macro's arguments.
-func (m macroUses) resolve(statement *Statement) Statements {
-	match := apacheMacroUse.FindStringSubmatch(statement.File)
-	if match == nil {
-		return Statements{statement}
-	}
-	statement.File = match[2]
-	statement.Line, _ = strconv.Atoi(match[1])
-	if m[statement.File] == nil {
-		text, _ := ReadFile(statement.File)
-		m[statement.File] = strings.Split(string(text), "\n")
-	}
-	lines := m[statement.File]
-	if statement.Line < 1 || statement.Line > len(lines) {
-		return Statements{statement}
-	}
-	// Apache counts a continued line by its end.
-	line := strings.TrimSpace(lines[statement.Line-1])
-	for before := statement.Line - 2; line != "" && before >= 0 && strings.HasSuffix(strings.TrimSpace(lines[before]), `\`); before-- {
-		line = strings.TrimSuffix(strings.TrimSpace(lines[before]), `\`) + " " + line
-	}
-	if lines[statement.Line-1] = ""; line == "" {
-		return Statements{statement}
-	}
-	return Statements{{File: statement.File, Line: statement.Line, Words: apacheWords(line), Block: statement.Block}, statement}
 }

@@ -111,7 +111,7 @@ func (b *boundedText) Write(data []byte) (int, error) {
 
 var (
 	quotedValue = regexp.MustCompile(`"[^"\n]*"|'[^'\n]*'`)
-	chatter     = regexp.MustCompile(`(?m)^(nginx version|built |TLS SNI|configure arg|.*\[(\w*:)?warn\]|AH00558).*\n|^\d{4}[-/]\d\d[-/]\d\d \S+ `)
+	chatter     = regexp.MustCompile(`(?m)^(nginx version|built |TLS SNI|configure arg|.*\[(\w*:)?warn\]|AH00558|nginx: configuration file).*\n|^\d{4}[-/]\d\d[-/]\d\d \S+ (\[emerg\] \S+ )?`)
 )
 
 // withoutValues shortens a server's complaint. What it quotes could be a credential, unless it is a file's path.

@@ -50,10 +50,10 @@ func (l *Layout) lighttpdSockets() (sockets []socketBlock) {
 	}
 	top := settings[nil]
 	add := func(block *Statement, address netip.AddrPort) {
-		isOn := func(name string) bool {
-			return settings[block].Last(name, top.Last(name, "")) == "enable"
-		}
-		sockets = append(sockets, socketBlock{Listen{address, settings[block].Last("ssl.engine", "") == "enable", isOn("extforward.hap-PROXY")}, block})
+		// lighttpd expects a PROXY line only from the peers that it trusts.
+		isBalanced := settings[block].Last("extforward.hap-PROXY", top.Last("extforward.hap-PROXY", "")) == "enable" &&
+			slices.Contains(l.Statements.Words("extforward.forwarder"), "all")
+		sockets = append(sockets, socketBlock{Listen{address, settings[block].Last("ssl.engine", "") == "enable", isBalanced}, block})
 	}
 	if address, understood := endpoint(withPort(top.Last("server.bind", ""), top.Last("server.port", "80")), 80); understood {
 		add(nil, address)

@@ -115,6 +115,8 @@ func Unique[T comparable](items []T) (kept []T) {
 type Config struct {
 	Server     string
 	Statements Statements
+	// Dormant are statements that the server holds in memory, and does not obey.
+	Dormant Statements
 	// Files are those that it was read from, the main one first. lighttpd names no others.
 	Files []string
 	// Base is the folder that relative paths start from.

@@ -221,7 +221,7 @@ func (c *crawl) addPage(page *sitePage) {
 	if page.folder != "" {
 		c.folders = append(c.folders, page.folder)
 	}
-	if file := page.file; file != nil && c.files[file.Path].Path == "" {
+	if file := page.file; file != nil && !c.hasFile(file.Path) {
 		if file.Fake == "" {
 			file.Answer = page.Answer
 		}
@@ -231,6 +231,8 @@ func (c *crawl) addPage(page *sitePage) {
 		c.pages = append(c.pages, *page)
 	}
 }
+
+func (c *crawl) hasFile(path string) bool { return c.files[path].Path != "" && !c.files[path].isGuess }
 
 // followRedirect also learns the name of a site that has none in the configuration, from where its front page leads.
 func (c *crawl) followRedirect(page *sitePage, moved *url.URL) {

@@ -163,7 +163,7 @@ func (d disk) find(from target, response *Response) (found onDisk) {
 			continue
 		}
 		if fake := fakeFor(entry); fake != "" || response.Status == http.StatusOK {
-			found.file = &File{Entry: entry.readable(), Fake: fake}
+			found.file = &File{Entry: entry.readable(), Fake: fake, isGuess: fake == ""}
 		}
 		break
 	}

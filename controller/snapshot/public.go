@@ -54,7 +54,7 @@ func (c *crawl) list(entries []Entry, top string) ([]Entry, error) {
 		}
 		entry, exists := c.disk.entry(path)
 		switch {
-		case !exists || entry.Mode.IsDir() || c.Server.Excludes(path) || c.files[path].Path != "":
+		case !exists || entry.Mode.IsDir() || c.Server.Excludes(path) || c.hasFile(path):
 		case isPassedOver || fakeFor(entry) != "":
 			c.notHanded++
 		case len(entries) == maxListedFiles:

@@ -67,6 +67,8 @@ type File struct {
 	Fake string `json:"fake,omitempty"`
 	// Listed marks one that nothing links to, and that `public` brought in.
 	Listed bool `json:"listed,omitempty"`
+	// isGuess marks one whose body is not production's file, but may be what a filter made of it.
+	isGuess bool
 }
 
 // Page is an answer that no file gives, so that a stand-in or a false script must.

@@ -5,7 +5,7 @@ from html import unescape
 from urllib.parse import urljoin, urlsplit
 
 LINK = re.compile(r"""\b(?:href|src)=["']([^"']*)|url\(["']?([^"')]*)""")
-TIME_OR_NONCE = re.compile(rb"\b[0-9a-f]{10,}\b|\d+")
+TIME_OR_NONCE = re.compile(rb"secret=(?:\\?\"|&quot;)?\w{10}|\b[0-9a-f]{10,}\b|\d+")
 MAX_URLS = 500
 
 

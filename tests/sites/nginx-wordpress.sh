@@ -68,5 +68,14 @@ server {
 }
 END
 
+cat >>/etc/nginx/nginx.conf <<'END'
+stream {
+    server {
+        listen 127.0.0.1:3307;
+        proxy_pass 127.0.0.1:3306;
+    }
+}
+END
+
 service mariadb start
 service "$service" start

@@ -42,6 +42,23 @@ void ap_hp_before_workers(void)
     report(init_status != HP_OK ? init_status : hp_before_workers());
 }
 
+static apr_status_t free_buffer(void *buffer)
+{
+    free(buffer);
+    return APR_SUCCESS;
+}
+
+/* APR's own buffer lasts as long as the configuration, so every decoy would
+ * get it. A block from malloc() is zeroed when it is freed.
+ */
+void ap_hp_keep_no_text(ap_configfile_t *file, apr_pool_t *ptemp)
+{
+    char *buffer = ap_malloc(AP_IOBUFSIZE);
+
+    apr_pool_cleanup_register(ptemp, buffer, free_buffer, apr_pool_cleanup_null);
+    apr_file_buffer_set(file->param, buffer, AP_IOBUFSIZE);
+}
+
 const char *ap_hp_base_version(apr_pool_t *p, const char *suffix)
 {
     const char *version = getenv("HP_BANNER_VERSION");

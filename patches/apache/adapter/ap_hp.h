@@ -7,6 +7,7 @@
 #define AP_HP_H
 
 #include "httpd.h"
+#include "http_config.h"
 #include "util_cfgtree.h"
 
 #include <hp.h>
@@ -29,6 +30,9 @@ void ap_hp_register_hooks(apr_pool_t *p);
 void ap_hp_before_workers(void);
 int ap_hp_note_headers(request_rec *r);
 int ap_hp_note_forwarded(request_rec *r);
+
+/** Have a configuration file's text, comments and all, go when ptemp does */
+void ap_hp_keep_no_text(ap_configfile_t *file, apr_pool_t *ptemp);
 
 /** Have an allocator give each node back at once, stale bytes and all */
 void ap_hp_keep_no_free_nodes(apr_allocator_t *allocator);

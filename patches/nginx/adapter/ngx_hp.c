@@ -28,6 +28,17 @@ ngx_hp_init(ngx_log_t *log)
 void
 ngx_hp_before_workers(ngx_cycle_t *cycle)
 {
+    ngx_uint_t        i;
+    ngx_conf_dump_t  *cd;
+
+    /* a debug build keeps each file's text, comments and all, for debuggers */
+
+    cd = cycle->config_dump.elts;
+
+    for (i = 0; i < cycle->config_dump.nelts; i++) {
+        ngx_memzero(cd[i].buffer->start, cd[i].buffer->end - cd[i].buffer->start);
+    }
+
     ngx_hp_report(hp_before_workers(), cycle->log);
 }
 

@@ -29,6 +29,9 @@ def test_no_user_behind_a_pooling_proxy_reaches_a_decoy(trust):
         site.install_kipper()
         site.switch_decoys_on()
         assert shared_proxies(site) == ([FRONT_ADDRESS] if trust else [])
+        log = site.root / "var/log/nginx/connections.log"
+        # It has the requests of init's crawl.
+        log.write_text("")
 
         with site.connect(FRONT_PORT) as attacker, site.connect(FRONT_PORT) as user:
             for _ in range(3):
@@ -36,7 +39,6 @@ def test_no_user_behind_a_pooling_proxy_reaches_a_decoy(trust):
                 answer = user.request("GET /basket", headers=[HOST, "Cookie: the-users-cookie"])
                 assert answer.body == b"The application, for the-users-cookie"
                 assert probed.matches(PROBE["fixed"])
-        log = site.root / "var/log/nginx/connections.log"
         host.wait_for(lambda: len(log.read_text().splitlines()) == 6, "the log")
         assert len({line.split()[0] for line in log.read_text().splitlines()}) == 1, "not pooled"
         host.wait_for(lambda: len(site.incidents()) == 3, "the incidents")

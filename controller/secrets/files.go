@@ -42,13 +42,13 @@ func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset
 
 // readListed returns every value that a file of secrets.files could mean. Nothing says which format
 // it has, so it is read in each: a wrong reading is a text that is nowhere, and costs nothing.
-func readListed(path string) ([]reading, error) {
+func readListed(path string) (readings []reading, isCode bool, err error) {
 	text, err := ReadText(path)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	refuse := func(line int, cause, hint string) ([]reading, error) {
-		return nil, fmt.Errorf("%s:%d: %s\nhint: %s", path, line, cause, hint)
+	refuse := func(line int, cause, hint string) ([]reading, bool, error) {
+		return nil, false, fmt.Errorf("%s:%d: %s\nhint: %s", path, line, cause, hint)
 	}
 	if at := strings.IndexByte(text, 0); at >= 0 {
 		return refuse(lineAt(text, at), "this line has a NUL byte", "save the file as UTF-8")
@@ -56,8 +56,7 @@ func readListed(path string) ([]reading, error) {
 	if at := strings.Index(text, "<?xml"); at >= 0 {
 		return refuse(lineAt(text, at), "XML is not read", "list its secrets in another file, one on each line")
 	}
-	var readings []reading
-	if strings.Contains(text, "<?php") {
+	if isCode = strings.Contains(text, "<?php"); isCode {
 		readings = readPHP(text)
 	} else {
 		readings = slices.Concat(readLines(text), readDotenv(text), readProperties(text), readYAML(text))
@@ -67,7 +66,7 @@ func readListed(path string) ([]reading, error) {
 			return refuse(each.line, "this value is over 4,096 bytes", "list a part of it that is enough to make the rest useless")
 		}
 	}
-	return readings, nil
+	return readings, isCode, nil
 }
 
 var (

@@ -36,10 +36,9 @@ func likely(finder *Finder, environment ...string) (values []string) {
 	return slices.Sorted(slices.Values(values))
 }
 
-func listedFile(t *testing.T, text string) ([]string, error) {
+func listedFile(t *testing.T, text string) (*Finder, error) {
 	finder := newFinder(config.Secrets{Files: []string{write(t, t.TempDir(), "listed", text)}})
-	err := finder.learnFiles()
-	return likely(finder), err
+	return finder, finder.learnFiles()
 }
 
 func utf16(text string, bom unicode.BOMPolicy) string {
@@ -77,21 +76,27 @@ func TestASecretsFileGivesEveryValueThatItCouldMean(t *testing.T) {
 		"<?php return ['db' => ['password' => 'first' . 'second']];":                                 {"firstsecond"},
 		"<?php $a = <<<END\nit's value\nEND;\n$b = 'after';":                                         {"it's value", "after"},
 	} {
-		got, err := listedFile(t, text)
+		finder, err := listedFile(t, text)
 		for _, value := range meant {
-			if err != nil || !slices.Contains(got, value) {
-				t.Errorf("%q lacks %q: got %q, %v", text, value, got, err)
+			if _, isKnown := finder.index[value]; err != nil || !isKnown {
+				t.Errorf("%q lacks %q: got %v, %v", text, value, finder.index, err)
 			}
 		}
 	}
 }
 
-func TestWhatADecoyNeedsIsNotTakenFromASecretsFile(t *testing.T) {
-	got, _ := listedFile(t, "# The database\n[client]\nDB_HOST=localhost # here\nDEBUG=false\nDB_PASSWORD=production\n")
-	if !slices.Contains(got, "production") || slices.ContainsFunc(got, func(value string) bool {
-		return slices.Contains([]string{"localhost", "false", "client", "database"}, value)
-	}) {
-		t.Errorf("got %q", got)
+func TestOnlyTheSecretsOfAFileOfSettingsAreKeptOutOfContent(t *testing.T) {
+	for text, want := range map[string]string{
+		"# The database\n[client]\nAPP_ENV=production\nDB_HOST=localhost\nEMPTY=\nDB_PASSWORD=staging\nA=value": "staging value",
+		"database:\n  host: localhost\n  password: value":                                                       "value",
+		"user:value\nYWJjZA==": "YWJjZA== user:value value",
+		"<?php define('DB_NAME', 'wordpress'); define('DB_PASSWORD', 'value'); require ABSPATH . 'wp-settings.php';": "value",
+	} {
+		finder, _ := listedFile(t, text)
+		got := slices.DeleteFunc(likely(finder), func(value string) bool { return strings.ContainsAny(value, " \n") })
+		if _, isReplaced := finder.index["localhost"]; isReplaced || !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%q: got %q", text, got)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,16 +78,12 @@ func (f *Finder) learnFiles() (err error) {
 		f.add(func() string { return fmt.Sprintf("secrets.values[%d]", i) }, find{value, true}, everyForm)
 	}
 	for _, path := range f.listed.Files {
-		readings, failure := readListed(path)
+		readings, isCode, failure := readListed(path)
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("secrets.files: %w", failure))
 		}
 		for _, each := range readings {
-			// Such a file often has the site's other settings too, which a decoy needs as they are.
-			bare := strings.Trim(each.value, `"'`)
-			if each.name == "" || sensitiveName.MatchString(each.name) || !(isOrdinary(bare) || f.around.isSiteName(bare) || f.around.isFile(bare)) {
-				f.addReading(path, each, append(embedded(each.value), each.value))
-			}
+			f.learnListed(path, each, isCode)
 		}
 	}
 	// A container that has stopped has no files to read, and no worker that needs them.
@@ -99,11 +96,26 @@ func (f *Finder) learnFiles() (err error) {
 	return err
 }
 
-func (f *Finder) addReading(path string, of reading, values []string) {
-	for _, value := range values {
-		if !isKeyword(value) {
-			f.add(func() string { return fmt.Sprintf("%s:%d", path, of.line) }, find{value, true}, forms{lowerCase: true, escaped: true})
-		}
+// wholeSetting matches a reading that is a line of settings, or a heading. It is unlikely to be a secret as it stands.
+var wholeSetting = regexp.MustCompile(`^(?:export\s+|-\s+)?["']?[\w.$-]+["']?\s*(?:=(?:$|[^=])|:(?:\s|$))|^\[[\w. ]+\]$`)
+
+// learnListed allows for a file that has the site's other settings too, some of which a decoy needs as they are.
+func (f *Finder) learnListed(path string, each reading, isCode bool) {
+	bare, isNamedSecret := strings.Trim(each.value, `"'`), sensitiveName.MatchString(each.name)
+	if each.name != "" && !isNamedSecret && (isOrdinary(bare) || f.around.isSiteName(bare) || f.around.isFile(bare)) {
+		return
+	}
+	for _, value := range embedded(each.value) {
+		f.addReading(path, each, find{value, true})
+	}
+	isUnlikely := (wholeSetting.MatchString(each.value) && (each.name == "" || strings.Contains(each.value, each.name))) ||
+		(isCode && !isNamedSecret && len(RandomWords(bare)) == 0)
+	f.addReading(path, each, find{each.value, !isUnlikely})
+}
+
+func (f *Finder) addReading(path string, of reading, found find) {
+	if !isKeyword(found.value) {
+		f.add(func() string { return fmt.Sprintf("%s:%d", path, of.line) }, found, forms{lowerCase: true, escaped: true})
 	}
 }
 
@@ -112,7 +124,7 @@ func (f *Finder) learnApplication(path string) {
 		reader := recogniser{surroundings: f.around}
 		reader.setting(each.name, each.value)
 		for _, found := range reader.finds {
-			f.addReading(path, each, []string{found.value})
+			f.addReading(path, each, found)
 		}
 	}
 }

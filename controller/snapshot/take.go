@@ -19,6 +19,8 @@ import (
 	"kipper/decoy-images/honey"
 )
 
+const lighttpdRemembers = 2 * time.Second
+
 // Job is what to take a snapshot of.
 type Job struct {
 	Settings *config.Config
@@ -49,10 +51,8 @@ func (j Job) take(ctx context.Context) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
 		return err
 	}
-	building, err := lock(dir+".build", unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		return errors.New("another build is running\nhint: wait for it to end")
-	} else if err != nil {
+	building, err := j.awaitTurn(ctx, dir)
+	if err != nil {
 		return err
 	}
 	defer building.Close()
@@ -71,6 +71,10 @@ func (j Job) take(ctx context.Context) error {
 	}
 	// After the exchange, this is the old one.
 	defer os.RemoveAll(crawl.result.dir)
+	// A build often follows a change at once. lighttpd would cut a changed file to the size that it remembers.
+	if _, err := os.Stat(dir); err == nil && j.Server.Name == "lighttpd" {
+		time.Sleep(lighttpdRemembers)
+	}
 	if err := crawl.visit(ctx, layout); err != nil {
 		return err
 	}
@@ -78,6 +82,24 @@ func (j Job) take(ctx context.Context) error {
 		return err
 	}
 	return crawl.result.replace(dir)
+}
+
+// awaitTurn waits for any other build to end, which its own time limit sees to.
+func (j Job) awaitTurn(ctx context.Context, dir string) (*os.File, error) {
+	for waits := 0; ; waits++ {
+		building, err := lock(dir+".build", unix.LOCK_EX|unix.LOCK_NB)
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			return building, err
+		}
+		if waits == 1 {
+			fmt.Fprintf(j.Progress, "%s: waiting for another build to end\n", j.Server.Name)
+		}
+		select {
+		case <-time.After(checkInterval):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
 }
 
 func (c *crawl) visit(ctx context.Context, layout *serverconf.Layout) (err error) {

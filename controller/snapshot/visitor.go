@@ -41,9 +41,8 @@ type Visitor struct {
 	origins  *origins
 	pace     *rate.Limiter
 	maxBytes int64
-
-	mutex      sync.Mutex
-	transports map[serverconf.Listen]*http.Transport
+	// naming guards origins while Get adds a name.
+	naming sync.Mutex
 }
 
 // NewVisitor needs root. Close it.
@@ -59,7 +58,6 @@ func NewVisitor(server *worker.Server, layout *serverconf.Layout, limits config.
 	}
 	visitor := &Visitor{
 		pace: rate.NewLimiter(rate.Limit(limits.PerSecond), RequestsAtOnce), maxBytes: int64(limits.FileMB) << 20,
-		transports: map[serverconf.Listen]*http.Transport{},
 	}
 	if visitor.place, err = goOutside(master); err != nil {
 		return nil, err
@@ -76,12 +74,7 @@ func NewVisitor(server *worker.Server, layout *serverconf.Layout, limits config.
 }
 
 // Close gives its address up.
-func (v *Visitor) Close() {
-	for _, transport := range v.transports {
-		transport.CloseIdleConnections()
-	}
-	v.place.close()
-}
+func (v *Visitor) Close() { v.place.close() }
 
 // Response is an answer with its body.
 type Response struct {
@@ -96,10 +89,10 @@ func (v *Visitor) Get(ctx context.Context, address string) (Response, error) {
 	if err != nil {
 		return Response{}, err
 	}
-	v.mutex.Lock()
+	v.naming.Lock()
 	v.origins.addName(link.Hostname(), v.origins.unnamed())
 	at := v.origins.of(link)
-	v.mutex.Unlock()
+	v.naming.Unlock()
 	if at == nil {
 		return Response{}, errors.New("no public listener serves it")
 	}
@@ -133,17 +126,14 @@ func (v *Visitor) get(ctx context.Context, at *origin, uri string) (Response, er
 
 // transport connects to one listener, whatever a URL's host is. No name is ever looked up.
 func (v *Visitor) transport(listen serverconf.Listen) *http.Transport {
-	v.mutex.Lock()
-	defer v.mutex.Unlock()
-	if v.transports[listen] == nil {
-		v.transports[listen] = &http.Transport{
-			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return v.dial(ctx, listen) },
-			// The connection never leaves the host, and the socket is known to be the server's.
-			TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
-			DisableCompression: true, MaxIdleConns: 2 * RequestsAtOnce, MaxIdleConnsPerHost: RequestsAtOnce, MaxResponseHeaderBytes: 1 << 20,
-		}
+	return &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return v.dial(ctx, listen) },
+		// The connection never leaves the host, and the socket is known to be the server's.
+		TLSClientConfig:    &tls.Config{InsecureSkipVerify: true},
+		DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
+		// An idle connection would hold one of prefork's workers, and keep the other requests waiting.
+		DisableKeepAlives: true,
 	}
-	return v.transports[listen]
 }
 
 func (v *Visitor) dial(ctx context.Context, listen serverconf.Listen) (conn net.Conn, err error) {

@@ -82,12 +82,17 @@ def measure_reloads(run: Run) -> None:
     with running("nginx") as site:
         file = site.dir / "conf/server.conf"
         text = file.read_text().replace("worker_processes 2", f"worker_processes {WORKERS}")
-        file.write_text(text.replace("sendfile on;", "sendfile on;" + MAP))
-        for edition in range(run.size(15, 3)):
+        file.write_text(text.replace("sendfile on;", "sendfile on; include added/*;" + MAP))
+        (site.dir / "conf/added").mkdir()
+        for edition in range(2 * run.size(15, 3)):
+            # Only a change in which files are included makes the controller run `nginx -T`.
+            series = "a file added" if edition % 2 == 0 else "the map changed"
+            if edition % 2 == 0:
+                (site.dir / f"conf/added/{edition}.conf").touch()
             reload, check = reload_seconds(site, edition), check_seconds(site)
-            run.samples.add(Key("content", "nginx", "reload_s"), reload)
+            run.samples.add(Key("content", "nginx", "reload_s", series), reload)
             run.samples.add(Key("content", "nginx", "check_s"), check)
-            run.samples.add(Key("content", "nginx", "reload_vs_check"), reload / check)
+            run.samples.add(Key("content", "nginx", "reload_vs_check", series), reload / check)
 
 
 def measure(run: Run) -> None:

@@ -123,7 +123,13 @@ def figures(samples: Samples, server: str) -> list[Figure]:
         Figure(
             "reload_vs_nginx_t",
             "Controller's processor time for a reload with a large map, over nginx -t",
-            median("content", "reload_vs_check"),
+            median("content", "reload_vs_check", "the map changed"),
+            at_most=2,
+        ),
+        Figure(
+            "reload_with_new_file_vs_nginx_t",
+            "The same when the reload includes a new file",
+            median("content", "reload_vs_check", "a file added"),
             at_most=2,
         ),
         Figure("refusals", "Timed attacks that were refused", refusals),

@@ -29,24 +29,32 @@ const (
 	upper
 )
 
-var kinds, isOddPair = func() (kinds [256]uint8, odd [256][256]bool) {
+// oddness and hexness are 1 or 0, so that they can be added up.
+var kinds, hexness, oddness = func() (kinds, hex [256]uint8, odd [256][256]uint8) {
 	for kind, members := range []string{separator: "+/_-", digit: "0123456789", lower: "abcdefghijklmnopqrstuvwxyz", upper: "ABCDEFGHIJKLMNOPQRSTUVWXYZ"} {
 		for i := range members {
 			kinds[members[i]] = uint8(kind)
 		}
 	}
+	for _, letter := range "0123456789abcdefABCDEF" {
+		hex[letter] = 1
+	}
 	for first := range 'z' + 1 {
 		for second := range 'z' + 1 {
+			isOdd := false
 			switch a, b := kinds[first], kinds[second]; {
 			case a < digit || b < digit:
 			case a == digit || b == digit:
-				odd[first][second] = a != b
+				isOdd = a != b
 			default:
-				odd[first][second] = a < b || !strings.Contains(followers[first|' '-'a'], string(rune(second|' ')))
+				isOdd = a < b || !strings.ContainsRune(followers[first|' '-'a'], second|' ')
+			}
+			if isOdd {
+				odd[first][second] = 1
 			}
 		}
 	}
-	return kinds, odd
+	return kinds, hex, odd
 }()
 
 // RandomWords returns the parts of a text that look generated. A path's ordinary folders are not part of them.
@@ -81,19 +89,31 @@ func withoutFolders(word string) string {
 	return word
 }
 
+// couldBeRandom is a quick test that the many lines of a large map fail.
+func couldBeRandom(run string) bool {
+	odd, hex := 0, 0
+	for i := 1; i < len(run); i++ {
+		odd, hex = odd+int(oddness[run[i-1]][run[i]]), hex+int(hexness[run[i]])
+	}
+	return len(run) >= stretchBytes && (odd >= oddPairs || hex >= stretchBytes-1)
+}
+
 // randomStretches returns where the first random stretch of a run starts, or -1, and where the last one ends.
 func randomStretches(run string) (first, last int) {
 	first = -1
+	if !couldBeRandom(run) {
+		return first, last
+	}
 	odd, hexDigits, hexStart := 0, 0, 0
-	for i := 0; len(run) >= stretchBytes && i < len(run); i++ {
-		if i > 0 && isOddPair[run[i-1]][run[i]] {
-			odd++
+	for i := range len(run) {
+		if i > 0 {
+			odd += int(oddness[run[i-1]][run[i]])
 		}
-		if i >= stretchBytes && isOddPair[run[i-stretchBytes]][run[i-stretchBytes+1]] {
-			odd--
+		if i >= stretchBytes {
+			odd -= int(oddness[run[i-stretchBytes]][run[i-stretchBytes+1]])
 		}
 		// Hexadecimal and decimal numbers have too few odd pairs to be sure of.
-		if letter := run[i] | ' '; kinds[run[i]] == digit || (letter >= 'a' && letter <= 'f') {
+		if hexness[run[i]] == 1 {
 			hexDigits++
 		} else if run[i] != '-' || hexDigits == 0 {
 			hexDigits, hexStart = 0, i+1

@@ -49,9 +49,10 @@ type Finder struct {
 
 	mutex sync.Mutex // guards the rest
 	known
-	// around, roots and passed are from the last reading. Passed names the variables that it hands to programs.
+	// These four are from the last reading. Passed names the variables that it hands to programs.
 	around        surroundings
 	roots, passed []string
+	includes      *serverconf.Includes
 	// began and ended are those of the last reading, and failure its error.
 	began, ended time.Time
 	failure      error
@@ -91,11 +92,17 @@ func (f *Finder) read() (layout *serverconf.Layout, err error) {
 			f.lastGood.Store(nil)
 		}
 	}()
-	configuration, err := f.server.ReadConfig()
-	if err != nil {
-		return nil, err
+	var configuration *serverconf.Config
+	_ = f.home().Within(func() error {
+		configuration = f.includes.Reread()
+		return nil
+	})
+	if configuration == nil {
+		if configuration, err = f.server.ReadConfig(); err != nil {
+			return nil, err
+		}
 	}
-	layout = configuration.Layout()
+	f.includes, layout = configuration.Includes, configuration.Layout()
 	return layout, f.learn(func() error { return errors.Join(f.learnConfig(layout), f.learnFiles()) })
 }
 

@@ -83,7 +83,7 @@ func (s Source) read(launch Launch) (config *Config, err error) {
 		return err
 	})
 	if prefix := slices.Index(line, "-p"); err == nil && s.Server == "nginx" && prefix >= 0 {
-		config.Base = line[prefix+1]
+		config.Base, config.Includes.base = line[prefix+1], line[prefix+1]
 	}
 	return config, err
 }

@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 )
 
 const maxIncludeDepth = 64
@@ -38,24 +36,30 @@ func parseNginx(config *Config, output, messages string) error {
 	if match := nginxPrefix.FindStringSubmatch(messages); match != nil {
 		config.Base = match[1]
 	}
-	reader := &nginxReader{config: config, matches: map[string][]string{}, texts: map[string]string{}}
+	var dumped []string
 	for _, section := range strings.Split(output, "# configuration file ")[1:] {
 		path, _, _ := strings.Cut(section, ":\n")
-		reader.dumped = append(reader.dumped, filepath.Clean(path))
+		// A copy, or it would keep the whole dump in memory.
+		dumped = append(dumped, strings.Clone(filepath.Clean(path)))
 	}
-	slices.Sort(reader.dumped)
-	reader.dumped = slices.Compact(reader.dumped)
-	err := reader.read(config.Files[0], nil, 0)
+	slices.Sort(dumped)
+	dumped = slices.Compact(dumped)
+	config.Includes = &Includes{main: config.Files[0], base: config.Base, files: map[string][]string{}}
+	return readNginx(config, func(pattern string) []string { return config.Includes.among(dumped, pattern) })
+}
+
+func readNginx(config *Config, matching func(pattern string) []string) error {
+	err := (&nginxReader{config, matching, map[string]string{}}).read(config.Files[0], nil, 0)
 	config.Files = Unique(config.Files)
 	return err
 }
 
 type nginxReader struct {
 	config *Config
-	dumped []string
-	// matches and texts keep a snippet that many sites include from being looked for and read for each.
-	matches map[string][]string
-	texts   map[string]string
+	// matching returns the files that an include's pattern stands for.
+	matching func(pattern string) []string
+	// texts keeps a snippet that many sites include from being read for each.
+	texts map[string]string
 }
 
 func (r *nginxReader) read(path string, block *Statement, depth int) error {
@@ -83,17 +87,6 @@ func (r *nginxReader) read(path string, block *Statement, depth int) error {
 		}
 	}
 	return nil
-}
-
-func (r *nginxReader) matching(pattern string) []string {
-	if _, known := r.matches[pattern]; !known {
-		// Braces mean nothing to nginx.
-		escaped := strings.NewReplacer("{", `\{`, "}", `\}`).Replace(pattern)
-		r.matches[pattern] = slices.DeleteFunc(slices.Clone(r.dumped), func(path string) bool {
-			return path != pattern && !doublestar.MatchUnvalidated(escaped, path)
-		})
-	}
-	return r.matches[pattern]
 }
 
 var (

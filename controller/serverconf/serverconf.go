@@ -121,6 +121,8 @@ type Config struct {
 	Files []string
 	// Base is the folder that relative paths start from.
 	Base string
+	// Includes is nil but for nginx.
+	Includes *Includes
 }
 
 // Path resolves a path of the configuration's.

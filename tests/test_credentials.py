@@ -49,7 +49,7 @@ def hidden_in_decoy(site, images):
 
 
 def hidden_in_production(site):
-    return set(HIDDEN.findall(host.memory(site.workers()[-1])))
+    return set(HIDDEN.findall(host.memory(site.server_pid)))
 
 
 @pytest.mark.parametrize("server", INCLUDES)
@@ -92,7 +92,7 @@ def test_secrets_files_as_people_write_them(tmp_path):
         "windows": "A=hidden-wide\r\n".encode("utf-16"),
         "wp-config.php": b"<?php\ndefine( 'DB_PASSWORD', 'hidden-php' );\n",
     }
-    values = "comment equals=sign dotted colon quoted wide php".split()
+    values = ["comment", "equals=sign", "dotted", "colon", "quoted", "wide", "php"]
     # A realm is no literal, so only the files can get these replaced.
     realms = "".join(
         f"location /{n}/ {{ auth_basic hidden-{value}; }}" for n, value in enumerate(values)
@@ -124,6 +124,23 @@ def test_the_configuration_is_read_once_for_each_generation():
             assert readings() == 2
             site.reconfigure(str)
             assert readings() == 3
+
+
+def test_nginx_can_check_its_configuration_though_the_controller_cannot_write_its_logs(tmp_path):
+    """As under the service's ProtectSystem."""
+    with Site("nginx", "--settings=decoys.warm = 1") as site:
+        wrapper = tmp_path / "read-only"
+        logs = site.dir / "logs"
+        wrapper.write_text(
+            f"""#!/bin/sh
+            exec unshare -m sh -ec 'mount -o bind,ro {logs} {logs}; exec "$@"' sh {site.program} "$@" """
+        )
+        wrapper.chmod(0o755)
+        site.program = wrapper
+        site.reconfigure(str)
+        assert not os.access(f"/proc/{site.controller_pid}/root{logs}", os.W_OK)
+        with site.connect() as connection:
+            site.enter_decoy(connection)
 
 
 def test_a_probe_right_after_a_reload_with_a_large_map_reaches_a_decoy():

@@ -67,6 +67,7 @@ def test_a_decoy_answers_as_production_does(site):
     print(f"{len(real) - len(differing)} of {len(real)} URLs are the same; not {differing}")
     assert len(differing) <= len(real) * 0.05
     assert (real["/"].status, "/" in differing) == (200, False)
+    assert "/staff/" not in differing
     assert false["/nope"].status == 404
     assert same(false["/nope"], in_production(site, "/nope"))
 

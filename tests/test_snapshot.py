@@ -132,8 +132,8 @@ def test_the_crawl_is_an_anonymous_outsiders_and_stays_on_the_servers_listeners(
 
 
 def test_a_generated_credential_in_a_page_becomes_its_honeytoken():
-    with linked_site("nginx") as site:
-        credential = re.search(r"REAL-SECRET-\w+", (site.dir / "conf/server.conf").read_text())[0]
+    credential = "Zx9Qk2Lm7Pw4Rt8Vb3N"
+    with linked_site("nginx", "--include", f"set $maps {credential};") as site:
         site.write({"www/index.html": f"key: {credential}"})
         site.build()
         with site.decoy_files() as top:

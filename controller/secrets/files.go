@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -95,7 +96,7 @@ func readLines(text string) (readings []reading) {
 		for _, each := range slices.Concat(readDotenv(line), readProperties(line), readYAML(line)) {
 			// As a whole line, "[client]" is a heading and not a list.
 			if line[0] != '[' {
-				values = append(values, each.value)
+				readings = append(readings, reading{cmp.Or(each.name, name), each.value, i + 1})
 			}
 		}
 		for _, value := range serverconf.Unique(values) {

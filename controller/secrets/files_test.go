@@ -63,6 +63,7 @@ func TestASecretsFileGivesEveryValueThatItCouldMean(t *testing.T) {
 		"\ufeffexport A=\"va\\\"lue\"\r\nB=other":  {`va"lue`, "other"},
 		"A=first\rB=second":                        {"first", "second"},
 		"A='pa$$word' # comment\nB=pa$word":        {"pa$$word", "pa$word"},
+		"A=cafe\u0301":                             {"caf\u00e9"},
 		"A=“value”":                                {"value"},
 		"A=caf\xe9-latin":                          {"caf\xe9-latin"},
 		"A=\"two\nlines\"":                         {"two\nlines"},
@@ -87,9 +88,10 @@ func TestASecretsFileGivesEveryValueThatItCouldMean(t *testing.T) {
 
 func TestOnlyTheSecretsOfAFileOfSettingsAreKeptOutOfContent(t *testing.T) {
 	for text, want := range map[string]string{
-		"# The database\n[client]\nAPP_ENV=production\nDB_HOST=localhost\nEMPTY=\nDB_PASSWORD=staging\nA=value": "staging value",
-		"database:\n  host: localhost\n  password: value":                                                       "value",
-		"user:value\nYWJjZA==": "YWJjZA== user:value value",
+		"# The database\n[client]\nAPP_ENV=production\nDB_HOST=localhost\nEMPTY=\nDB_PASSWORD=staging\nA=value":      "staging value",
+		"database:\n  host: localhost\n  password: value":                                                            "value",
+		"// Ours\n{\"api\": \"other=x\"}\nk3y=x":                                                                     "k3y=x other=x",
+		"user:value\nYWJjZA==":                                                                                       "YWJjZA== user:value value",
 		"<?php define('DB_NAME', 'wordpress'); define('DB_PASSWORD', 'value'); require ABSPATH . 'wp-settings.php';": "value",
 	} {
 		finder, _ := listedFile(t, text)

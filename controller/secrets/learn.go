@@ -5,10 +5,13 @@ package secrets
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 
 	"kipper/controller/residence"
 	"kipper/controller/serverconf"
@@ -97,7 +100,7 @@ func (f *Finder) learnFiles() (err error) {
 }
 
 // wholeSetting matches a reading that is a line of settings, or a heading. It is unlikely to be a secret as it stands.
-var wholeSetting = regexp.MustCompile(`^(?:export\s+|-\s+)?["']?[\w.$-]+["']?\s*(?:=(?:$|[^=])|:(?:\s|$))|^\[[\w. ]+\]$`)
+var wholeSetting = regexp.MustCompile(`^(?:export\s+|-\s+)?["']?(?:[A-Z][A-Z\d_]*|[A-Za-z._$-]+)["']?\s*(?:=(?:$|[^=])|:(?:\s|$))|^\[[\w. ]+\]$`)
 
 // learnListed allows for a file that has the site's other settings too, some of which a decoy needs as they are.
 func (f *Finder) learnListed(path string, each reading, isCode bool) {
@@ -114,8 +117,12 @@ func (f *Finder) learnListed(path string, each reading, isCode bool) {
 }
 
 func (f *Finder) addReading(path string, of reading, found find) {
-	if !isKeyword(found.value) {
-		f.add(func() string { return fmt.Sprintf("%s:%d", path, of.line) }, found, forms{lowerCase: true, escaped: true})
+	if isKeyword(found.value) {
+		return
+	}
+	// Editors differ in whether an accent is a character of its own.
+	for _, value := range []string{found.value, norm.NFC.String(found.value), norm.NFD.String(found.value)} {
+		f.add(func() string { return fmt.Sprintf("%s:%d", path, of.line) }, find{value, found.likely}, forms{lowerCase: true, escaped: true})
 	}
 }
 
@@ -131,8 +138,13 @@ func (f *Finder) learnApplication(path string) {
 
 // learnEnvironment is for the copies that a server has made. The variables themselves are erased.
 func (f *Finder) learnEnvironment(environment []string) {
+	hostname, _ := os.Hostname()
 	for _, variable := range environment {
 		name, value, _ := strings.Cut(variable, "=")
+		// A decoy has the host's name, which may well be a generated one.
+		if value == hostname {
+			continue
+		}
 		place := func() string { return "the environment variable " + name }
 		reader := recogniser{surroundings: f.around}
 		if slices.Contains(f.passed, name) {

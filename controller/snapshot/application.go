@@ -74,7 +74,8 @@ func (d disk) complete(sites []*serverconf.Site, fetched map[string]File, named 
 	isMount := map[string]bool{}
 	for _, site := range sites {
 		for _, mount := range site.Mounts {
-			isMount[mount.Folder] = true
+			// The configuration shows an alias's folder anyway, and some flaws climb out through it.
+			isMount[mount.Folder], named = true, append(named, mount.Folder)
 		}
 		for _, root := range site.Roots() {
 			named = append(append(named, root), d.usualFolders(root, 0)...)

@@ -135,7 +135,9 @@ func (d disk) find(from target, response *Response) (found onDisk) {
 			paths = append(paths, path, path+".html")
 			continue
 		}
-		if found.folder == "" && response.Status != http.StatusNotFound {
+		// Without its .htaccess, a decoy's server would list a folder that production's refuses.
+		_, hasRules := d.entry(filepath.Join(path, ".htaccess"))
+		if found.folder == "" && response.Status != http.StatusNotFound && (response.Status < http.StatusBadRequest || !hasRules) {
 			found.folder = path
 		}
 		for _, index := range from.site.Indexes {

@@ -60,7 +60,7 @@ def check_seconds(site: Site) -> float:
         return usage.ru_utime + usage.ru_stime
 
     before = spent()
-    command = [site.dir / "sbin/nginx", "-tq", "-c", site.dir / "conf/server.conf"]
+    command = [f"{site.dir}/sbin/nginx", "-tq", "-c", f"{site.dir}/conf/server.conf"]
     subprocess.run(command, env={"LD_LIBRARY_PATH": str(site.dir / "lib")}, check=True)
     return spent() - before
 

@@ -5,11 +5,9 @@ package decoy
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -113,9 +111,7 @@ func (w *contentWriter) writePage(page snapshot.Page) error {
 	if body == nil {
 		return err
 	}
-	head := bytes.NewBufferString(fmt.Sprintf("Status: %d %s\r\n", page.Status, http.StatusText(page.Status)))
-	_ = page.Header.Write(head)
-	head.WriteString("\r\n")
+	head := honey.PageHead(page.Status, page.Header)
 	if secret := w.filter.CredentialIn(head.Bytes()); secret != "" {
 		return errors.New("a header holds " + secret)
 	}

@@ -19,7 +19,7 @@ type ContentFilter struct {
 }
 
 func (k *known) contentFilter() ContentFilter {
-	filter := ContentFilter{Version: k.contentEdits, places: map[string]string{}}
+	filter := ContentFilter{places: map[string]string{}}
 	var substitutions []redaction.Substitution
 	for _, credential := range k.credentials {
 		if credential.Likely && len(credential.Real) >= minBytesInContent {

@@ -65,8 +65,8 @@ type known struct {
 	index       map[string]int
 	// routing has the words that a decoy needs as they are. True marks a site's name or folder.
 	routing map[string]bool
-	// edits counts the changes, and contentEdits those that bear on content.
-	edits, contentEdits int
+	// edits counts the changes.
+	edits int
 }
 
 func (k *known) add(place func() string, found find, forms forms) {

@@ -64,15 +64,15 @@ func (r *recogniser) credential(value string) {
 	}
 }
 
-// anyWord takes what gives itself away wherever it stands, and reports whether there was any.
-func (r *recogniser) anyWord(word string) bool {
+// anyWord takes what gives itself away wherever it stands.
+func (r *recogniser) anyWord(word string) {
 	found := embedded(word)
 	for _, value := range found {
 		r.credential(value)
 	}
 	random := RandomWords(word)
 	if len(random) == 0 || r.isFile(word) || r.isSiteName(word) {
-		return len(found) > 0
+		return
 	}
 	for _, value := range random {
 		// With the name of its pair or scheme, it would hide that one's honeytoken.
@@ -80,7 +80,6 @@ func (r *recogniser) anyWord(word string) bool {
 			r.finds = append(r.finds, find{value, true})
 		}
 	}
-	return true
 }
 
 // literal takes a value that is put into a header, a parameter or a variable of that name.

@@ -111,8 +111,7 @@ func (f *Finder) learn(step func() error) error {
 	before := len(f.credentials)
 	err := f.keep(step)
 	if slices.ContainsFunc(f.credentials[before:], func(each Credential) bool { return each.Likely }) {
-		f.contentEdits++
-		f.contentVersion.Store(int64(f.contentEdits))
+		f.contentVersion.Add(1)
 	}
 	return err
 }
@@ -141,18 +140,27 @@ func (f *Finder) Credentials(environment ...string) []Credential {
 
 // ContentFilter reads the secrets' files again. It reads the configuration only if that has not yet
 // been done and the server runs: the server's own check could disturb its start.
-func (f *Finder) ContentFilter() (_ ContentFilter, err error) {
+func (f *Finder) ContentFilter() (filter ContentFilter, err error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	if generation, isRunning := f.server.Generation(); isRunning && f.lastGood.Load() == nil {
+	if generation, isDue := f.unreadGeneration(); isDue {
 		err = f.readFor(generation, time.Now())
 	} else {
 		err = f.learn(f.learnFiles)
 	}
-	if fault.Sabotaged("credentials") {
-		return ContentFilter{Version: f.contentEdits}, err
+	if !fault.Sabotaged("credentials") {
+		filter = f.contentFilter()
 	}
-	return f.contentFilter(), err
+	filter.Version = f.ContentVersion()
+	return filter, err
+}
+
+// unreadGeneration looks at the server's workers only while there is no good reading.
+func (f *Finder) unreadGeneration() (generation uint64, isDue bool) {
+	if f.lastGood.Load() != nil {
+		return 0, false
+	}
+	return f.server.Generation()
 }
 
 // ContentVersion is the Version that a ContentFilter would now have. It never waits.

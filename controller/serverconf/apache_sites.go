@@ -17,7 +17,7 @@ func (l *Layout) addApache() {
 		if address, understood := endpoint(listen.Words[1], 80); understood {
 			ports = append(ports, address)
 		} else {
-			l.doubt(listen, "it listens at a name, not an address")
+			l.doubt(listen, namedListener)
 		}
 	}
 	// The main server answers wherever no virtual host does.
@@ -76,7 +76,7 @@ func (l *Layout) describeApacheSite(site *Site) {
 		l.addMount(site, apachePrefix(alias), alias.Last())
 	}
 	for _, statement := range both.Named("AliasMatch", "ScriptAliasMatch", "VirtualDocumentRoot", "VirtualDocumentRootIP") {
-		l.doubt(statement, "its folder depends on the request, so a decoy gets none of its files")
+		l.doubt(statement, varyingFolder)
 	}
 	site.Indexes = append(both.Words("DirectoryIndex"), "index.html")
 	for _, page := range both.Named("ErrorDocument") {
@@ -111,7 +111,7 @@ func (l *Layout) addApacheBackend(site *Site, statement *Statement) {
 	case scheme == "balancer":
 		// Each of its members is found by its own statement.
 	case socket == "" && (host == "" || strings.Contains(host, "%")):
-		l.doubt(statement, "its back end depends on the request, and gets no stand-in")
+		l.doubt(statement, varyingBackend)
 	case scheme == "fcgi":
 		site.Backends = append(site.Backends, Backend{Address: cmp.Or(socket, withPort(host, "8000")), Protocol: "fastcgi"})
 	case scheme == "http" || scheme == "ws":
@@ -121,6 +121,6 @@ func (l *Layout) addApacheBackend(site *Site, statement *Statement) {
 		}
 		site.Backends = append(site.Backends, backend)
 	default:
-		l.doubt(statement, "no stand-in speaks its back end's protocol")
+		l.doubt(statement, otherProtocol)
 	}
 }

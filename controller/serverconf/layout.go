@@ -104,6 +104,14 @@ func (l *Layout) divide(opensSite func(*Statement) bool) {
 	}
 }
 
+// Doubts that the servers have in common.
+const (
+	namedListener  = "it listens at a name, not an address"
+	varyingFolder  = "its folder depends on the request, so a decoy gets none of its files"
+	varyingBackend = "its back end depends on the request, and gets no stand-in"
+	otherProtocol  = "no stand-in speaks its back end's protocol"
+)
+
 func (l *Layout) doubt(statement *Statement, what string) {
 	l.Doubts = append(l.Doubts, fmt.Sprintf("%s: %s", statement.Place(), what))
 }

@@ -92,12 +92,12 @@ func (l *Layout) describeLighttpdSite(site *Site) {
 		l.addMount(site, alias.Words[1], alias.Last())
 	}
 	for _, statement := range l.Inherited(site, "simple-vhost.server-root", "evhost.path-pattern") {
-		l.doubt(statement, "its folder depends on the request, so a decoy gets none of its files")
+		l.doubt(statement, varyingFolder)
 	}
 	site.Indexes = l.Inherited(site, "index-file.names", "server.indexfiles").Words("index-file.names", "server.indexfiles")
 	site.ErrorPages = l.Inherited(site, "server.error-handler-404").Words("server.error-handler-404")
 	for _, statement := range l.Inherited(site, "scgi.server", "ajp13.server") {
-		l.doubt(statement, "no stand-in speaks its back end's protocol")
+		l.doubt(statement, otherProtocol)
 	}
 	l.addLighttpdBackends(site, "proxy.server", "http")
 	l.addLighttpdBackends(site, "fastcgi.server", "fastcgi")

@@ -49,7 +49,7 @@ func (l *Layout) addNginxListens(site *Site) {
 		if address, understood := endpoint(listen.Words[1], 80); understood {
 			site.Listens = append(site.Listens, Listen{address, has("ssl") || site.Own.Last("ssl", "") == "on", has("proxy_protocol")})
 		} else {
-			l.doubt(listen, "it listens at a name, not an address")
+			l.doubt(listen, namedListener)
 		}
 	}
 }
@@ -112,7 +112,7 @@ func (l *Layout) addNginxMounts(site *Site) {
 		if whole && url != "" {
 			l.addMount(site, url, folder)
 		} else {
-			l.doubt(statement, "its folder depends on the request, so a decoy gets none of its files")
+			l.doubt(statement, varyingFolder)
 		}
 	}
 	if len(folders) == 0 {
@@ -128,7 +128,7 @@ func (l *Layout) addNginxBackend(site *Site, pass *Statement, upstreams map[stri
 	backend := Backend{Protocol: "fastcgi"}
 	switch {
 	case !whole || parts == nil:
-		l.doubt(pass, "its back end depends on the request, and gets no stand-in")
+		l.doubt(pass, varyingBackend)
 		return
 	case pass.Is("proxy_pass") && parts[1] == "http":
 		backend = Backend{Protocol: "http", Host: cmp.Or(parts[3], "localhost")}
@@ -136,7 +136,7 @@ func (l *Layout) addNginxBackend(site *Site, pass *Statement, upstreams map[stri
 			backend.From, backend.To = locationPrefix(pass), parts[4]
 		}
 	case !pass.Is("fastcgi_pass"):
-		l.doubt(pass, "no stand-in speaks its back end's protocol")
+		l.doubt(pass, otherProtocol)
 		return
 	}
 	addresses := upstreams[parts[3]]

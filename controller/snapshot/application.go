@@ -78,7 +78,7 @@ func (d disk) complete(sites []*serverconf.Site, fetched map[string]File, named 
 			isMount[mount.Folder], named = true, append(named, mount.Folder)
 		}
 		for _, root := range site.Roots() {
-			named = append(append(named, root), d.usualFolders(root, 0)...)
+			named = append(named, d.usualFolders(root, 0)...)
 			for _, fake := range d.fakes(root) {
 				if fetched[fake.Path].Path == "" {
 					fetched[fake.Path] = fake

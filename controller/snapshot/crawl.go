@@ -74,11 +74,11 @@ type sitePage struct {
 
 func (c *crawl) enqueue(link *url.URL) {
 	at := c.visitor.origins.of(link)
-	if at == nil || link.User != nil || (link.Path != honey.MissingURI && c.Server.Excludes("/"+link.Path)) {
+	if at == nil || link.User != nil {
 		return
 	}
 	next := target{at, strings.ReplaceAll(link.RequestURI(), " ", "%20"), "/" + strings.TrimPrefix(link.Path, "/")}
-	if slices.ContainsFunc(candidates(at.site, next.path), c.Server.Excludes) && next.path != honey.MissingURI {
+	if next.path != honey.MissingURI && slices.ContainsFunc(append(candidates(at.site, next.path), next.path), c.Server.Excludes) {
 		return
 	}
 	// One more than the limit shows that it was passed.

@@ -53,21 +53,13 @@ func (d disk) entry(path string) (_ Entry, exists bool) {
 	}, true
 }
 
-// allows reports whether the mode gives the server's user one of the three rights, written as others' bit.
-func (e Entry) allows(right fs.FileMode) bool {
-	switch {
-	case e.ServersUser:
-		right <<= 6
-	case e.ServersGroup:
-		right <<= 3
-	}
-	return e.Mode&right != 0
-}
-
-// readable gives the server's user an entry that production's could read only by an access list. The mode stays.
+// readable gives the server's user a file that production's could read only by an access list. The mode stays.
 func (e Entry) readable() Entry {
-	const read, search = 4, 1
-	e.ServersUser = e.ServersUser || !e.allows(map[bool]fs.FileMode{false: read, true: search}[e.Mode.IsDir()])
+	mayRead := fs.FileMode(0o004)
+	if e.ServersGroup {
+		mayRead = 0o040
+	}
+	e.ServersUser = e.ServersUser || e.Mode&mayRead == 0
 	return e
 }
 

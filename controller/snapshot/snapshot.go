@@ -84,14 +84,14 @@ type Key struct {
 	URI  string `json:"uri"`
 }
 
-// Digest is the name of a body.
-func Digest(body []byte) string {
+// digestOf is the name of a body.
+func digestOf(body []byte) string {
 	sum := sha256.Sum256(body)
 	return hex.EncodeToString(sum[:])
 }
 
 func settingsOf(server config.Server) string {
-	return Digest(fmt.Appendf(nil, "%q", [][]string{server.Public, server.Exclude, server.Start, server.Listeners}))
+	return digestOf(fmt.Appendf(nil, "%q", [][]string{server.Public, server.Exclude, server.Start, server.Listeners}))
 }
 
 func lock(path string, how int) (*os.File, error) {
@@ -131,7 +131,7 @@ func (s *Snapshot) Close() { s.lock.Close() }
 func (s *Snapshot) Bodies() (*os.Root, error) { return os.OpenRoot(s.dir) }
 
 func (s *Snapshot) addBody(body []byte) (digest string, err error) {
-	digest = Digest(body)
+	digest = digestOf(body)
 	return digest, os.WriteFile(filepath.Join(s.dir, digest), body, 0o600)
 }
 

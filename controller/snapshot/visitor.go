@@ -29,11 +29,7 @@ const (
 	requestTimeout = 30 * time.Second
 )
 
-var (
-	// ErrNotRunning means that there is nothing to visit.
-	ErrNotRunning = errors.New("it is not running")
-	errTooLarge   = errors.New("it is over snapshot.file_mb")
-)
+var errTooLarge = errors.New("it is over snapshot.file_mb")
 
 // Visitor is an anonymous outsider who can reach one server's public listeners, and nothing else.
 type Visitor struct {
@@ -49,7 +45,7 @@ type Visitor struct {
 func NewVisitor(server *worker.Server, layout *serverconf.Layout, limits config.Snapshot) (*Visitor, error) {
 	master, err := server.Master()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w\nhint: start %s", ErrNotRunning, err, server.Name)
+		return nil, fmt.Errorf("it is not running: %w\nhint: start %s", err, server.Name)
 	}
 	defer master.Close()
 	sockets, err := worker.Listeners(master)

@@ -6,11 +6,11 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"io"
 	"math"
 	"net"
-	"net/http"
+
+	"kipper/decoy-images/honey"
 )
 
 // Types of records, and the one flag, from the FastCGI specification.
@@ -90,9 +90,7 @@ func (s service) writePage(conn net.Conn, request uint16, encoded []byte) error 
 		_, err := output.Write(content)
 		return err
 	}
-	head := bytes.NewBufferString(fmt.Sprintf("Status: %d %s\r\n", page.status, http.StatusText(page.status)))
-	_ = page.header.Write(head)
-	head.WriteString("\r\n")
+	head := honey.PageHead(page.status, page.header)
 	// The last record is empty, which ends the stream.
 	for whole, part := io.MultiReader(head, page.body), make([]byte, 16<<10); ; {
 		size, _ := io.ReadFull(whole, part)

@@ -5,9 +5,11 @@ package honey
 // as a CGI script prints it. The stand-ins read these, and so do the false scripts below.
 
 import (
+	"bytes"
 	"crypto/md5"
 	"encoding/hex"
 	"fmt"
+	"net/http"
 )
 
 const (
@@ -23,6 +25,14 @@ const (
 func PageName(hostOrURI string) string {
 	sum := md5.Sum([]byte(hostOrURI))
 	return hex.EncodeToString(sum[:])
+}
+
+// PageHead is what a CGI script prints before an answer's body.
+func PageHead(status int, header http.Header) *bytes.Buffer {
+	head := bytes.NewBufferString(fmt.Sprintf("Status: %d %s\r\n", status, http.StatusText(status)))
+	_ = header.Write(head)
+	head.WriteString("\r\n")
+	return head
 }
 
 // Kinds of false files in a document root.

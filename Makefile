@@ -54,7 +54,7 @@ build/lib/kipper/decoy-init: decoy-images/init/init.c
 # After a change to hp-lib/wire.proto.
 wire: build-packages
 	$(GO) build -o build/tools/ google.golang.org/protobuf/cmd/protoc-gen-go
-	$(GO) generate ./controller/wire
+	$(GO) generate ./controller/common/wire
 
 # ---- Testing
 
@@ -97,7 +97,7 @@ FUZZ_TIME ?= 10m
 fuzz: build-packages
 	$(GO) test ./redaction -run NONE -fuzz FuzzImages -fuzztime $(FUZZ_TIME)
 	$(GO) test ./redaction -run NONE -fuzz FuzzKeepList -fuzztime $(FUZZ_TIME)
-	$(GO) test ./controller/wire -run NONE -fuzz FuzzDecode -fuzztime $(FUZZ_TIME)
+	$(GO) test ./controller/common/wire -run NONE -fuzz FuzzDecode -fuzztime $(FUZZ_TIME)
 
 # The README's two commands in a newly made Debian root, with that release's servers and libraries.
 test-debian12: SUITE = bookworm

@@ -27,7 +27,7 @@ build_criu() {
     mkdir pkgconfig
     cp "$(pkg-config --variable=pcfiledir libnl-3.0)"/{libnl-3.0,protobuf,zlib}.pc pkgconfig
     # CRIU runs in other mount namespaces. So it is linked statically, and finds its cache through
-    # an inherited descriptor: cacheFD in controller/criu.
+    # an inherited descriptor: cacheFD in controller/monitor/criu.
     PKG_CONFIG_LIBDIR=$PWD/pkgconfig make -j"$(nproc)" criu WERROR=0 \
         RUNDIR=/proc/self/fd/4 GMONLDOPT=-static
     install -s criu/criu "$1/criu"

@@ -11,13 +11,13 @@ say "gofmt, go vet and staticcheck"
 unformatted=$(gofmt -l controller redaction decoy-images hp-lib patches)
 [[ -z $unformatted ]] || die "run gofmt on: $unformatted"
 go vet ./...
-go vet -tags faults ./controller/fault
+go vet -tags faults ./controller/common/fault
 go tool staticcheck ./...
 
 say "eslint"
 # The settings must lie beside the modules that they import.
 cp scripts/eslint/eslint.config.mjs build/eslint/
-build/eslint/node_modules/.bin/eslint --config build/eslint/eslint.config.mjs controller/console/page scripts/eslint
+build/eslint/node_modules/.bin/eslint --config build/eslint/eslint.config.mjs controller/recorder/console/page scripts/eslint
 
 say "ruff, mypy and shellcheck"
 build/venv/bin/ruff check --quiet

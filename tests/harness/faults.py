@@ -1,4 +1,4 @@
-"""Holds a controller that was built with faults at chosen stages. See controller/fault."""
+"""Holds a controller that was built with faults at chosen stages. See controller/common/fault."""
 
 from harness.host import wait_for
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/audit"
-	"kipper/controller/config"
+	"kipper/controller/common/config"
+	"kipper/controller/tool/audit"
 )
 
 func auditCommand() *cobra.Command {

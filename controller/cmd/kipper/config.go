@@ -7,7 +7,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
+	"kipper/controller/common/config"
 )
 
 func configCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/daemon"
+	"kipper/controller/common/config"
+	"kipper/controller/monitor"
 )
 
 func decoyCommand() *cobra.Command {
@@ -22,7 +22,7 @@ func decoyCommand() *cobra.Command {
 			}
 			var failures error
 			for _, server := range servers {
-				failures = errors.Join(failures, daemon.TakeSnapshot(command.Context(), settings, server, os.Stderr))
+				failures = errors.Join(failures, monitor.TakeSnapshot(command.Context(), settings, server, os.Stderr))
 			}
 			// The overlay may have changed, whether or not a crawl has failed.
 			outcome, err := buildLayers(settings)
@@ -40,7 +40,7 @@ func buildLayers(settings *config.Config) (outcome string, err error) {
 	if status, err := controller(settings).Status(); err == nil && status.Mode == config.Decoy {
 		return "built; new decoys have the present content", controller(settings).Rebuild()
 	}
-	return "the content is fit for decoys; the controller builds it when it starts in decoy mode", daemon.TryImages(settings)
+	return "the content is fit for decoys; the controller builds it when it starts in decoy mode", monitor.TryImages(settings)
 }
 
 // serversNamed returns them all if the name is empty.

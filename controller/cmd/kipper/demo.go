@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/demo"
+	"kipper/controller/tool/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/doctor"
+	"kipper/controller/tool/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -12,12 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/anonymize"
-	"kipper/controller/bundle"
-	"kipper/controller/capture"
-	"kipper/controller/config"
-	"kipper/controller/incident"
-	"kipper/controller/privsep"
+	"kipper/controller/common/anonymize"
+	"kipper/controller/common/capture"
+	"kipper/controller/common/config"
+	"kipper/controller/common/incident"
+	"kipper/controller/common/privsep"
+	"kipper/controller/recorder/store"
+	"kipper/controller/tool/bundle"
 )
 
 // anonymizing is the flags that choose how addresses are replaced.
@@ -40,7 +41,7 @@ func (a *anonymizing) mapper(defaultKeyFile string) (*anonymize.Mapper, error) {
 func endOnSignals() { signal.Reset(os.Interrupt, syscall.SIGTERM) }
 
 func exportIncidentsCommand() *cobra.Command {
-	var filter incident.Filter
+	var filter store.Filter
 	var addresses anonymizing
 	var path string
 	command := withFilter(&cobra.Command{
@@ -51,19 +52,19 @@ func exportIncidentsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			store, err := incident.Read(settings.Database())
+			records, err := store.Read(settings.Database())
 			if err != nil {
 				return err
 			}
-			defer store.Close()
+			defer records.Close()
 			manifest := bundle.Manifest{Node: settings.NodeName(), Anonymized: addresses.mode}
-			if manifest.Incidents, err = chosen(store, filter, ids); err != nil {
+			if manifest.Incidents, err = chosen(records, filter, ids); err != nil {
 				return err
 			}
 			if len(ids) == 1 {
 				path = cmp.Or(path, "kipper-"+ids[0]+".tar.gz")
 			}
-			return export(cmp.Or(path, "kipper-incidents.tar.gz"), store, manifest, mapper)
+			return export(cmp.Or(path, "kipper-incidents.tar.gz"), records, manifest, mapper)
 		}),
 	}, &filter)
 	command.Flags().IntVar(&filter.Newest, "last", 0, "only the newest `count`")
@@ -71,19 +72,19 @@ func exportIncidentsCommand() *cobra.Command {
 	return addresses.addTo(command, "anonymize-key in state_dir")
 }
 
-func chosen(store *incident.Store, filter incident.Filter, named []string) (ids []string, err error) {
-	if len(named) > 0 && filter != (incident.Filter{}) {
+func chosen(records *store.Store, filter store.Filter, named []string) (ids []string, err error) {
+	if len(named) > 0 && filter != (store.Filter{}) {
 		return nil, errors.New("give either IDs or filters")
 	}
 	for _, id := range named {
-		if _, err := store.Get(id); err != nil {
+		if _, err := records.Get(id); err != nil {
 			return nil, err
 		}
 	}
 	if len(named) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(named))), nil
 	}
-	err = store.Each(filter, func(each incident.Incident) error {
+	err = records.Each(filter, func(each incident.Incident) error {
 		ids = append(ids, each.ID)
 		return nil
 	})
@@ -93,7 +94,7 @@ func chosen(store *incident.Store, filter incident.Filter, named []string) (ids 
 	return ids, err
 }
 
-func export(path string, store *incident.Store, manifest bundle.Manifest, mapper *anonymize.Mapper) (err error) {
+func export(path string, records *store.Store, manifest bundle.Manifest, mapper *anonymize.Mapper) (err error) {
 	file := os.Stdout
 	if path != "-" {
 		if file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
@@ -105,7 +106,7 @@ func export(path string, store *incident.Store, manifest bundle.Manifest, mapper
 		err = privsep.Renounce()
 	}
 	if err == nil {
-		err = errors.Join(bundle.Write(file, store, manifest, mapper), file.Close())
+		err = errors.Join(bundle.Write(file, records, manifest, mapper), file.Close())
 	}
 	if err != nil {
 		return fmt.Errorf("%s is not complete: %w", file.Name(), err)

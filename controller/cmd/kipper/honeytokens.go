@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/honeytoken"
+	"kipper/controller/common/config"
+	"kipper/controller/tool/honeytoken"
 )
 
 func honeytokensCommand() *cobra.Command {

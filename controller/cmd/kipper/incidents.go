@@ -9,8 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/incident"
+	"kipper/controller/common/config"
+	"kipper/controller/common/evidence"
+	"kipper/controller/common/incident"
+	"kipper/controller/recorder/store"
+	"kipper/controller/tool/display"
 )
 
 const tableLength = 100
@@ -25,14 +28,14 @@ func analystCommands() []*cobra.Command {
 }
 
 // withStore adapts a command that reads the store.
-func withStore(run func(*cobra.Command, *incident.Store, []string) error) func(*cobra.Command, []string) error {
+func withStore(run func(*cobra.Command, *store.Store, []string) error) func(*cobra.Command, []string) error {
 	return configured(func(command *cobra.Command, settings *config.Config, arguments []string) error {
-		store, err := incident.Read(settings.Database())
+		records, err := store.Read(settings.Database())
 		if err != nil {
 			return err
 		}
-		defer store.Close()
-		return run(command, store, arguments)
+		defer records.Close()
+		return run(command, records, arguments)
 	})
 }
 
@@ -64,7 +67,7 @@ func (m moment) Set(text string) error {
 }
 
 // withFilter gives a command the flags that fill in filter.
-func withFilter(command *cobra.Command, filter *incident.Filter) *cobra.Command {
+func withFilter(command *cobra.Command, filter *store.Filter) *cobra.Command {
 	flags := command.Flags()
 	flags.Var(moment{&filter.Since}, "since", "only those since then: an age such as 24h, or a date or time in UTC")
 	flags.Var(moment{&filter.Until}, "until", "only those before then")
@@ -82,18 +85,18 @@ func withFilter(command *cobra.Command, filter *incident.Filter) *cobra.Command 
 }
 
 func listIncidentsCommand() *cobra.Command {
-	var filter incident.Filter
+	var filter store.Filter
 	command := withFilter(withJSON(&cobra.Command{
 		Use: "list", Short: "List incidents, oldest first", Args: cobra.NoArgs,
-		RunE: withStore(func(command *cobra.Command, store *incident.Store, _ []string) error {
+		RunE: withStore(func(command *cobra.Command, records *store.Store, _ []string) error {
 			if wantsJSON(command) {
-				return listAsJSON(store, filter)
+				return listAsJSON(records, filter)
 			}
 			limited := !command.Flags().Changed("last")
 			if limited {
 				filter.Newest = tableLength + 1
 			}
-			found, err := store.List(filter)
+			found, err := records.List(filter)
 			if err != nil {
 				return err
 			}
@@ -102,7 +105,7 @@ func listIncidentsCommand() *cobra.Command {
 				defer fmt.Fprintf(os.Stderr, "These are the newest %d. --last 0 lists all.\n", tableLength)
 			}
 			output := bufio.NewWriter(os.Stdout)
-			incident.Table(output, found)
+			display.Table(output, found)
 			return output.Flush()
 		}),
 	}), &filter)
@@ -111,9 +114,9 @@ func listIncidentsCommand() *cobra.Command {
 }
 
 // listAsJSON holds one incident at a time, however many there are.
-func listAsJSON(store *incident.Store, filter incident.Filter) error {
+func listAsJSON(records *store.Store, filter store.Filter) error {
 	output, separator, end := bufio.NewWriter(os.Stdout), "[\n  ", "[]"
-	if err := store.Each(filter, func(each incident.Incident) error {
+	if err := records.Each(filter, func(each incident.Incident) error {
 		text, err := json.MarshalIndent(each, "  ", "  ")
 		if err == nil {
 			_, err = fmt.Fprintf(output, "%s%s", separator, text)
@@ -130,15 +133,15 @@ func listAsJSON(store *incident.Store, filter incident.Filter) error {
 func showIncidentCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use: "show ID", Short: "Show one incident and its timeline", Args: cobra.ExactArgs(1),
-		RunE: withStore(func(command *cobra.Command, store *incident.Store, arguments []string) error {
-			story, err := store.Story(arguments[0])
+		RunE: withStore(func(command *cobra.Command, records *store.Store, arguments []string) error {
+			story, err := records.Story(arguments[0])
 			if err != nil {
 				return err
 			}
 			return report(command, story, func() {
-				incident.Describe(os.Stdout, story.Incident)
+				display.Describe(os.Stdout, story.Incident)
 				fmt.Println()
-				incident.Timeline(os.Stdout, story.Events...)
+				display.Timeline(os.Stdout, story.Events...)
 			})
 		}),
 	})
@@ -148,19 +151,19 @@ func replayIncidentCommand() *cobra.Command {
 	var speed float64
 	command := &cobra.Command{
 		Use: "replay ID", Short: "Play an incident's conversation again, with what it caused", Args: cobra.ExactArgs(1),
-		RunE: withStore(func(command *cobra.Command, store *incident.Store, arguments []string) error {
+		RunE: withStore(func(command *cobra.Command, records *store.Store, arguments []string) error {
 			if !(speed >= 0) {
 				return fmt.Errorf("--speed is %v; it must be 0 or more", speed)
 			}
-			story, err := store.Story(arguments[0])
+			story, err := records.Story(arguments[0])
 			if err != nil {
 				return err
 			}
-			conversation, err := store.Pieces(story.ID, incident.FromClient, incident.FromDecoy)
+			conversation, err := records.Pieces(story.ID, evidence.FromClient, evidence.FromDecoy)
 			if err != nil {
 				return err
 			}
-			return incident.Replay(command.Context(), os.Stdout, story, conversation, speed)
+			return display.Replay(command.Context(), os.Stdout, story, conversation, speed)
 		}),
 	}
 	command.Flags().Float64Var(&speed, "speed", 1, "play this many `times` as fast; 0 makes no pauses")
@@ -171,12 +174,12 @@ func holdCommand(name, summary string, held bool) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " ID...", Short: summary, Args: cobra.MinimumNArgs(1),
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, ids []string) error {
-			store, err := incident.Open(settings.Database())
+			records, err := store.Open(settings.Database())
 			if err != nil {
 				return err
 			}
-			defer store.Close()
-			return store.Hold(held, ids...)
+			defer records.Close()
+			return records.Hold(held, ids...)
 		}),
 	}
 }

@@ -11,19 +11,19 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/daemon"
-	"kipper/controller/survey"
+	"kipper/controller/common/config"
+	"kipper/controller/monitor"
+	"kipper/controller/tool/setup"
 )
 
 func initCommand() *cobra.Command {
 	var only, executable, serverConfig string
 	var dryRun, force bool
-	var host survey.Host
+	var host setup.Host
 	command := &cobra.Command{
 		Use: "init", Short: "Find this host's web servers, and write a configuration in observe mode", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			names := survey.Installed()
+			names := setup.Installed()
 			switch {
 			case only != "":
 				names = []string{only}
@@ -34,7 +34,7 @@ func initCommand() *cobra.Command {
 					"hint: name another with --server, --executable and --server-config")
 			}
 			for _, name := range names {
-				server, err := survey.Examine(name, executable, serverConfig)
+				server, err := setup.Examine(name, executable, serverConfig)
 				if err != nil {
 					return err
 				}
@@ -57,7 +57,7 @@ func initCommand() *cobra.Command {
 	return command
 }
 
-func initialise(ctx context.Context, host survey.Host, force bool) error {
+func initialise(ctx context.Context, host setup.Host, force bool) error {
 	if os.Geteuid() != 0 {
 		return errors.New("`kipper init` must run as root, unless with --dry-run")
 	}
@@ -86,13 +86,13 @@ func initialise(ctx context.Context, host survey.Host, force bool) error {
 	fmt.Printf("\nwrote %s, in observe mode\n", host.ConfigPath)
 	for _, server := range settings.Servers {
 		// A server may well be stopped at this point, and the controller tries again by itself.
-		if err := daemon.TakeSnapshot(ctx, settings, server, os.Stdout); ctx.Err() != nil {
+		if err := monitor.TakeSnapshot(ctx, settings, server, os.Stdout); ctx.Err() != nil {
 			return err
 		} else if err != nil {
 			fmt.Printf("%v\nDecoys have none of its content until `kipper decoy build` succeeds.\n", err)
 		}
 	}
-	if err := daemon.TryImages(settings); err != nil {
+	if err := monitor.TryImages(settings); err != nil {
 		return fmt.Errorf("building the decoy image: %w\nhint: mend %s, then run `kipper decoy build`", err, host.ConfigPath)
 	}
 	fmt.Println("built the decoy image, and found none of your keys or known credentials in it")

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/lifecycle/hangup"
-	"kipper/controller/privsep"
+	"kipper/controller/common/config"
+	"kipper/controller/common/privsep"
+	"kipper/controller/monitor/lifecycle/hangup"
 )
 
 func main() {

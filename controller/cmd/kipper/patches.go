@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
+	"kipper/controller/common/config"
 	"kipper/patches"
 )
 

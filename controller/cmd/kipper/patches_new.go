@@ -5,15 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/convert"
+	"kipper/controller/tool/patchnew"
 )
 
 func newPatchCommand() *cobra.Command {
-	var options convert.Options
+	var options patchnew.Options
 	command := withJSON(&cobra.Command{
 		Use: "new --from FIX.diff", Short: "Make a honey-patch's folder from an upstream fix", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			made, err := convert.Fix(command.Context(), options)
+			made, err := patchnew.Fix(command.Context(), options)
 			if err != nil {
 				return err
 			}

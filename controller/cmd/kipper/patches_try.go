@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/selftest"
+	"kipper/controller/common/config"
+	"kipper/controller/tool/patchtest"
 	"kipper/patches"
 )
 
@@ -21,7 +21,7 @@ var bannerSetting = map[string]string{
 }
 
 func testPatchesCommand() *cobra.Command {
-	var options selftest.Options
+	var options patchtest.Options
 	command := withJSON(&cobra.Command{
 		Use: "test [ID...]", Short: "Send the probes and look-alikes to this host's own servers",
 		RunE: configured(func(command *cobra.Command, settings *config.Config, ids []string) error {
@@ -37,7 +37,7 @@ func testPatchesCommand() *cobra.Command {
 			}
 			warnOfPatches(settings.PatchWarnings()...)
 			verdicts, err := testPatches(command, settings, chosen, options)
-			if slices.ContainsFunc(verdicts, func(verdict selftest.Verdict) bool { return verdict.Result == selftest.Failed }) {
+			if slices.ContainsFunc(verdicts, func(verdict patchtest.Verdict) bool { return verdict.Result == patchtest.Failed }) {
 				err = errors.Join(err, errors.New("a patch failed its test"))
 			}
 			if len(verdicts) == 0 {
@@ -80,13 +80,13 @@ func choosePatches(settings *config.Config, ids []string) (chosen []patches.Patc
 }
 
 // testPatches goes on to the next server when one cannot be tested.
-func testPatches(command *cobra.Command, settings *config.Config, chosen []patches.Patch, options selftest.Options) (verdicts []selftest.Verdict, problems error) {
+func testPatches(command *cobra.Command, settings *config.Config, chosen []patches.Patch, options patchtest.Options) (verdicts []patchtest.Verdict, problems error) {
 	for _, server := range settings.Servers {
 		own := slices.DeleteFunc(slices.Clone(chosen), func(patch patches.Patch) bool { return patch.Server != server.Name })
 		if len(own) == 0 {
 			continue
 		}
-		tester, err := selftest.New(settings, server, options)
+		tester, err := patchtest.New(settings, server, options)
 		if err != nil {
 			problems = errors.Join(problems, err)
 			continue

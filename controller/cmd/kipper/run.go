@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/daemon"
-	"kipper/controller/handoff"
-	"kipper/controller/lifecycle"
-	"kipper/controller/lifecycle/hangup"
-	"kipper/controller/snapshot"
-	"kipper/controller/stock"
+	"kipper/controller/common/config"
+	"kipper/controller/monitor"
+	"kipper/controller/monitor/handoff"
+	"kipper/controller/monitor/lifecycle"
+	"kipper/controller/monitor/lifecycle/hangup"
+	"kipper/controller/monitor/stock"
+	"kipper/controller/task/snapshot"
 )
 
 const stockCheckInterval = 5 * time.Second
@@ -64,7 +64,7 @@ func runController(ctx context.Context, path string, options handoff.Options) er
 			}
 			ready()
 		}
-		return daemon.Run(ctx, settings, options)
+		return monitor.Run(ctx, settings, options)
 	}
 	load := func() (*config.Config, error) { return config.Load(path) }
 	return lifecycle.Controller{Load: load, Serve: serve}.Run(ctx, hangup.Signals)

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/admin"
-	"kipper/controller/config"
-	"kipper/controller/console"
+	"kipper/controller/common/config"
+	"kipper/controller/helper/admin"
+	"kipper/controller/recorder/console"
 )
 
 func controller(settings *config.Config) admin.Client { return admin.Client(settings.AdminSocket()) }

@@ -9,8 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/config"
-	"kipper/controller/incident"
+	"kipper/controller/common/config"
+	"kipper/controller/common/evidence"
+	"kipper/controller/common/incident"
+	"kipper/controller/recorder/store"
+	"kipper/controller/tool/display"
 )
 
 const (
@@ -19,21 +22,21 @@ const (
 )
 
 func watchIncidentsCommand() *cobra.Command {
-	var filter incident.Filter
+	var filter store.Filter
 	return withFilter(withJSON(&cobra.Command{
 		Use: "watch", Short: "Print events as they happen; with --since, the stored ones first", Args: cobra.NoArgs,
 		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
 			if _, err := os.Stat(settings.Database()); err != nil {
 				return fmt.Errorf("%w\nhint: has `kipper run` been started, and are you root?", err)
 			}
-			store, err := incident.Read(settings.Database())
+			records, err := store.Read(settings.Database())
 			if err != nil {
 				return err
 			}
-			defer store.Close()
-			watcher := watcher{store: store, filter: filter, asJSON: wantsJSON(command)}
+			defer records.Close()
+			watcher := watcher{store: records, filter: filter, asJSON: wantsJSON(command)}
 			if filter.Since.IsZero() {
-				watcher.last, err = store.LastEvent()
+				watcher.last, err = records.LastEvent()
 			}
 			for more := true; err == nil && command.Context().Err() == nil; more, err = watcher.printNews() {
 				if !more {
@@ -46,8 +49,8 @@ func watchIncidentsCommand() *cobra.Command {
 }
 
 type watcher struct {
-	store  *incident.Store
-	filter incident.Filter
+	store  *store.Store
+	filter store.Filter
 	asJSON bool
 	last   int64
 	// shown is the incident whose heading was printed last.
@@ -63,7 +66,7 @@ func (w *watcher) printNews() (more bool, err error) {
 		w.last = event.Number
 		about := incident.Incident{Time: event.Time}
 		if event.Incident != "" {
-			if about, err = w.store.Get(event.Incident); errors.Is(err, incident.ErrUnknown) {
+			if about, err = w.store.Get(event.Incident); errors.Is(err, store.ErrUnknown) {
 				continue
 			} else if err != nil {
 				return false, err
@@ -78,10 +81,10 @@ func (w *watcher) printNews() (more bool, err error) {
 	return len(events) == watchPage, nil
 }
 
-func (w *watcher) print(event incident.Event, about incident.Incident) error {
+func (w *watcher) print(event evidence.Event, about incident.Incident) error {
 	if w.asJSON {
 		return json.NewEncoder(os.Stdout).Encode(struct {
-			incident.Event
+			evidence.Event
 			Patch    string `json:"patch,omitempty"`
 			SourceIP string `json:"source_ip,omitempty"`
 			Test     bool   `json:"test,omitempty"`
@@ -93,6 +96,6 @@ func (w *watcher) print(event incident.Event, about incident.Incident) error {
 		fmt.Println("Kipper itself")
 	}
 	w.shown = about.ID
-	incident.Timeline(os.Stdout, event)
+	display.Timeline(os.Stdout, event)
 	return nil
 }

@@ -1,0 +1,122 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"kipper/controller/common/serverconf"
+)
+
+const maxFileBytes = 1 << 20
+
+// Load reads and checks a file.
+func Load(path string) (*Config, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the configuration: %w\nhint: name the file with --config", err)
+	}
+	defer file.Close()
+	// Editors on Windows add a byte order mark, and some save UTF-16.
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
+	if err == nil && len(text) > maxFileBytes {
+		err = errors.New("the file is over 1 MiB")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	config, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, nil
+}
+
+// Parse reads and checks a file's text.
+func Parse(text []byte) (*Config, error) {
+	config := Default()
+	if err := config.Override(text); err != nil {
+		return nil, err
+	}
+	return &config, nil
+}
+
+// Override sets the keys that the text has, and checks the result.
+func (c *Config) Override(text []byte) error {
+	if err := checkKeyCount(text); err != nil {
+		return err
+	}
+	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(c); err != nil {
+		return explain(err)
+	}
+	if c.Network.Ports == nil {
+		c.Network.Ports = slices.Clone(defaultPorts)
+	}
+	for i := range c.Servers {
+		server := &c.Servers[i]
+		server.User = cmp.Or(server.User, "www-data")
+		server.ConfigFile = cmp.Or(server.ConfigFile, serverconf.DefaultFile[server.Name])
+		server.ReexecInterval = cmp.Or(server.ReexecInterval, Duration{time.Hour})
+	}
+	return withLines(c.check(), text)
+}
+
+var wrongType = regexp.MustCompile(`cannot decode TOML (.+) into struct field \S+ of type (?:config\.)?(.+)`)
+
+// explain gives the line and the key, but not the line's text, which could be a secret.
+func explain(err error) error {
+	var unknown *toml.StrictMissingError
+	var malformed *toml.DecodeError
+	switch {
+	case errors.As(err, &unknown):
+		key := unknown.Errors[0].Key()
+		line, _ := unknown.Errors[0].Position()
+		return fmt.Errorf("line %d: unknown key %q%s", line, strings.Join(key, "."), suggest(key))
+	case errors.As(err, &malformed):
+		line, _ := malformed.Position()
+		problem := strings.TrimPrefix(malformed.Error(), "toml: ")
+		return fmt.Errorf("line %d: %s", line, wrongType.ReplaceAllString(problem, "this key takes a value of type $2, not a TOML $1"))
+	}
+	return err
+}
+
+// UnmarshalText reads a duration.
+func (d *Duration) UnmarshalText(text []byte) (err error) {
+	if d.Duration, err = time.ParseDuration(string(text)); err != nil {
+		return fmt.Errorf(`%q is not a duration such as "500ms", "90s" or "24h"`, text)
+	}
+	return nil
+}
+
+// MarshalText writes a duration.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText reads an address or a prefix.
+func (n *Network) UnmarshalText(text []byte) error {
+	prefix, err := netip.ParsePrefix(string(text))
+	if address, addressErr := netip.ParseAddr(string(text)); addressErr == nil {
+		prefix, err = address.Prefix(address.BitLen())
+	}
+	if err != nil {
+		return fmt.Errorf(`%q is not an address or a prefix such as "192.0.2.0/24"`, text)
+	}
+	// Clients are compared in their plain IPv4 form.
+	if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+	}
+	n.Prefix = prefix.Masked()
+	return nil
+}

@@ -1,0 +1,112 @@
+// Package evidence is the forms in which what a visitor did is passed on and stored.
+package evidence
+
+import (
+	"time"
+
+	"kipper/controller/common/incident"
+)
+
+// Kind is what an event tells of.
+type Kind string
+
+// The kinds. docs/events.md describes them. The last three belong to no incident.
+const (
+	KindAttempt  Kind = "attempt"
+	KindRequest  Kind = "request"
+	KindResponse Kind = "response"
+	KindExec     Kind = "exec"
+	KindRead     Kind = "read"
+	KindWrite    Kind = "write"
+	KindDNS      Kind = "dns"
+	KindConnect  Kind = "connect"
+	KindSent     Kind = "sent"
+	KindEnd      Kind = "end"
+
+	KindAlert     Kind = "alert"
+	KindDeletion  Kind = "deletion"
+	KindHeartbeat Kind = "heartbeat"
+)
+
+// Event is one line of a timeline. All of its text is printable ASCII.
+type Event struct {
+	// Number rises with each event that is stored.
+	Number   int64     `json:"number,omitempty"`
+	Incident string    `json:"incident,omitempty"`
+	Time     time.Time `json:"time"`
+	Kind     Kind      `json:"kind"`
+	// Severity is the incident's, as it was just after this event.
+	Severity incident.Severity `json:"severity"`
+	// Escalates marks the event that turned a probe into an interaction.
+	Escalates bool   `json:"escalates,omitempty"`
+	Text      string `json:"text"`
+	// Detail is the start of a request, a response or what was sent out.
+	Detail      string   `json:"detail,omitempty"`
+	Process     *Process `json:"process,omitempty"`
+	File        *File    `json:"file,omitempty"`
+	Destination string   `json:"destination,omitempty"`
+	Transport   string   `json:"transport,omitempty"`
+}
+
+// Process is a process of a decoy's, with the host's numbers.
+type Process struct {
+	PID        int      `json:"pid"`
+	Executable string   `json:"executable,omitempty"`
+	Args       []string `json:"args,omitempty"`
+	ParentPID  int      `json:"parent_pid,omitempty"`
+	ParentName string   `json:"parent_name,omitempty"`
+}
+
+// File is a file of a decoy's.
+type File struct {
+	Path string `json:"path"`
+	// Type is "file", "symlink" or "special". The rest is known only of what was written.
+	Type   string `json:"type,omitempty"`
+	Size   int64  `json:"size,omitempty"`
+	SHA256 string `json:"sha256,omitempty"`
+	Target string `json:"target,omitempty"`
+	// Kept means that the store has its content.
+	Kept bool `json:"kept,omitempty"`
+}
+
+// Source says what a Piece holds.
+type Source string
+
+// The sources.
+const (
+	FromClient Source = "client"
+	FromDecoy  Source = "decoy"
+	Packet     Source = "packet"
+	Content    Source = "file"
+)
+
+// Piece is raw evidence: some of the conversation in plain text, an IP packet, or a file's content.
+type Piece struct {
+	Source Source
+	Time   time.Time
+	// Name is a content's SHA-256.
+	Name string `json:",omitempty"`
+	Data []byte
+}
+
+// Change is what is stored together, or not at all.
+type Change struct {
+	// Incident is added, or replaces the one with its ID. It is nil for events of no incident.
+	Incident *incident.Incident
+	Events   []Event
+	Pieces   []Piece
+}
+
+// Concluded is the change that tells of an attempt's outcome.
+func Concluded(record incident.Incident) Change {
+	text := string(record.Outcome)
+	if record.Reason != "" {
+		text += ": " + record.Reason
+	}
+	return Change{Incident: &record, Events: []Event{{Time: record.Time, Kind: KindAttempt, Severity: record.Severity, Text: text}}}
+}
+
+// Ending is the last event of an incident whose decoy has ended.
+func Ending(record incident.Incident) Event {
+	return Event{Time: record.Ended, Kind: KindEnd, Severity: record.Severity, Text: record.End}
+}

@@ -1,0 +1,119 @@
+package traffic
+
+import (
+	"bytes"
+	"iter"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxCopies    = 64
+	maxHeadBytes = 32 << 10
+	maxBodyBytes = 16 << 10
+)
+
+var (
+	headerLine    = regexp.MustCompile(`^(?:[^\x00-\x20:]+[ \t]*:|[ \t])[^\x00]*$`)
+	contentLength = regexp.MustCompile(`(?i)\ncontent-length:[ \t]*(\d+)`)
+	chunked       = regexp.MustCompile(`(?i)\ntransfer-encoding:`)
+)
+
+// withPages maps the decoy's memory while use runs.
+func withPages(memory *os.File, use func(pages []byte) error) error {
+	defer memory.Close()
+	info, err := memory.Stat()
+	if err != nil {
+		return err
+	}
+	pages, err := unix.Mmap(int(memory.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_POPULATE)
+	if err != nil {
+		return err
+	}
+	defer unix.Munmap(pages)
+	return use(pages)
+}
+
+// places yields where text lies in memory, up to limit times.
+func places(memory, text []byte, limit int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for from := 0; limit > 0 && len(text) > 0; limit-- {
+			at := bytes.Index(memory[from:], text)
+			if at < 0 || !yield(from+at) {
+				return
+			}
+			from += at + len(text)
+		}
+	}
+}
+
+// recoverRequest finds the triggering request in the connection's buffers, by its first line.
+// Production therefore copies no request, and a browser's cookies never reach the controller.
+func recoverRequest(memory, line []byte) (best []byte) {
+	bestBody := -1
+	for at := range places(memory, line, maxCopies) {
+		head, rest := readHead(memory[at:], len(line))
+		if head == nil {
+			continue
+		}
+		body, whole := readBody(head, rest)
+		if whole {
+			return slices.Concat(head, body)
+		}
+		// What lies behind a part of a body is stale, so the shortest is the one to trust.
+		if bestBody < 0 || len(body) < bestBody {
+			best, bestBody = slices.Concat(head, body), len(body)
+		}
+	}
+	return best
+}
+
+// readHead returns nothing unless data starts with a first line, headers and an empty line.
+func readHead(data []byte, known int) (head, rest []byte) {
+	read := 0
+	for line := range bytes.Lines(data[:min(len(data), maxHeadBytes)]) {
+		first := read == 0
+		read += len(line)
+		// nginx ends each name and value where it lies, over the colon and the carriage return.
+		if bytes.HasSuffix(line, []byte("\x00\n")) {
+			line = bytes.Replace(append(bytes.Clone(line[:len(line)-2]), "\r\n"...), []byte{0}, []byte(":"), 1)
+		}
+		head = append(head, line...)
+		switch {
+		case first && len(line) >= known && !bytes.Contains(line[known:], []byte{0}):
+		case !first && (string(line) == "\r\n" || string(line) == "\n"):
+			return head, data[read:]
+		case first || !headerLine.Match(line):
+			return nil, nil
+		}
+	}
+	return nil, nil
+}
+
+// bodyLength is over maxBodyBytes for chunks whose end is not found within that many.
+func bodyLength(head, rest []byte) (length int) {
+	if match := contentLength.FindSubmatch(head); match != nil {
+		length, _ = strconv.Atoi(string(match[1]))
+	}
+	if chunked.Match(head) {
+		length = maxBodyBytes + 1
+		if at := bytes.Index(rest[:min(len(rest), maxBodyBytes)], []byte(lastChunk)); at >= 0 {
+			length = at + len(lastChunk)
+		}
+	}
+	return length
+}
+
+// readBody takes as much of the body as is text. Memory does not say where a buffer's content ends.
+func readBody(head, rest []byte) (body []byte, whole bool) {
+	length := bodyLength(head, rest)
+	body = rest[:min(length, len(rest), maxBodyBytes)]
+	if end := slices.IndexFunc(body, func(b byte) bool { return b < '\a' || (b > '\r' && b < '\x1b') }); end >= 0 {
+		body = body[:end]
+	}
+	return body, len(body) == length
+}

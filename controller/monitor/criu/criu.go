@@ -1,0 +1,225 @@
+// Package criu drives CRIU's RPC worker. It does not use go-criu's client, whose calls have no
+// deadline and which cannot start CRIU ahead of time or inside other namespaces.
+package criu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/checkpoint-restore/go-criu/v8/rpc"
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/linux"
+)
+
+// Descriptors that a worker starts with. scripts/build-criu.sh builds cacheFD into CRIU.
+const (
+	rpcFD = 3 + iota
+	cacheFD
+	programFD
+	imagesFD
+	// FirstExtraFD is the number of the first of Launch.Extra.
+	FirstExtraFD
+)
+
+// MaxImageBytes bounds the images of one hand-off.
+const MaxImageBytes = 512 << 20
+
+// Program is CRIU with the results of its kernel probe, which would cost every call tens of
+// milliseconds.
+type Program struct {
+	path string
+
+	mutex         sync.Mutex // guards the two below, which are nil until Load succeeds
+	binary, cache *os.File
+}
+
+// New names the program. Load must succeed before any Start.
+func New(path string) *Program { return &Program{path: path} }
+
+// Load has CRIU probe the kernel, unless that is done. From then on its file may be removed.
+func (p *Program) Load(ctx context.Context) error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.binary != nil {
+		return nil
+	}
+	binary, err := os.Open(p.path)
+	if err != nil {
+		return fmt.Errorf("CRIU is missing: %w", err)
+	}
+	cache, err := linux.Tmpfs("criu-cache", 1<<20, 0o700)
+	if err != nil {
+		binary.Close()
+		return err
+	}
+	// The verdict of `check` covers features that a hand-off never uses; only the cache matters.
+	probe := exec.CommandContext(ctx, p.path, "--no-default-config", "check", "--feature", "timens")
+	probe.ExtraFiles = []*os.File{nil, cache}
+	output, _ := probe.CombinedOutput()
+	if _, err := os.Stat(linux.PathOf(cache) + "/criu.kdat"); err != nil {
+		linux.CloseAll(binary, cache)
+		return fmt.Errorf("CRIU cannot probe this kernel: %s", errorLines(string(output)))
+	}
+	p.binary, p.cache = binary, cache
+	return nil
+}
+
+func (p *Program) files() (binary, cache *os.File) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.binary, p.cache
+}
+
+// Close releases the program. Workers that have started are not affected.
+func (p *Program) Close() { linux.CloseAll(p.files()) }
+
+// Launch says where a worker runs.
+type Launch struct {
+	Namespaces []*os.File
+	// Become, if set, changes the credentials of the thread that starts the worker.
+	Become func() error
+	Extra  []*os.File
+}
+
+// Worker is a CRIU process that waits for its one request.
+type Worker struct {
+	// Images is its image directory: a root-only tmpfs of its own, mounted nowhere.
+	Images *os.File
+
+	conn    *net.UnixConn
+	log     *os.File
+	process *os.Process
+	exited  chan struct{}
+}
+
+// Start starts a worker.
+func (p *Program) Start(launch Launch) (_ *Worker, err error) {
+	worker := &Worker{exited: make(chan struct{})}
+	defer func() {
+		if err != nil {
+			worker.Close()
+			err = fmt.Errorf("starting CRIU: %w", err)
+		}
+	}()
+	binary, cache := p.files()
+	if binary == nil {
+		return nil, errors.New("it is not loaded")
+	}
+	if worker.Images, err = linux.Tmpfs("images", MaxImageBytes, 0o700); err != nil {
+		return nil, err
+	}
+	if worker.log, err = linux.Memfd("criu-log"); err != nil {
+		return nil, err
+	}
+	var theirs *os.File
+	if worker.conn, theirs, err = linux.SocketPair(unix.SOCK_SEQPACKET); err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+
+	attributes := &os.ProcAttr{
+		Env:   []string{"CRIU_UNIX_SOCKETS_ONLY=1"}, // see scripts/criu-unix-sockets.patch
+		Files: append([]*os.File{worker.log, worker.log, worker.log, theirs, cache, binary, worker.Images}, launch.Extra...),
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	}
+	err = linux.OnThread(func() (err error) {
+		if err = linux.Enter(launch.Namespaces...); err == nil && launch.Become != nil {
+			err = launch.Become()
+		}
+		if err == nil {
+			arguments := []string{"criu", "--no-default-config", "swrk", fmt.Sprint(rpcFD)}
+			worker.process, err = os.StartProcess(inherited(programFD), arguments, attributes)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		_, _ = worker.process.Wait()
+		close(worker.exited)
+	}()
+	return worker, nil
+}
+
+func inherited(descriptor int) string { return fmt.Sprint("/proc/self/fd/", descriptor) }
+
+// PID is the worker's process id.
+func (w *Worker) PID() int { return w.process.Pid }
+
+// Exited is closed once the worker has ended.
+func (w *Worker) Exited() <-chan struct{} { return w.exited }
+
+// Waiting reports whether the worker is still there to take a request.
+func (w *Worker) Waiting() bool {
+	select {
+	case <-w.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Do sends the request and waits for the outcome. It adds the options that all calls share.
+func (w *Worker) Do(ctx context.Context, kind rpc.CriuReqType, options *rpc.CriuOpts) (*rpc.CriuResp, error) {
+	options.ImagesDirFd = new(int32(-1))
+	options.ImagesDir = new(inherited(imagesFD))
+	options.LogToStderr = new(true)
+	options.LogLevel = new(int32(1))
+	options.ManageCgroupsMode = new(rpc.CriuCgMode_IGNORE)
+	options.NetworkLock = new(rpc.CriuNetworkLockMethod_SKIP)
+	request, err := (&rpc.CriuReq{Type: &kind, Opts: options}).MarshalVT()
+	if err != nil {
+		return nil, err
+	}
+
+	defer context.AfterFunc(ctx, func() { w.conn.Close() })()
+	var answer linux.Datagram
+	if err = linux.Send(w.conn, request); err == nil {
+		answer, err = linux.Receive(w.conn, 8<<10)
+	}
+	response := &rpc.CriuResp{}
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("CRIU did not finish: %w", context.Cause(ctx))
+	}
+	if err = errors.Join(err, response.UnmarshalVT(answer.Data)); err != nil || !response.GetSuccess() {
+		text, _ := io.ReadAll(io.NewSectionReader(w.log, 0, 1<<20))
+		return nil, fmt.Errorf("CRIU failed: %s", errorLines(string(text)))
+	}
+	return response, nil
+}
+
+// Close ends the worker and drops its images.
+func (w *Worker) Close() {
+	if w.process != nil {
+		_ = w.process.Kill()
+		<-w.exited
+	}
+	if w.conn != nil {
+		w.conn.Close()
+	}
+	linux.CloseAll(w.Images, w.log)
+}
+
+// errorLines picks the first few errors from CRIU's output.
+func errorLines(output string) string {
+	var lines []string
+	for line := range strings.Lines(output) {
+		if _, message, found := strings.Cut(line, "Error "); found && len(lines) < 3 {
+			lines = append(lines, strings.TrimSpace(message))
+		}
+	}
+	if len(lines) == 0 {
+		return "it gave no reason"
+	}
+	return strings.Join(lines, "; ")
+}

@@ -1,0 +1,176 @@
+// Package network gives a decoy its only link: a veth to a gateway namespace that takes every
+// address for its own and has no route anywhere. The host's routes and firewall are not touched.
+package network
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/linux"
+)
+
+const (
+	linkName             = "eth0"
+	loopbackIndex        = 1
+	maxHostAddresses     = 16
+	maxClosedConnections = "4096"
+)
+
+// All of a decoy's traffic goes by these, so that a scan cannot fill the kernel's table of
+// neighbours, which the host shares.
+var routers = []netip.Addr{netip.MustParseAddr("169.254.0.1"), netip.MustParseAddr("fe80::1")}
+
+// end is one side of the link.
+type end struct {
+	namespace *os.File
+	netlink   *netlink.Handle
+	link      netlink.Link
+}
+
+// Network is one decoy's network. It goes when it is closed, or when the controller ends.
+type Network struct {
+	decoy, gateway end
+	addresses      []netip.Addr
+}
+
+// HostAddresses returns the addresses that a decoy of this host shows.
+func HostAddresses() (prefixes []netip.Prefix) {
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		prefix, err := netip.ParsePrefix(address.String())
+		if err == nil && prefix.Addr().IsGlobalUnicast() && len(prefixes) < maxHostAddresses {
+			prefixes = append(prefixes, prefix)
+		}
+	}
+	// Without an address, a decoy could not even try to connect out.
+	if !slices.ContainsFunc(prefixes, func(prefix netip.Prefix) bool { return prefix.Addr().Is4() }) {
+		prefixes = append(prefixes, netip.MustParsePrefix("198.19.0.2/24"))
+	}
+	return prefixes
+}
+
+// Attach links a container to a new gateway, and gives it the addresses.
+func Attach(init *linux.Process, addresses []netip.Prefix) (_ *Network, err error) {
+	network := &Network{}
+	defer func() {
+		if err != nil {
+			network.Close()
+			err = fmt.Errorf("making the decoy's network: %w", err)
+		}
+	}()
+	namespaces, err := init.Namespaces("net")
+	if err != nil {
+		return nil, err
+	}
+	network.decoy.namespace = namespaces[0]
+	if err := linux.OnThread(network.makeGateway); err != nil {
+		return nil, err
+	}
+	if err := network.link(); err != nil {
+		return nil, err
+	}
+	for _, address := range addresses {
+		if err := network.addAddress(address); err != nil {
+			return nil, err
+		}
+	}
+	return network, nil
+}
+
+// makeGateway moves the calling thread into the new namespace.
+func (n *Network) makeGateway() (err error) {
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return err
+	}
+	// Closed connections wait a minute in the host's memory. Where the setting cannot be written,
+	// as in some containers, the kernel's own limit holds.
+	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_max_tw_buckets", []byte(maxClosedConnections), 0)
+	n.gateway.namespace, err = os.Open("/proc/thread-self/ns/net")
+	return err
+}
+
+func (n *Network) link() (err error) {
+	ends := []*end{&n.gateway, &n.decoy}
+	for _, end := range ends {
+		if end.netlink, err = netlink.NewHandleAt(netns.NsHandle(end.namespace.Fd()), unix.NETLINK_ROUTE); err != nil {
+			return err
+		}
+	}
+	// With one hardware address at both ends, neither has to ask who its neighbour is.
+	hardware := net.HardwareAddr{0x52, 0x54, 0x00, 0, 0, 0}
+	_, _ = rand.Read(hardware[3:])
+	veth := netlink.NewVeth(netlink.LinkAttrs{Name: linkName, HardwareAddr: hardware, TxQLen: -1})
+	veth.PeerName, veth.PeerHardwareAddr, veth.PeerNamespace = linkName, hardware, netlink.NsFd(n.decoy.namespace.Fd())
+	if err := n.gateway.netlink.LinkAdd(veth); err != nil {
+		return err
+	}
+	for _, end := range ends {
+		if end.link, err = end.netlink.LinkByName(linkName); err != nil {
+			return err
+		}
+		loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}
+		if err := errors.Join(
+			end.netlink.LinkSetUp(loopback), end.netlink.LinkSetARPOff(end.link), end.netlink.LinkSetUp(end.link),
+		); err != nil {
+			return err
+		}
+	}
+
+	for _, router := range routers {
+		all, _ := router.Prefix(0)
+		err := errors.Join(
+			n.gateway.netlink.RouteAdd(&netlink.Route{
+				Dst: ipNet(all), LinkIndex: loopbackIndex, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST,
+			}),
+			n.decoy.netlink.RouteAdd(&netlink.Route{
+				Dst: ipNet(all), LinkIndex: n.decoy.link.Attrs().Index, Gw: router.AsSlice(), Flags: int(netlink.FLAG_ONLINK),
+			}))
+		// A host can have IPv6 switched off, and then has no such clients either.
+		if err != nil && all.Addr().Is4() {
+			return err
+		}
+	}
+	return nil
+}
+
+func ipNet(prefix netip.Prefix) *net.IPNet {
+	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
+}
+
+func alone(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
+
+func (n *Network) isDecoys(address netip.Addr) bool {
+	return address.IsLoopback() || slices.Contains(n.addresses, address)
+}
+
+// addAddress gives the decoy an address, and makes it the exception to the gateway's rule.
+func (n *Network) addAddress(prefix netip.Prefix) error {
+	if n.isDecoys(prefix.Addr()) {
+		return nil
+	}
+	n.addresses = append(n.addresses, prefix.Addr())
+	return errors.Join(
+		n.decoy.netlink.AddrAdd(n.decoy.link, &netlink.Addr{IPNet: ipNet(prefix), Flags: unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE}),
+		n.gateway.netlink.RouteAdd(&netlink.Route{
+			Dst: ipNet(alone(prefix.Addr())), LinkIndex: n.gateway.link.Attrs().Index, Table: unix.RT_TABLE_LOCAL,
+		}))
+}
+
+// Close removes the gateway and the link.
+func (n *Network) Close() {
+	for _, end := range []end{n.decoy, n.gateway} {
+		if end.netlink != nil {
+			end.netlink.Close()
+		}
+		end.namespace.Close()
+	}
+}

@@ -1,0 +1,267 @@
+package decoy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"kipper/controller/common/config"
+	"kipper/controller/common/privsep"
+	"kipper/controller/helper/fakenet"
+	"kipper/controller/monitor/criu"
+	"kipper/controller/monitor/decoy/container"
+	"kipper/controller/monitor/decoy/remember"
+	"kipper/controller/monitor/worker"
+)
+
+const (
+	checkInterval = time.Second
+	maxBackoff    = 30 * time.Second
+	// A build that keeps failing gets about a twentieth of a processor.
+	restPerFailedBuild = 20
+)
+
+// Shared is what the pools of all servers have in common.
+type Shared struct {
+	Config        *config.Config
+	Slots         *container.Block
+	CRIU          *criu.Program
+	StandInHelper *privsep.Helper
+}
+
+// Pool keeps one server's decoys warm.
+type Pool struct {
+	Shared
+	site       Site
+	remembered *remember.Store
+	dir        string
+	standIns   *fakenet.Set
+	addresses  []netip.Prefix
+	wake       chan struct{}
+	idMaps     map[container.Slot]*os.File // Run's alone
+
+	building   sync.Mutex // held while a layer is made; guards the three below
+	generation int
+	// expected are the mapped files of the newest worker, and newest is when that one started.
+	expected worker.Files
+	newest   time.Time
+
+	mutex     sync.Mutex // guards the rest
+	libraries *layer
+	warm      []*Decoy
+	inUse     int
+	// broken is why Mend fails, and lastError why the last failedStarts decoys did not start.
+	broken, lastError error
+	failedStarts      int
+}
+
+// NewPool makes an empty pool. Mend builds its layers, and Run then starts its decoys.
+func NewPool(shared Shared, site Site) (_ *Pool, err error) {
+	pool := &Pool{
+		Shared: shared, site: site, wake: make(chan struct{}, 1), idMaps: map[container.Slot]*os.File{},
+		dir: filepath.Join(shared.Config.StateDir, "layers", site.Server.Name),
+	}
+	if err := errors.Join(os.RemoveAll(pool.dir), os.MkdirAll(pool.dir, 0o700)); err != nil {
+		return nil, err
+	}
+	if pool.remembered, err = remember.Open(shared.Config, site.Server.Name); err != nil {
+		return nil, err
+	}
+	return pool, nil
+}
+
+// Take returns a warm decoy, or nil at once. Pass it to PutBack or Destroy.
+func (p *Pool) Take() *Decoy {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	// The newest is the likeliest to have the right libraries.
+	for i, decoy := range slices.Backward(p.warm) {
+		if decoy.isWhole() {
+			p.warm = slices.Delete(p.warm, i, i+1)
+			p.inUse++
+			return decoy
+		}
+	}
+	return nil
+}
+
+// PutBack returns a decoy that nothing was done to.
+func (p *Pool) PutBack(decoy *Decoy) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.isCurrent(decoy) {
+		p.warm = append(p.warm, decoy)
+	} else {
+		p.warm = slices.Insert(p.warm, 0, decoy)
+	}
+	p.inUse--
+}
+
+// Destroy ends a decoy that was taken.
+func (p *Pool) Destroy(decoy *Decoy) {
+	p.discard(decoy)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.inUse--
+}
+
+func (p *Pool) discard(decoy *Decoy) {
+	decoy.close()
+	p.Slots.Free() <- decoy.Container.Slot
+}
+
+// Refill starts replacements now rather than at the next check. Starting a container takes CPU
+// time, so call it after a hand-off and not during one.
+func (p *Pool) Refill() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Status is a pool's health.
+type Status struct {
+	Server string `json:"server"`
+	// Warm counts the decoys that have the newest worker's libraries.
+	Warm  int    `json:"warm"`
+	InUse int    `json:"in_use"`
+	Error string `json:"error,omitempty"`
+	// Snapshot is when that of new decoys was taken.
+	Snapshot time.Time `json:"snapshot,omitzero"`
+}
+
+// Status reports on the pool.
+func (p *Pool) Status() Status {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	status := Status{Server: p.site.Server.Name, InUse: p.inUse}
+	if p.libraries != nil {
+		status.Snapshot = p.libraries.below.built.Snapshot
+	}
+	for _, decoy := range p.warm {
+		if p.isCurrent(decoy) {
+			status.Warm++
+		}
+	}
+	if err := cmp.Or(p.broken, p.lastError); err != nil {
+		status.Error = err.Error()
+	}
+	return status
+}
+
+func (p *Pool) isCurrent(decoy *Decoy) bool {
+	return decoy.libraries == p.libraries && decoy.isWhole()
+}
+
+// takeOutdated removes one warm decoy that has been replaced. Until then an outdated decoy still
+// serves, unless it is broken or its replacement needs its slot.
+func (p *Pool) takeOutdated() *Decoy {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	replaceable := len(p.warm) > p.Config.Decoys.Warm || len(p.Slots.Free()) == 0
+	for i, decoy := range p.warm {
+		if !decoy.isWhole() || (replaceable && !p.isCurrent(decoy)) {
+			p.warm = slices.Delete(p.warm, i, i+1)
+			return decoy
+		}
+	}
+	return nil
+}
+
+// Run keeps the pool full until ctx ends. Call Close once no decoy is in use.
+func (p *Pool) Run(ctx context.Context) {
+	for backoff := checkInterval; ctx.Err() == nil; {
+		if began := time.Now(); p.Mend(ctx) != nil {
+			select {
+			case <-time.After(max(checkInterval, restPerFailedBuild*time.Since(began))):
+			case <-p.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		outdated := p.takeOutdated()
+		if outdated != nil {
+			p.discard(outdated)
+		}
+		var slots chan container.Slot
+		if p.Status().Warm < p.Config.Decoys.Warm {
+			slots = p.Slots.Free()
+		} else if outdated != nil {
+			continue
+		}
+		select {
+		case slot := <-slots:
+			if p.add(slot) == nil {
+				backoff = checkInterval
+				continue
+			}
+			backoff = min(2*backoff, maxBackoff)
+			sleep(ctx, backoff)
+		case <-p.wake:
+		case <-time.After(checkInterval):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}
+
+// WarmOne starts a decoy now, if it can. Call it only before Run.
+func (p *Pool) WarmOne() {
+	if p.Broken() == nil && len(p.Slots.Free()) > 0 {
+		_ = p.add(<-p.Slots.Free())
+	}
+}
+
+func (p *Pool) add(slot container.Slot) error {
+	p.mutex.Lock()
+	layer := p.libraries.use()
+	p.mutex.Unlock()
+
+	decoy, err := p.start(slot, layer)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.lastError = err; err != nil {
+		slog.Error("cannot start a decoy", "server", p.site.Server.Name, "error", err)
+		p.failedStarts++
+		p.Slots.Free() <- slot
+		return err
+	}
+	p.failedStarts = 0
+	p.warm = append(p.warm, decoy)
+	return nil
+}
+
+func (p *Pool) discardWarm() {
+	p.mutex.Lock()
+	warm := p.warm
+	p.warm = nil
+	p.mutex.Unlock()
+	var closing sync.WaitGroup
+	for _, decoy := range warm {
+		closing.Go(func() { p.discard(decoy) })
+	}
+	closing.Wait()
+}
+
+// Close destroys the warm decoys and the layers.
+func (p *Pool) Close() {
+	p.discardWarm()
+	for _, idMap := range p.idMaps {
+		idMap.Close()
+	}
+	p.expected.Close()
+	os.RemoveAll(p.dir)
+}

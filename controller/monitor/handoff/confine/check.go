@@ -1,0 +1,101 @@
+package confine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/linux"
+	"kipper/controller/monitor/decoy/container"
+	"kipper/controller/monitor/worker"
+	"kipper/redaction"
+)
+
+// Policy is what the redactor must make of a server's process.
+func Policy(server *worker.Server, files worker.Files) redaction.Policy {
+	policy := redaction.Policy{
+		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: limits(), Seccomp: Seccomp(),
+	}
+	for _, file := range files {
+		policy.Files[file.DumpName] = file.Path
+	}
+	return policy
+}
+
+// limits starts from the controller's own, since nothing in a container can raise a hard limit.
+func limits() [][2]uint64 {
+	const resourceCount = 16
+	lowered := map[int]uint64{unix.RLIMIT_CORE: 0, unix.RLIMIT_MSGQUEUE: 0, unix.RLIMIT_SIGPENDING: 1024}
+	limits := make([][2]uint64, resourceCount)
+	for resource := range limits {
+		var own unix.Rlimit
+		_ = unix.Getrlimit(resource, &own)
+		if low, found := lowered[resource]; found {
+			own.Max = min(own.Max, low)
+		}
+		limits[resource] = [2]uint64{min(own.Cur, own.Max), own.Max}
+	}
+	return limits
+}
+
+// Check looks at a restored process from outside. Nothing may be sent to it unless this passes.
+func Check(process *linux.Process, in *container.Container, server *worker.Server) error {
+	status, err := process.Status()
+	if err != nil {
+		return err
+	}
+	first := in.Slot.FirstUID()
+	var problems []error
+	for name, wanted := range map[string]int{
+		"Uid": first + server.UID, "Gid": first + server.GID, "Groups": first + server.GID,
+		"NoNewPrivs": 1, "Seccomp": unix.SECCOMP_MODE_FILTER, "TracerPid": 0, "Threads": 1,
+		"CapInh": 0, "CapPrm": 0, "CapEff": 0, "CapBnd": 0, "CapAmb": 0,
+	} {
+		if status.Number(name) != wanted {
+			problems = append(problems, fmt.Errorf("its %s is %v, not %d", name, status[name], wanted))
+		}
+	}
+	problems = append(problems, sharesContainer(process, in), holdsOnlyChannel(process))
+	if !process.Alive() {
+		problems = []error{errors.New("it has ended")}
+	}
+	if err := errors.Join(problems...); err != nil {
+		return fmt.Errorf("the restored process is not confined: %w", err)
+	}
+	return nil
+}
+
+func sharesContainer(process *linux.Process, in *container.Container) error {
+	kinds := []string{"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}
+	have, haveErr := process.NamespaceIDs(kinds...)
+	want, wantErr := in.Init.NamespaceIDs(kinds...)
+	if haveErr != nil || wantErr != nil || have != want {
+		return errors.New("it is outside the container's namespaces")
+	}
+	haveCgroups, haveErr := os.ReadFile(process.Path("cgroup"))
+	wantCgroups, wantErr := os.ReadFile(in.Init.Path("cgroup"))
+	if haveErr != nil || wantErr != nil || !bytes.Equal(haveCgroups, wantCgroups) {
+		return errors.New("it is outside the container's cgroups")
+	}
+	root, _ := in.Root.Stat()
+	for _, entry := range []string{"root", "cwd"} {
+		if dir, _ := os.Stat(process.Path(entry)); !os.SameFile(root, dir) {
+			return fmt.Errorf("its %s is not the container's root", entry)
+		}
+	}
+	return nil
+}
+
+func holdsOnlyChannel(process *linux.Process) error {
+	descriptors, _ := os.ReadDir(process.Path("fd"))
+	if len(descriptors) == 1 {
+		if target, _ := os.Readlink(process.Path("fd/" + descriptors[0].Name())); strings.HasPrefix(target, "socket:") {
+			return nil
+		}
+	}
+	return errors.New("it holds other descriptors than the socket that it is parked on")
+}

@@ -1,0 +1,118 @@
+package handoff
+
+// This file names what keeps a server's connections from moving, to the attempt and to the admin.
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kipper/controller/common/incident"
+	"kipper/controller/common/wire"
+	"kipper/controller/monitor/problem"
+)
+
+const (
+	maxReasonBytes = 300
+	cureOfAFile    = "put that file right, or take it out of the configuration that names it"
+)
+
+// hindrance is why all hand-offs of a worker or of a server would fail.
+type hindrance struct {
+	error
+	// cure serves if the error has no hint.
+	cure string
+	// mayPass marks one that a worker which is ending, or a busy moment, causes too. The admin
+	// hears of it once it has happened twice.
+	mayPass bool
+	// final marks one that lasts as long as the worker.
+	final bool
+}
+
+func unreadable(err error) *hindrance {
+	return &hindrance{error: err, mayPass: true, cure: "restart the server; `kipper doctor` shows whether this host lets root read a process"}
+}
+
+// reason is what an attempt is recorded with.
+func (h *hindrance) reason() string {
+	return incident.Shorten(incident.Printable([]byte(strings.ReplaceAll(problem.Of("", h, "").Cause, "\n", "; "))), maxReasonBytes)
+}
+
+// unaccepted is nil in an audit, whose job is to try such modules.
+func (s *Service) unaccepted(modules []string) *hindrance {
+	if len(modules) == 0 || s.Options.Inspect != nil {
+		return nil
+	}
+	return &hindrance{
+		error: errors.New("accept_modules does not list " + strings.Join(modules, ", ")),
+		cure:  "run `kipper audit`; if it is clean, list them in accept_modules of [[server]], then reload the controller",
+	}
+}
+
+// ofEntry is what the worker's load has shown so far.
+func (s *Service) ofEntry(entry *registration) *hindrance {
+	if failure := entry.failure(); failure != nil || !isClosed(entry.checked) {
+		return failure
+	}
+	return s.unaccepted(entry.unaccepted)
+}
+
+// ofCaller is what is known against a worker without waiting for its load.
+func (s *Service) ofCaller(caller Caller, hello *wire.Hello) *hindrance {
+	if entry := s.registry.find(caller.worker.PID, hello); entry != nil {
+		defer entry.release()
+		if isClosed(entry.checked) {
+			return s.ofEntry(entry)
+		}
+	}
+	if fault := s.faultInHello(hello); fault != nil {
+		return fault
+	}
+	modules, err := caller.worker.UnacceptedModules(hello)
+	if err != nil {
+		return unreadable(err)
+	}
+	return s.unaccepted(modules)
+}
+
+func (t *Target) ofPool() *hindrance {
+	if err := t.Pool.Broken(); err != nil {
+		return &hindrance{error: err, cure: cureOfAFile + "; `kipper doctor` checks the host"}
+	}
+	return nil
+}
+
+// review puts a server's hindrances on the list of problems, and takes off those that have gone.
+func (s *Service) review(target *Target) {
+	target.reviewing.Lock()
+	defer target.reviewing.Unlock()
+	entries, done := s.registry.of(target)
+	defer done()
+	name := target.Server.Name
+
+	var found []*hindrance
+	for _, entry := range entries {
+		if each := s.ofEntry(entry); each != nil && (!each.mayPass || !entry.retried.IsZero()) && entry.worker.Alive() {
+			found = append(found, each)
+		}
+	}
+	var problems []problem.Problem
+	for _, each := range append(found, target.ofPool(), target.breaker.hindrance()) {
+		if each != nil {
+			problems = append(problems, problem.Of(name+" hand-offs", each, each.cure))
+		}
+	}
+	if slices.ContainsFunc(entries, hasOlderAdapter) {
+		problems = append(problems, problem.Problem{
+			Subject: name, Warning: true,
+			Cause: "it was built against an older hp.h, so its memory ownership is of the older, weaker kind",
+			Cure:  fmt.Sprintf("rebuild the server with `kipper-servers rebuild %s`, then restart it", name),
+		})
+	}
+	s.Problems.Set("server "+name, problems...)
+}
+
+func hasOlderAdapter(entry *registration) bool {
+	return entry.hello.GetFailure() == "" && !entry.hello.GetCurrentAdapter()
+}

@@ -1,0 +1,59 @@
+package handoff
+
+import (
+	"context"
+	"time"
+
+	"kipper/controller/common/evidence"
+	"kipper/controller/common/incident"
+	"kipper/controller/common/linux"
+	"kipper/controller/common/wire"
+	"kipper/controller/monitor/handoff/admit"
+)
+
+// A worker's count is believed up to this, so that no sum overflows.
+const maxUnsent = 1 << 30
+
+// countUnsent counts the earlier attempts of which the worker could send nothing but their number.
+func (s *Service) countUnsent(caller Caller, ask *wire.Ask) {
+	count := int64(min(ask.GetUnsent(), maxUnsent))
+	if count == 0 {
+		return
+	}
+	s.Tally.add(incident.Refused, "the controller was too far behind to be told", count)
+	if s.Unsent != nil {
+		s.Unsent(caller.target.Server.Name, count)
+	}
+}
+
+// hearReports takes note of attempts that the worker has refused without waiting. In a flood it
+// sends thousands a second on one connection.
+func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask) {
+	hearing, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
+	defer cancel()
+	// Unlike a deadline, this lets what has been sent be read, and tells the worker to call again.
+	_ = caller.conn.SetDeadline(time.Time{})
+	defer context.AfterFunc(hearing, func() { _ = caller.conn.CloseRead() })()
+
+	// A report lists no modules, so only a failed worker can be known by one.
+	if ask.Worker.GetFailure() != "" {
+		_ = s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
+	}
+	// A source that is not flooding has a connection of its own, and must be recorded in any flood.
+	store := func(change evidence.Change) { s.Recorder.Add(change) }
+	for ; ask.GetObstacle() != ""; store = s.Recorder.AddIfRoomy {
+		if failure := ask.Worker.GetFailure(); failure != "" {
+			ask.Obstacle = failure
+		}
+		record, attempt := s.describe(caller, ask)
+		decision := s.Gate.Judge(attempt)
+		s.count(&record, decision.Outcome, decision.Reason)
+		if decision.Outcome != admit.Ignored {
+			store(evidence.Concluded(record))
+		}
+		request, datagram, _ := wire.Receive(caller.conn, wire.MaxOpeningBytes)
+		linux.CloseAll(datagram.Files...)
+		ask, caller.accepted = request.GetAsk(), time.Now()
+		s.countUnsent(caller, ask)
+	}
+}

@@ -1,0 +1,124 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/linux"
+	"kipper/controller/common/wire"
+)
+
+const (
+	maxMappedFiles = 1024
+	maxMappedBytes = 1 << 30
+)
+
+// File is a program or library that a worker has mapped. A decoy needs the same bytes at the same
+// path, even after an upgrade has replaced the file on the host.
+type File struct {
+	Path string
+	// Version differs between any two contents that have had this path.
+	Version string
+	// DumpName is CRIU's name for a file that it is told to leave alone.
+	DumpName string
+	Size     uint64
+	Content  *os.File
+}
+
+// Files are all that one worker has mapped. Close them.
+type Files []File
+
+// Close closes each.
+func (files Files) Close() {
+	for _, file := range files {
+		file.Content.Close()
+	}
+}
+
+// Bytes is their size in all.
+func (files Files) Bytes() (total uint64) {
+	for _, file := range files {
+		total += file.Size
+	}
+	return total
+}
+
+// Reopen returns the same files, to be closed on their own.
+func (files Files) Reopen() (reopened Files, err error) {
+	for _, file := range files {
+		if file.Content, err = os.Open(linux.PathOf(file.Content)); err != nil {
+			reopened.Close()
+			return nil, err
+		}
+		reopened = append(reopened, file)
+	}
+	return reopened, nil
+}
+
+// MappedFiles opens the code and locale data that the worker had mapped privately when it sealed.
+// Any other such file could hold secrets, and without it no restore works, so it is an error.
+// A library that was loaded later is left out: no decoy maps it, and it would have all warm decoys replaced.
+func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
+	maps, err := os.ReadFile(w.Path("maps"))
+	if err != nil {
+		return nil, err
+	}
+	seen := map[string]bool{}
+	for line := range strings.Lines(string(maps)) {
+		fields := strings.Fields(line)
+		slash := strings.IndexByte(line, '/')
+		if slash < 0 || len(fields) < 6 || fields[1][3] != 'p' || seen[fields[3]+fields[4]] {
+			continue
+		}
+		var start uint64
+		if _, err := fmt.Sscanf(fields[0], "%x-", &start); err != nil || !slices.Contains(sealed.FileStarts, start) {
+			continue
+		}
+		seen[fields[3]+fields[4]] = true
+		path := strings.TrimSuffix(strings.TrimSuffix(line[slash:], "\n"), " (deleted)")
+		content, err := os.Open(w.Path("map_files/" + strings.TrimLeft(fields[0], "0")))
+		if err != nil {
+			// A busy worker has unmapped it since.
+			continue
+		}
+		var info unix.Statx_t
+		err = unix.Statx(int(content.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &info)
+		if err != nil || info.Mode&unix.S_IFMT != unix.S_IFREG {
+			content.Close()
+			continue
+		}
+		if !isCode(content, path) {
+			content.Close()
+			files.Close()
+			return nil, fmt.Errorf("the worker maps %s, which is not code and so may not enter a decoy\n"+
+				"hint: run the server without the module or setting that maps it", path)
+		}
+		files = append(files, File{
+			Path:     path,
+			Version:  fmt.Sprint(info.Dev_major, info.Dev_minor, info.Ino, info.Size, info.Mtime.Sec, info.Mtime.Nsec),
+			DumpName: fmt.Sprintf("file[%x:%x]", info.Mnt_id, info.Ino),
+			Size:     info.Size,
+			Content:  content,
+		})
+		if len(files) > maxMappedFiles || files.Bytes() > maxMappedBytes {
+			files.Close()
+			return nil, errors.New("the worker maps over 1,024 files or 1 GiB of them\nhint: load fewer modules")
+		}
+	}
+	if !w.Alive() {
+		files.Close()
+		return nil, errors.New("the worker has ended")
+	}
+	return files, nil
+}
+
+func isCode(content *os.File, path string) bool {
+	var magic [4]byte
+	_, err := content.ReadAt(magic[:], 0)
+	return err == nil && (string(magic[:]) == "\x7fELF" || strings.HasPrefix(path, "/usr/lib/locale/"))
+}

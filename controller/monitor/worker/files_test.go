@@ -1,0 +1,49 @@
+package worker
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/linux"
+	"kipper/controller/common/wire"
+)
+
+// mappedAtSeal maps a file with that content, and lists this process's files as if it had sealed then.
+func mappedAtSeal(t *testing.T, content string) (Files, error) {
+	path := filepath.Join(t.TempDir(), "mapped")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	mapping, err := unix.Mmap(int(file.Fd()), 0, len(content), unix.PROT_READ, unix.MAP_PRIVATE)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Munmap(mapping)
+	self, err := linux.OpenProcess(os.Getpid())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer self.Close()
+	return (&Worker{Process: self}).MappedFiles(&wire.Manifest{FileStarts: []uint64{uint64(uintptr(unsafe.Pointer(&mapping[0])))}})
+}
+
+func TestAMappedFileThatIsNotCodeIsNamed(t *testing.T) {
+	files, err := mappedAtSeal(t, "\x7fELF code")
+	if err != nil || files.Bytes() != 9 {
+		t.Errorf("a library: got %v, %v", files, err)
+	}
+	files.Close()
+	if _, err := mappedAtSeal(t, "a database"); err == nil || !strings.Contains(err.Error(), "/mapped, which is not code") {
+		t.Errorf("data: got %v", err)
+	}
+}

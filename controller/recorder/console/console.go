@@ -1,0 +1,131 @@
+// Package console serves the read-only web page. The page itself holds no data: its script asks
+// for that with the token, and shows it only as text.
+package console
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"kipper/controller/common/incident"
+	"kipper/controller/helper/admin"
+	"kipper/controller/recorder/store"
+)
+
+const (
+	pageLength    = 50
+	minTokenBytes = 20
+	// With no trusted types, the browser itself refuses to read any string as markup.
+	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+
+//go:embed page
+var files embed.FS
+
+// periods give the overview's number of steps, and the hours in each.
+var periods = map[string][2]int{"": {24, 1}, "day": {24, 1}, "week": {42, 4}, "month": {30, 24}}
+
+// Token returns the installation's token, making it on first use.
+func Token(stateDir string) (string, error) {
+	path := filepath.Join(stateDir, "console-token")
+	saved, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		token := rand.Text()
+		return token, renameio.WriteFile(path, []byte(token+"\n"), 0o600)
+	}
+	token := strings.TrimSpace(string(saved))
+	if err == nil && len(token) < minTokenBytes {
+		err = fmt.Errorf("%s holds under %d characters; remove it, and a new token is made", path, minTokenBytes)
+	}
+	return token, err
+}
+
+type badRequest struct{ error }
+
+// Handler serves the page and its data.
+func Handler(token string, records *store.Store, status func() admin.Status) http.Handler {
+	routes := http.NewServeMux()
+	page, _ := fs.Sub(files, "page")
+	routes.Handle("GET /", http.FileServerFS(page))
+	for pattern, answer := range map[string]func(*http.Request) (any, error){
+		"status":         func(*http.Request) (any, error) { return status(), nil },
+		"overview":       func(request *http.Request) (any, error) { return overview(records, request) },
+		"incidents":      func(request *http.Request) (any, error) { return list(records, request) },
+		"incidents/{id}": func(request *http.Request) (any, error) { return records.Story(request.PathValue("id")) },
+	} {
+		routes.Handle("GET /api/"+pattern, behind(token, answer))
+	}
+	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		for name, value := range map[string]string{
+			"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer", "Cache-Control": "no-store",
+		} {
+			response.Header().Set(name, value)
+		}
+		routes.ServeHTTP(response, request)
+	})
+}
+
+// behind takes the token from a header. A cookie would also go to every other port of the host.
+func behind(token string, answer func(*http.Request) (any, error)) http.HandlerFunc {
+	return func(response http.ResponseWriter, request *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(request.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+			response.Header().Set("WWW-Authenticate", "Bearer")
+			http.Error(response, "this needs the token; `kipper console` prints a link that has it", http.StatusUnauthorized)
+			return
+		}
+		value, err := answer(request)
+		if _, bad := errors.AsType[badRequest](err); bad {
+			http.Error(response, err.Error(), http.StatusBadRequest)
+		} else if errors.Is(err, store.ErrUnknown) {
+			http.Error(response, err.Error(), http.StatusNotFound)
+		} else if err != nil {
+			http.Error(response, err.Error(), http.StatusInternalServerError)
+		} else {
+			response.Header().Set("Content-Type", "application/json")
+			_ = json.NewEncoder(response).Encode(value)
+		}
+	}
+}
+
+func overview(records *store.Store, request *http.Request) (any, error) {
+	period, known := periods[request.FormValue("period")]
+	if !known {
+		return nil, badRequest{errors.New("period must be one of: day, week, month")}
+	}
+	return records.Overview(time.Now(), period[0], period[1])
+}
+
+// list gives one page, newest first.
+func list(records *store.Store, request *http.Request) (any, error) {
+	filter := store.Filter{
+		Patch: request.FormValue("patch"), SourceIP: request.FormValue("source"), Before: request.FormValue("before"), Newest: pageLength,
+	}
+	err := filter.Check()
+	if severity := request.FormValue("severity"); severity != "" {
+		err = errors.Join(err, filter.Severity.UnmarshalText([]byte(severity)))
+	}
+	if err != nil {
+		return nil, badRequest{err}
+	}
+	incidents := []incident.Incident{}
+	err = records.Each(filter, func(each incident.Incident) error {
+		each.Contacts, each.Honeytokens = nil, nil
+		incidents = append(incidents, each)
+		return nil
+	})
+	slices.Reverse(incidents)
+	return incidents, err
+}

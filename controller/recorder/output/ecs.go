@@ -1,0 +1,184 @@
+package output
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"strings"
+
+	"kipper/controller/common/evidence"
+	"kipper/controller/common/incident"
+)
+
+const (
+	ecsVersion = "8.17.0"
+	// rsyslog cuts a message at 8 KiB, and half a JSON object is of no use.
+	maxDocumentBytes = 7500
+	maxFieldBytes    = 2048
+	timeFormat       = "2006-01-02T15:04:05.000000Z07:00"
+)
+
+// entry is an event with what it needs to stand alone. Its credentials are masked.
+type entry struct {
+	evidence.Event
+	// about is nil for an event of no incident.
+	about  *incident.Incident
+	health *Health
+}
+
+func newEntry(event evidence.Event, about *incident.Incident) entry {
+	// An answer is the decoy's own content, false credentials and all.
+	if event.Kind == evidence.KindResponse {
+		event.Detail = ""
+	}
+	masked := event.Rewrite(mask)
+	if event.Process != nil && len(event.Process.Args) > 0 {
+		masked.Process.Args = maskArguments(event.Process.Args)
+	}
+	return entry{Event: masked, about: about}
+}
+
+var classes = map[evidence.Kind]struct{ kind, category, change string }{
+	evidence.KindAttempt:   {"alert", "intrusion_detection", "info"},
+	evidence.KindRequest:   {"event", "web", "access"},
+	evidence.KindResponse:  {"event", "web", "info"},
+	evidence.KindExec:      {"event", "process", "start"},
+	evidence.KindRead:      {"event", "file", "access"},
+	evidence.KindWrite:     {"event", "file", "change"},
+	evidence.KindDNS:       {"event", "network", "protocol"},
+	evidence.KindConnect:   {"event", "network", "connection"},
+	evidence.KindSent:      {"event", "network", "info"},
+	evidence.KindEnd:       {"event", "session", "end"},
+	evidence.KindAlert:     {"alert", "host", "info"},
+	evidence.KindDeletion:  {"event", "database", "change"},
+	evidence.KindHeartbeat: {"state", "host", "info"},
+}
+
+// On ECS's usual scale of 0 to 100.
+var scores = [...]int{incident.Probe: 21, incident.Interaction: 73, incident.Safety: 99}
+
+// fields is a document under dotted names.
+type fields map[string]any
+
+func (f fields) set(name string, value any) {
+	if reflected := reflect.ValueOf(value); !reflected.IsZero() {
+		f[name] = value
+	}
+}
+
+func (f fields) nested() map[string]any {
+	top := map[string]any{}
+	for name, value := range f {
+		table, parts := top, strings.Split(name, ".")
+		for _, part := range parts[:len(parts)-1] {
+			if table[part] == nil {
+				table[part] = map[string]any{}
+			}
+			table = table[part].(map[string]any)
+		}
+		table[parts[len(parts)-1]] = value
+	}
+	return top
+}
+
+// document is the entry as one line of JSON, with its texts cut until it fits.
+func (e entry) document(node string) json.RawMessage {
+	for limit := maxFieldBytes; ; limit /= 2 {
+		line, _ := json.Marshal(e.shortened(limit).fields(node).nested())
+		if len(line) <= maxDocumentBytes || limit <= 16 {
+			return line
+		}
+	}
+}
+
+func (e entry) shortened(limit int) entry {
+	shorten := func(text string) string { return incident.Shorten(text, max(limit, len("ffff:")*10)) }
+	if e.Event = e.Rewrite(shorten); e.about != nil {
+		e.about = new(evidence.RewriteIncident(*e.about, shorten))
+	}
+	if e.Process != nil {
+		e.Process.Args = e.Process.Args[:min(len(e.Process.Args), limit/16)]
+	}
+	return e
+}
+
+func (e entry) message() string {
+	if e.about == nil {
+		return e.Text
+	}
+	return fmt.Sprintf("%s from %s on %s: %s %s", e.about.Patch, e.about.SourceIP, cmp.Or(e.about.Site, e.about.Server), e.Kind, e.Text)
+}
+
+func (e entry) fields(node string) fields {
+	class := classes[e.Kind]
+	if e.Escalates {
+		class.kind = "alert"
+	}
+	f := fields{
+		"@timestamp": e.Time.UTC().Format(timeFormat), "message": e.message(), "ecs.version": ecsVersion,
+		"observer.name": node, "observer.product": "Kipper", "observer.type": "honeypot",
+		"event.kind": class.kind, "event.category": []string{class.category}, "event.type": []string{class.change},
+		"event.action": e.Kind, "event.dataset": "kipper.events", "event.severity": scores[e.Severity], "kipper.severity": e.Severity,
+	}
+	f.set("event.sequence", e.Number)
+	f.set("kipper.detail", e.Detail)
+	f.set("network.transport", e.Transport)
+	if e.about != nil {
+		f.setIncident(e.about, e.Kind == evidence.KindEnd)
+	}
+	if e.Kind == evidence.KindDNS {
+		f.set("dns.question.name", strings.TrimSuffix(e.Text, "."))
+	} else if endpoint, err := netip.ParseAddrPort(e.Destination); err == nil {
+		f["destination.ip"], f["destination.port"] = endpoint.Addr(), endpoint.Port()
+	} else if address, err := netip.ParseAddr(e.Destination); err == nil {
+		f["destination.ip"] = address
+	}
+	if p := e.Process; p != nil {
+		f.set("process.pid", p.PID)
+		f.set("process.executable", p.Executable)
+		f.set("process.args", p.Args)
+		f.set("process.parent.pid", p.ParentPID)
+		f.set("process.parent.name", p.ParentName)
+	}
+	if e.Kind == evidence.KindExec {
+		f["process.command_line"] = e.Text
+	}
+	if file := e.File; file != nil {
+		f.set("file.path", file.Path)
+		f.set("file.type", file.Type)
+		f.set("file.size", file.Size)
+		f.set("file.hash.sha256", file.SHA256)
+		f.set("file.target_path", file.Target)
+	}
+	if h := e.health; h != nil {
+		f["kipper.health.workers"], f["kipper.health.warm_decoys"], f["kipper.health.lost_records"] = h.Workers, h.WarmDecoys, h.LostRecords
+		f.set("kipper.health.problems", h.Problems)
+	}
+	return f
+}
+
+func (f fields) setIncident(i *incident.Incident, ended bool) {
+	f["kipper.incident"], f["kipper.outcome"], f["kipper.test"] = i.ID, i.Outcome, i.Test
+	f.set("vulnerability.id", i.Patch)
+	f.set("service.type", i.Server)
+	f.set("url.domain", i.Site)
+	f.set("source.ip", i.SourceIP)
+	f.set("source.port", i.SourcePort)
+	f.set("server.ip", i.DestinationIP)
+	f.set("server.port", i.DestPort)
+	f.set("network.forwarded_ip", i.ClaimedIP)
+	f.set("event.reason", i.Reason)
+	f.set("container.name", i.Decoy)
+	f.set("kipper.tls", i.TLS)
+	f.set("kipper.request", i.Request)
+	f.set("kipper.commands", i.Commands)
+	if ended {
+		f.set("source.bytes", i.BytesFromClient)
+		f.set("server.bytes", i.BytesToClient)
+		f.set("kipper.lost_events", i.LostEvents)
+		f.set("kipper.lost_bytes", i.LostBytes)
+		f.set("kipper.missing", i.Missing)
+	}
+}

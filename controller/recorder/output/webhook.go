@@ -1,0 +1,111 @@
+package output
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"kipper/controller/common/config"
+	"kipper/controller/common/incident"
+)
+
+const (
+	maxRetryAfter = 10 * time.Minute
+	maxInSlack    = 8
+	maxQuoteBytes = 200
+	// An alert ends with its cure, which must not be cut off.
+	maxAlertBytes = 1000
+)
+
+// webhook posts each group of headlines.
+type webhook struct {
+	node     string
+	settings config.Output
+}
+
+func (w *webhook) body(next batch) any {
+	if w.settings.Format == config.SlackFormat {
+		return map[string]any{"text": w.slackText(next), "unfurl_links": false, "unfurl_media": false}
+	}
+	var events []json.RawMessage
+	for _, each := range next.entries {
+		events = append(events, each.document(w.node))
+	}
+	return map[string]any{"node": w.node, "events": events, "more": next.left}
+}
+
+// The first three are all that Slack reads as links or mentions. The others keep a text inside
+// its code span, and keep anyone from following an attacker's link by a slip.
+var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", `\x60`, "://", "[:]//")
+
+func quoted(text string) string { return quotedUpTo(maxQuoteBytes, text) }
+
+func quotedUpTo(limit int, text string) string {
+	return "`" + slackEscapes.Replace(incident.Shorten(cmp.Or(text, "-"), limit)) + "`"
+}
+
+func (w *webhook) slackText(next batch) string {
+	shown := next.entries[:min(len(next.entries), maxInSlack)]
+	var lines []string
+	for _, each := range shown {
+		about := each.about
+		if about == nil {
+			lines = append(lines, fmt.Sprintf("*Kipper on %s: %s* %s", w.node, each.Severity, quotedUpTo(maxAlertBytes, each.Text)))
+			continue
+		}
+		lines = append(lines,
+			fmt.Sprintf("*Kipper on %s: %s* %s from %s on %s", w.node, about.Grade(), quoted(about.Patch), quoted(about.SourceIP), quoted(about.Site)),
+			fmt.Sprintf("    outcome %s, incident %s", about.Outcome, about.ID), "    request "+quoted(about.Request))
+		if about.Reason != "" {
+			lines = append(lines, "    reason "+quoted(about.Reason))
+		}
+		for _, command := range about.Commands {
+			lines = append(lines, "    ran "+quoted(command))
+		}
+	}
+	if more := len(next.entries) - len(shown) + next.left; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more; see `kipper incidents list`", more))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// send gives no error that holds the URL, whose path is often the secret.
+func (w *webhook) send(ctx context.Context, next batch) error {
+	secured, err := tlsConfig(w.settings)
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(w.body(next))
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.settings.URL, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("the url is not valid")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "kipper")
+	client := http.Client{
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secured, DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode/100 == 2 {
+		return nil
+	}
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+	return tooSoon{fmt.Errorf("the server answered %d", response.StatusCode), min(time.Duration(seconds)*time.Second, maxRetryAfter)}
+}
+
+func (w *webhook) close() {}

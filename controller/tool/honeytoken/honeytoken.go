@@ -1,0 +1,72 @@
+// Package honeytoken lists the false credentials of an installation. Nothing real accepts one, so
+// any use of one shows that somebody took it from a decoy.
+package honeytoken
+
+import (
+	"kipper/controller/common/config"
+	"kipper/controller/common/incident"
+	"kipper/controller/monitor"
+	"kipper/controller/recorder/store"
+	"kipper/controller/task/production"
+	"kipper/controller/task/secrets"
+	"kipper/decoy-images/honey"
+)
+
+// Token is one false credential.
+type Token struct {
+	Value  string `json:"value"`
+	Server string `json:"server"`
+	// Place is where the real credential is, or where this one is planted.
+	Place string `json:"place"`
+	// Incidents are those whose decoy held it.
+	Incidents []string `json:"incidents"`
+}
+
+// List returns the tokens of the present configuration, and all that a stored incident names.
+func List(settings *config.Config) ([]*Token, error) {
+	seed, err := monitor.Seed(settings.StateDir)
+	if err != nil {
+		return nil, err
+	}
+	tokens, byValue := []*Token{}, map[[2]string]*Token{}
+	add := func(server, value, place string) *Token {
+		key := [2]string{server, value}
+		if byValue[key] == nil {
+			byValue[key] = &Token{value, server, place, []string{}}
+			tokens = append(tokens, byValue[key])
+		}
+		return byValue[key]
+	}
+	planted := honey.Planted(seed)
+	for _, server := range settings.Servers {
+		resolved, err := production.Resolve(server)
+		if err != nil {
+			return nil, err
+		}
+		finder := secrets.NewFinder(resolved, settings.Secrets, seed)
+		if _, err := finder.Read(); err != nil {
+			return nil, err
+		}
+		for _, credential := range finder.Credentials() {
+			if credential.Likely {
+				add(server.Name, credential.Honey, credential.Place)
+			}
+		}
+		for _, setting := range planted {
+			add(server.Name, setting.Value, setting.Name+" in the decoy's .env")
+		}
+	}
+
+	incidents, err := store.List(settings.Database(), store.Filter{Outcome: incident.Decoy})
+	for _, each := range incidents {
+		held := each.Honeytokens
+		for _, setting := range planted {
+			held = append(held, setting.Value)
+		}
+		for _, value := range held {
+			token := add(each.Server, value, "the server's environment, or an earlier configuration")
+			token.Incidents = append(token.Incidents, each.ID)
+		}
+	}
+	return tokens, err
+}

@@ -1,0 +1,152 @@
+package patchnew
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	//go:embed sites.cocci
+	sitesRule []byte
+	//go:embed macros.txt
+	macros []byte
+
+	startsTest = regexp.MustCompile(`^[\s}]*(else\s+)?if\s*\(`)
+	// The parts of each server that work on an HTTP request in a worker.
+	handlesRequests = map[string]*regexp.Regexp{
+		"nginx": regexp.MustCompile(`^src/http/`), "apache": regexp.MustCompile(`^(server|modules)/`), "lighttpd": regexp.MustCompile(`^src/`),
+	}
+)
+
+// site is a test that logs and rejects. The rejection is the lines from first to last.
+type site struct {
+	function, request string
+	test, first, last int
+}
+
+// findSites has Coccinelle parse a file, and returns the sites from its end to its start.
+func (w *workspace) findSites(file string) ([]site, error) {
+	if err := errors.Join(os.WriteFile(w.path("", "sites.cocci"), sitesRule, 0o600), os.WriteFile(w.path("", "macros.h"), macros, 0o600)); err != nil {
+		return nil, err
+	}
+	output, succeeded, err := w.run("", "spatch", "--very-quiet", "--no-includes", "--macro-file-builtins", "macros.h",
+		"--sp-file", "sites.cocci", w.path(honey, file))
+	if !succeeded {
+		return nil, cmp.Or(err, fmt.Errorf("spatch failed on %s", file))
+	}
+	byEnd, requests := map[int]site{}, map[string]string{}
+	for line := range strings.Lines(output) {
+		var each site
+		if _, err := fmt.Sscanf(line, "request %s %s", &each.function, &each.request); err == nil {
+			// The shortest is the function's own, and not a subrequest or a parent.
+			if known := requests[each.function]; known == "" || len(each.request) < len(known) {
+				requests[each.function] = each.request
+			}
+		} else if _, err := fmt.Sscanf(line, "site %s %d %d %d", &each.function, &each.test, &each.first, &each.last); err == nil {
+			// A rejection belongs to the innermost test, and starts after the last message.
+			if known := byEnd[each.last]; cmp.Or(each.test-known.test, each.first-known.first) > 0 {
+				byEnd[each.last] = each
+			}
+		}
+	}
+	sites := slices.SortedFunc(maps.Values(byEnd), func(a, b site) int { return b.last - a.last })
+	for i := range sites {
+		sites[i].request = requests[sites[i].function]
+	}
+	return sites, nil
+}
+
+// addHooks edits each new site. If there is none, its error says what the fix does instead.
+func (w *workspace) addHooks(id string) (hooks []Hook, err error) {
+	why, rank := "", -1
+	explain := func(closeness int, format string, arguments ...any) {
+		if closeness > rank {
+			why, rank = fmt.Sprintf(format, arguments...), closeness
+		}
+	}
+	explain(0, "it adds no test, but changes what the code does, so no branch marks an attack")
+	for _, file := range w.source.files {
+		added, err := w.newLines(file)
+		content, readErr := os.ReadFile(w.path(honey, file))
+		if err := errors.Join(err, readErr); err != nil {
+			return nil, err
+		}
+		lines := strings.SplitAfter(string(content), "\n")
+		for _, number := range slices.Sorted(maps.Keys(added)) {
+			if startsTest.MatchString(lines[number-1]) {
+				explain(1, "its new test at %s:%d does not both log and reject", file, number)
+			}
+		}
+		if len(added) == 0 || !strings.HasSuffix(file, ".c") {
+			continue
+		}
+		sites, err := w.findSites(file)
+		if err != nil {
+			return nil, err
+		}
+		before := len(hooks)
+		for _, each := range sites {
+			switch rejection := strings.Join(lines[min(each.first-1, each.last):each.last], ""); {
+			case !added[each.test] && slices.ContainsFunc(slices.Collect(maps.Keys(added)), func(n int) bool { return each.test < n && n < each.first }):
+				explain(2, "it changes the old test at %s:%d, whose branch other requests take too", file, each.test)
+			case !added[each.test]:
+			case each.request == "" || !handlesRequests[w.source.server].MatchString(file):
+				explain(3, "its new test at %s:%d, in %s, has no HTTP request at hand", file, each.test, each.function)
+			case each.first > each.last || each.first == each.test || strings.Count(rejection, "{") != strings.Count(rejection, "}"):
+				explain(4, "the rejection at %s:%d shares its line or its block with other code", file, each.last)
+			default:
+				lines = slices.Replace(lines, each.first-1, each.last, each.hook(id, lines[each.first-1:each.last])...)
+				hooks = slices.Insert(hooks, before, Hook{file, each.test, each.function})
+			}
+		}
+		if len(hooks) > before {
+			if err := os.WriteFile(w.path(honey, file), []byte(w.withHeader(strings.Join(lines, ""))), 0o600); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(hooks) == 0 {
+		return nil, errors.New(why)
+	}
+	return hooks, nil
+}
+
+// hook keeps the rejection for all but a decoy. Until it is reviewed, it traps nobody.
+func (s site) hook(id string, rejection []string) []string {
+	for strings.TrimSpace(rejection[0]) == "" {
+		rejection = rejection[1:]
+	}
+	margin := rejection[0][:len(rejection[0])-len(strings.TrimLeft(rejection[0], " \t"))]
+	step := "    "
+	if strings.HasPrefix(margin, "\t") {
+		step = "\t"
+	}
+	lines := []string{
+		margin + "/* REVIEW: replace 0 with a trigger that no innocent request meets */\n",
+		margin + fmt.Sprintf("if (!(0) || hp_fork(%q, %s) != HP_DECOY) {\n", id, s.request),
+	}
+	for _, line := range rejection {
+		if strings.TrimSpace(line) != "" && line[0] != '#' {
+			line = step + line
+		}
+		lines = append(lines, line)
+	}
+	return append(lines, margin+"}\n")
+}
+
+// withHeader includes libhp's header after the file's first. nginx's adapter has done so for all.
+func (w *workspace) withHeader(text string) string {
+	at := strings.Index("\n"+text, "\n#include")
+	if w.source.server == "nginx" || at < 0 {
+		return text
+	}
+	at += strings.IndexByte(text[at:], '\n') + 1
+	return text[:at] + "#include <hp.h>\n" + text[at:]
+}

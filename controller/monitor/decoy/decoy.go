@@ -15,11 +15,11 @@ import (
 	"kipper/controller/common/fault"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/rootfs"
+	"kipper/controller/common/seccomp"
 	"kipper/controller/helper/fakenet"
 	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/decoy/network"
 	"kipper/controller/monitor/decoy/remember"
-	"kipper/controller/monitor/handoff/confine"
 	"kipper/controller/monitor/handoff/restore"
 	"kipper/controller/monitor/worker"
 	"kipper/decoy-images/honey"
@@ -67,7 +67,7 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 
 	settings := p.Config.Decoys
 	decoy.Container, err = container.Start(ctx, container.Spec{
-		Slot: slot, Hostname: hostname, Seccomp: confine.Seccomp(),
+		Slot: slot, Hostname: hostname, Seccomp: seccomp.Decoy(),
 		Limits: container.Limits{
 			MemoryBytes: int64(settings.MemoryMB) << 20, DiskBytes: int64(settings.DiskMB) << 20,
 			Processes: settings.Processes, CPUPercent: settings.CPUPercent,

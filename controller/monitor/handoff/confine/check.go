@@ -1,3 +1,5 @@
+// Package confine says how a decoy's process is confined, and checks from outside that it is.
+// CRIU gives a restored process none of its container's confinement, so it goes into the images.
 package confine
 
 import (
@@ -10,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/linux"
+	"kipper/controller/common/seccomp"
 	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/worker"
 	"kipper/redaction"
@@ -18,7 +21,7 @@ import (
 // Policy is what the redactor must make of a server's process.
 func Policy(server *worker.Server, files worker.Files) redaction.Policy {
 	policy := redaction.Policy{
-		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: limits(), Seccomp: Seccomp(),
+		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: limits(), Seccomp: seccomp.Decoy(),
 	}
 	for _, file := range files {
 		policy.Files[file.DumpName] = file.Path

@@ -56,6 +56,15 @@ wire: build-packages
 	$(GO) build -o build/tools/ google.golang.org/protobuf/cmd/protoc-gen-go
 	$(GO) generate ./controller/common/wire
 
+# After a change to exec.bpf.c. The object is committed, so that building needs no clang. Of
+# bpf2go's Go, which the monitor would have to link, trace.go needs nothing.
+bpf: build-packages
+	scripts/install-packages.sh bpf
+	cd controller/monitor/watch/trace && \
+	    $(CURDIR)/$(GO) tool bpf2go -go-package trace -target bpfel exec exec.bpf.c -- \
+	        -Wall -Werror -I/usr/include/x86_64-linux-gnu && \
+	    rm exec_bpfel.go && sha256sum exec.bpf.c exec_bpfel.o >exec.sha256
+
 # ---- Testing
 
 test-packages: build-packages $(VENV)/pytest
@@ -139,6 +148,6 @@ bench-parts: build-packages
 clean:
 	rm -rf build
 
-.PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire test-packages lint \
+.PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire bpf test-packages lint \
 	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm \
 	packages test-install test-vagrant test-rebuild bench bench-parts clean

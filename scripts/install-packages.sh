@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the Debian packages that are missing. None of them is a web server.
-# Usage: install-packages.sh build|test|npm|upstream|bench|vm|roots|packages|server-packages
+# Usage: install-packages.sh build|test|npm|bpf|upstream|bench|vm|roots|packages|server-packages
 # shellcheck disable=SC2034 # The lists are chosen by name.
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -20,6 +20,7 @@ test=(
     chromium tshark # the console and the captures
 )
 npm=(npm)
+bpf=(clang libbpf-dev llvm)
 upstream=(
     libanyevent-perl libdatetime-perl libfcgi-perl libhttp-dav-perl libnet-ssleay-perl
     libprotocol-http2-perl libwww-perl

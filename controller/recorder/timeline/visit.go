@@ -181,8 +181,9 @@ func (v *Visit) ran(exec trace.Exec) {
 	process := &evidence.Process{
 		PID: exec.PID, Executable: incident.Printable(exec.Executable), ParentPID: exec.ParentPID, ParentName: incident.Printable(exec.ParentName),
 	}
+	arguments := bytes.Split(bytes.TrimSuffix(exec.Arguments, []byte{0}), []byte{0})
 	var words []string
-	for _, argument := range exec.Arguments {
+	for _, argument := range arguments {
 		word := incident.Printable(argument)
 		process.Args = append(process.Args, word)
 		if word == "" || strings.Contains(word, " ") {
@@ -191,7 +192,7 @@ func (v *Visit) ran(exec trace.Exec) {
 		words = append(words, word)
 	}
 	// A program can be started under any name.
-	if !bytes.HasSuffix(exec.Executable, exec.Arguments[0]) || len(exec.Arguments[0]) == 0 {
+	if !bytes.HasSuffix(exec.Executable, arguments[0]) || len(arguments[0]) == 0 {
 		words[0] = "[" + process.Executable + "] " + words[0]
 	}
 	v.timeline.lose(0, exec.LostBytes)

@@ -4,10 +4,10 @@ package trace
 
 import (
 	"bytes"
+	_ "embed"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
+	"structs"
 	"sync"
 	"time"
 	"unsafe"
@@ -18,88 +18,88 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const ringBytes = 2 << 20
+// object is exec.bpf.c, as `make bpf` compiled it.
+//
+//go:embed exec_bpfel.o
+var object []byte
+
+// record is struct record of exec.bpf.c.
+type record struct {
+	_                                structs.HostLayout
+	Cgroup, Monotonic, ArgumentBytes uint64
+	PID, ParentPID                   uint32
+	ParentName                       [16]byte
+	Executable                       [512]byte
+	Arguments                        [4096]byte
+}
 
 // Exec is the start of a program. Its bytes are valid only during the call that shows it.
 type Exec struct {
 	Time                   time.Time
 	PID, ParentPID         int
 	ParentName, Executable []byte
-	Arguments              [][]byte
+	// Arguments are as the kernel has them, each ended by a NUL unless it was cut short.
+	Arguments []byte
 	// LostBytes is how much of the arguments did not fit.
 	LostBytes int64
 }
 
-// Tracer is the loaded program.
+// Tracer is the loaded program. One goroutine reads its records and calls the watchers.
 type Tracer struct {
-	watched *ebpf.Map
-	reader  *ringbuf.Reader
-	opened  []io.Closer
-
-	flushing sync.Mutex
-	flushed  chan struct{}
+	loaded   *ebpf.Collection
+	attached link.Link
+	reader   *ringbuf.Reader
 	watchers sync.Map // func(Exec), by cgroup
+
+	flushing sync.Mutex // held from a flush until the reading goroutine answers it on flushed
+	flushed  chan struct{}
 }
 
 // Start loads the program, for up to maxCgroups at a time.
-func Start(maxCgroups int) (_ *Tracer, err error) {
-	tracer := &Tracer{flushed: make(chan struct{})}
-	defer func() {
-		if err != nil {
-			tracer.Close()
-		}
-	}()
-	kernel, err := readLayout()
+func Start(maxCgroups int) (*Tracer, error) {
+	spec, err := ebpf.LoadCollectionSpecFromReader(bytes.NewReader(object))
 	if err != nil {
 		return nil, err
 	}
-	if tracer.watched, err = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: 8, ValueSize: 8, MaxEntries: uint32(maxCgroups)}); err != nil {
-		return nil, fmt.Errorf("eBPF is not available: %w", err)
-	}
-	tracer.opened = append(tracer.opened, tracer.watched)
-	ring, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.RingBuf, MaxEntries: ringBytes})
-	if err != nil {
-		return nil, fmt.Errorf("eBPF has no ring buffers: %w", err)
-	}
-	tracer.opened = append(tracer.opened, ring)
-	// The kernel lets a program read its memory only under such a licence.
-	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Name: "kipper_exec", Type: ebpf.RawTracepoint, License: "Dual MIT/GPL", Instructions: onExec(kernel, tracer.watched, ring),
-	})
+	spec.Maps["watched"].MaxEntries = uint32(maxCgroups)
+	loaded, err := ebpf.NewCollection(spec)
 	if err != nil {
 		return nil, fmt.Errorf("the kernel refused the eBPF program: %w", err)
 	}
-	defer program.Close()
-	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: "sched_process_exec", Program: program})
+	attached, err := link.AttachRawTracepoint(link.RawTracepointOptions{Name: "sched_process_exec", Program: loaded.Programs["kipper_exec"]})
 	if err != nil {
+		loaded.Close()
 		return nil, fmt.Errorf("the tracepoint sched_process_exec: %w", err)
 	}
-	tracer.opened = append(tracer.opened, attached)
-	if tracer.reader, err = ringbuf.NewReader(ring); err != nil {
+	reader, err := ringbuf.NewReader(loaded.Maps["records"])
+	if err != nil {
+		attached.Close()
+		loaded.Close()
 		return nil, err
 	}
-	tracer.opened = append(tracer.opened, tracer.reader)
+	tracer := &Tracer{loaded: loaded, attached: attached, reader: reader, flushed: make(chan struct{})}
 	go tracer.read()
 	return tracer, nil
 }
 
 // Close unloads it. No cgroup may be watched.
 func (t *Tracer) Close() {
-	for _, each := range slices.Backward(t.opened) {
-		each.Close()
-	}
+	t.reader.Close()
+	t.attached.Close()
+	t.loaded.Close()
 }
 
 // Watch shows each exec in a cgroup of the unified hierarchy, until stop. That returns once all
 // have been shown, with the number that the kernel had no room for.
 func (t *Tracer) Watch(cgroup uint64, show func(Exec)) (stop func() (lost int64), err error) {
-	if err := t.watched.Put(cgroup, int64(0)); err != nil {
+	watched := t.loaded.Maps["watched"]
+	if err := watched.Put(cgroup, int64(0)); err != nil {
 		return nil, err
 	}
 	t.watchers.Store(cgroup, show)
 	return func() (lost int64) {
-		_ = t.watched.Lookup(cgroup, &lost)
-		_ = t.watched.Delete(cgroup)
+		_ = watched.Lookup(cgroup, &lost)
+		_ = watched.Delete(cgroup)
 		t.flushing.Lock()
 		defer t.flushing.Unlock()
 		if t.reader.Flush() == nil {
@@ -142,6 +142,6 @@ func (r *record) exec() Exec {
 	return Exec{
 		Time: now.Add(time.Duration(int64(r.Monotonic) - monotonic.Nano())),
 		PID:  int(r.PID), ParentPID: int(r.ParentPID), ParentName: untilZero(r.ParentName[:]), Executable: untilZero(r.Executable[:]),
-		Arguments: bytes.Split(bytes.TrimSuffix(r.Arguments[:size], []byte{0}), []byte{0}), LostBytes: int64(r.ArgumentBytes - size),
+		Arguments: r.Arguments[:size], LostBytes: int64(r.ArgumentBytes - size),
 	}
 }

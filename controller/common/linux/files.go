@@ -1,7 +1,6 @@
 package linux
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -20,11 +19,13 @@ func Tmpfs(name string, maxBytes int64, mode os.FileMode) (*os.File, error) {
 	defer unix.Close(context)
 	// Kernels before 6.4 lack this option.
 	_ = unix.FsconfigSetFlag(context, "noswap")
-	if err := errors.Join(
-		unix.FsconfigSetString(context, "size", strconv.FormatInt(maxBytes, 10)),
-		unix.FsconfigSetString(context, "mode", strconv.FormatUint(uint64(mode), 8)),
-		unix.FsconfigCreate(context),
-	); err != nil {
+	if err := unix.FsconfigSetString(context, "size", strconv.FormatInt(maxBytes, 10)); err != nil {
+		return nil, fmt.Errorf("making a tmpfs: %w", err)
+	}
+	if err := unix.FsconfigSetString(context, "mode", strconv.FormatUint(uint64(mode), 8)); err != nil {
+		return nil, fmt.Errorf("making a tmpfs: %w", err)
+	}
+	if err := unix.FsconfigCreate(context); err != nil {
 		return nil, fmt.Errorf("making a tmpfs: %w", err)
 	}
 	mount, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC)

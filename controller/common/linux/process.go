@@ -13,7 +13,8 @@ import (
 )
 
 // Process is a process held by a pidfd. What is read through its Path is its own if it is still
-// Alive afterwards, since its number cannot have been reused.
+// Alive afterwards, since its number cannot have been reused. Goroutines may share it, but only
+// one at a time may Wait.
 type Process struct {
 	PID   int
 	pidfd *os.File
@@ -127,11 +128,15 @@ func (p *Process) Lineage() (Lineage, error) {
 	parent, parentErr := strconv.Atoi(fields[1])
 	flags, flagsErr := strconv.ParseUint(fields[6], 10, 64)
 	ticks, ticksErr := strconv.ParseInt(fields[19], 10, 64)
+	if err := errors.Join(parentErr, flagsErr, ticksErr); err != nil {
+		return Lineage{}, err
+	}
 	var uptime unix.Timespec
-	clockErr := unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime)
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime); err != nil {
+		return Lineage{}, err
+	}
 	age := time.Duration(uptime.Nano()) - time.Duration(ticks)*(time.Second/ticksPerSecond)
-	return Lineage{parent, flags&forkNoExec != 0, time.Now().Add(-age)},
-		errors.Join(parentErr, flagsErr, ticksErr, clockErr)
+	return Lineage{parent, flags&forkNoExec != 0, time.Now().Add(-age)}, nil
 }
 
 // Namespaces opens its namespaces of the given kinds, such as "net".

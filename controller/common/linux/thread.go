@@ -2,7 +2,6 @@
 package linux
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -32,7 +31,10 @@ func OnThread(work func() error) error {
 func InRoot(root *os.File, work func() error) error {
 	return OnThread(func() error {
 		unix.Umask(0)
-		if err := errors.Join(unix.Fchdir(int(root.Fd())), unix.Chroot(".")); err != nil {
+		if err := unix.Fchdir(int(root.Fd())); err != nil {
+			return fmt.Errorf("entering %s: %w", root.Name(), err)
+		}
+		if err := unix.Chroot("."); err != nil {
 			return fmt.Errorf("entering %s: %w", root.Name(), err)
 		}
 		return work()

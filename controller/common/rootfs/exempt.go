@@ -35,17 +35,17 @@ func Exempt(writable *os.File, files, bytes uint64, write func() error) error {
 // resize sets the limits of the tmpfs whose top folder holds the writable layer.
 func resize(writable *os.File, bytes, inodes uint64) error {
 	context, err := unix.Fspick(int(writable.Fd()), "..", unix.FSPICK_CLOEXEC)
-	if err == nil {
-		defer unix.Close(context)
-		err = unix.FsconfigSetString(context, "size", strconv.FormatUint(bytes, 10))
-	}
-	if err == nil {
-		err = unix.FsconfigSetString(context, "nr_inodes", strconv.FormatUint(inodes, 10))
-	}
-	if err == nil {
-		err = unix.FsconfigReconfigure(context)
-	}
 	if err != nil {
+		return fmt.Errorf("resizing the decoy's disk: %w", err)
+	}
+	defer unix.Close(context)
+	if err := unix.FsconfigSetString(context, "size", strconv.FormatUint(bytes, 10)); err != nil {
+		return fmt.Errorf("resizing the decoy's disk: %w", err)
+	}
+	if err := unix.FsconfigSetString(context, "nr_inodes", strconv.FormatUint(inodes, 10)); err != nil {
+		return fmt.Errorf("resizing the decoy's disk: %w", err)
+	}
+	if err := unix.FsconfigReconfigure(context); err != nil {
 		return fmt.Errorf("resizing the decoy's disk: %w", err)
 	}
 	return nil

@@ -2,7 +2,6 @@
 package rootfs
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -36,21 +35,21 @@ func IDMap(firstUID, count int) (*os.File, error) {
 // the writable layer. The calling thread must have private mounts.
 // Names are relative because a decoy can read its mount options.
 func Mount(layers []string, idMap *os.File, firstUID int) (*os.File, error) {
-	var lower []string
 	for i, layer := range layers {
-		name := strconv.Itoa(i)
-		if err := errors.Join(os.Mkdir(name, 0o700), bindShifted(layer, name, idMap)); err != nil {
+		if err := bindShifted(layer, strconv.Itoa(i), idMap); err != nil {
 			return nil, fmt.Errorf("mounting %s with shifted ids: %w", layer, err)
 		}
-		lower = append(lower, name)
 	}
-	if err := errors.Join(os.Mkdir("upper", 0o755), os.Chown("upper", firstUID, firstUID), mountOverlay(lower)); err != nil {
-		return nil, err
+	if err := mountOverlay(len(layers), Owner{firstUID, firstUID}); err != nil {
+		return nil, fmt.Errorf("mounting an overlay: %w", err)
 	}
 	return os.Open("upper")
 }
 
 func bindShifted(source, target string, idMap *os.File) error {
+	if err := os.Mkdir(target, 0o700); err != nil {
+		return err
+	}
 	tree, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return err
@@ -63,17 +62,22 @@ func bindShifted(source, target string, idMap *os.File) error {
 	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
-// mountOverlay mounts ./upper over the lower folders, on ./root.
-func mountOverlay(lower []string) error {
-	options := "upperdir=upper,workdir=work,index=off,metacopy=off,lowerdir=" + strings.Join(lower, ":")
-	if err := errors.Join(
-		os.Mkdir("work", 0o700),
-		os.Mkdir("root", 0o755),
-		unix.Mount("overlay", "root", "overlay", unix.MS_NODEV|unix.MS_NOSUID, options),
-	); err != nil {
-		return fmt.Errorf("mounting an overlay: %w", err)
+// mountOverlay mounts a new ./upper over the layers ./0, ./1 and so on, on ./root.
+func mountOverlay(layers int, root Owner) error {
+	for name, mode := range map[string]os.FileMode{"upper": 0o755, "work": 0o700, "root": 0o755} {
+		if err := os.Mkdir(name, mode); err != nil {
+			return err
+		}
 	}
-	return nil
+	if err := os.Chown("upper", root.UID, root.GID); err != nil {
+		return err
+	}
+	lower := make([]string, layers)
+	for i := range lower {
+		lower[i] = strconv.Itoa(i)
+	}
+	options := "upperdir=upper,workdir=work,index=off,metacopy=off,lowerdir=" + strings.Join(lower, ":")
+	return unix.Mount("overlay", "root", "overlay", unix.MS_NODEV|unix.MS_NOSUID, options)
 }
 
 // BuildLayer makes a layer at dir from what fill writes. Fill runs with the layers below as its
@@ -83,18 +87,22 @@ func BuildLayer(dir string, below []string, fill func() error) error {
 	defer os.RemoveAll(scratch)
 	err := linux.OnThread(func() error {
 		unix.Umask(0)
-		if err := errors.Join(linux.PrivateMounts(), os.MkdirAll(scratch, 0o700), unix.Chdir(scratch)); err != nil {
+		if err := linux.PrivateMounts(); err != nil {
 			return err
 		}
-		var lower []string
+		if err := os.MkdirAll(scratch, 0o700); err != nil {
+			return err
+		}
+		if err := unix.Chdir(scratch); err != nil {
+			return err
+		}
 		for i, layer := range below {
-			lower = append(lower, strconv.Itoa(i))
-			if err := os.Symlink(layer, lower[i]); err != nil {
+			if err := os.Symlink(layer, strconv.Itoa(i)); err != nil {
 				return err
 			}
 		}
-		if err := errors.Join(os.Mkdir("upper", 0o755), mountOverlay(lower)); err != nil {
-			return err
+		if err := mountOverlay(len(below), Owner{}); err != nil {
+			return fmt.Errorf("mounting an overlay: %w", err)
 		}
 		defer unix.Unmount("root", unix.MNT_DETACH)
 		root, err := os.Open("root")
@@ -107,5 +115,8 @@ func BuildLayer(dir string, below []string, fill func() error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(dir), os.Rename(filepath.Join(scratch, "upper"), dir))
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(scratch, "upper"), dir)
 }

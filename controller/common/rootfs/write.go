@@ -22,7 +22,10 @@ func MkdirAll(path string, owner Owner) error {
 	if err := MkdirAll(filepath.Dir(path), owner); err != nil {
 		return err
 	}
-	return errors.Join(os.Mkdir(path, 0o755), os.Chown(path, owner.UID, owner.GID))
+	if err := os.Mkdir(path, 0o755); err != nil {
+		return err
+	}
+	return os.Chown(path, owner.UID, owner.GID)
 }
 
 // File is a file to write.
@@ -46,9 +49,14 @@ func Write(file File, root Owner) error {
 	if err != nil {
 		return err
 	}
+	if err := target.Chown(file.Owner.UID, file.Owner.GID); err != nil {
+		return errors.Join(err, target.Close())
+	}
 	_, err = io.Copy(target, file.Content)
-	return errors.Join(err, target.Chown(file.Owner.UID, file.Owner.GID), target.Close(),
-		os.Chtimes(file.Path, file.Modified, file.Modified))
+	if err := errors.Join(err, target.Close()); err != nil {
+		return err
+	}
+	return os.Chtimes(file.Path, file.Modified, file.Modified)
 }
 
 // Copy writes an open file of the host's at path, for root, without moving its offset.

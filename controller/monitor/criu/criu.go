@@ -90,7 +90,8 @@ type Launch struct {
 	Extra  []*os.File
 }
 
-// Worker is a CRIU process that waits for its one request.
+// Worker is a CRIU process that waits for its one request. It has one owner at a time, though
+// anyone may ask whether it has exited.
 type Worker struct {
 	// Images is its image directory: a root-only tmpfs of its own, mounted nowhere.
 	Images *os.File
@@ -132,13 +133,16 @@ func (p *Program) Start(launch Launch) (_ *Worker, err error) {
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	}
 	err = linux.OnThread(func() (err error) {
-		if err = linux.Enter(launch.Namespaces...); err == nil && launch.Become != nil {
-			err = launch.Become()
+		if err := linux.Enter(launch.Namespaces...); err != nil {
+			return err
 		}
-		if err == nil {
-			arguments := []string{"criu", "--no-default-config", "swrk", fmt.Sprint(rpcFD)}
-			worker.process, err = os.StartProcess(inherited(programFD), arguments, attributes)
+		if launch.Become != nil {
+			if err := launch.Become(); err != nil {
+				return err
+			}
 		}
+		arguments := []string{"criu", "--no-default-config", "swrk", fmt.Sprint(rpcFD)}
+		worker.process, err = os.StartProcess(inherited(programFD), arguments, attributes)
 		return err
 	})
 	if err != nil {
@@ -177,25 +181,32 @@ func (w *Worker) Do(ctx context.Context, kind rpc.CriuReqType, options *rpc.Criu
 	options.LogLevel = new(int32(1))
 	options.ManageCgroupsMode = new(rpc.CriuCgMode_IGNORE)
 	options.NetworkLock = new(rpc.CriuNetworkLockMethod_SKIP)
-	request, err := (&rpc.CriuReq{Type: &kind, Opts: options}).MarshalVT()
-	if err != nil {
-		return nil, err
-	}
-
 	defer context.AfterFunc(ctx, func() { w.conn.Close() })()
-	var answer linux.Datagram
-	if err = linux.Send(w.conn, request); err == nil {
-		answer, err = linux.Receive(w.conn, 8<<10)
-	}
-	response := &rpc.CriuResp{}
+	response, err := w.exchange(&rpc.CriuReq{Type: &kind, Opts: options})
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("CRIU did not finish: %w", context.Cause(ctx))
 	}
-	if err = errors.Join(err, response.UnmarshalVT(answer.Data)); err != nil || !response.GetSuccess() {
+	if err != nil || !response.GetSuccess() {
 		text, _ := io.ReadAll(io.NewSectionReader(w.log, 0, 1<<20))
 		return nil, fmt.Errorf("CRIU failed: %s", errorLines(string(text)))
 	}
 	return response, nil
+}
+
+func (w *Worker) exchange(request *rpc.CriuReq) (*rpc.CriuResp, error) {
+	packed, err := request.MarshalVT()
+	if err != nil {
+		return nil, err
+	}
+	if err := linux.Send(w.conn, packed); err != nil {
+		return nil, err
+	}
+	answer, err := linux.Receive(w.conn, 8<<10)
+	if err != nil {
+		return nil, err
+	}
+	response := &rpc.CriuResp{}
+	return response, response.UnmarshalVT(answer.Data)
 }
 
 // Close ends the worker and drops its images.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"kipper/controller/common/linux"
 )
 
@@ -30,10 +32,7 @@ type setting struct {
 }
 
 // isUnified reports whether cgroup v2 has the controller, rather than a v1 hierarchy.
-func isUnified(controller string) bool {
-	_, err := os.Stat(filepath.Join(cgroupRoot, controller))
-	return err != nil
-}
+func isUnified(controller string) bool { return !exists(filepath.Join(cgroupRoot, controller)) }
 
 func (l Limits) settings() []setting {
 	memory, quota := strconv.FormatInt(l.MemoryBytes, 10), strconv.Itoa(cpuPeriod*l.CPUPercent/100)
@@ -67,7 +66,7 @@ func cgroupDirs(procFile string) ([]string, error) {
 			hierarchy = "unified"
 		}
 		dir := filepath.Join(cgroupRoot, hierarchy, fields[2])
-		if _, err := os.Stat(filepath.Join(dir, "cgroup.procs")); err == nil {
+		if exists(filepath.Join(dir, "cgroup.procs")) {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -92,13 +91,18 @@ func checkedCgroups(init *linux.Process, limits Limits) ([]string, error) {
 	}
 	for _, dir := range dirs {
 		// Swap would stretch the memory limit. The file exists only on v2 with swap accounting.
-		if swap := filepath.Join(dir, "memory.swap.max"); exists(swap) {
-			if err := os.WriteFile(swap, []byte("0"), 0); err != nil {
-				return nil, err
-			}
+		if err := setIfPresent(dir, "memory.swap.max", "0"); err != nil {
+			return nil, err
 		}
 	}
 	return dirs, nil
+}
+
+func setIfPresent(dir, file, value string) error {
+	if !exists(filepath.Join(dir, file)) {
+		return nil
+	}
+	return os.WriteFile(filepath.Join(dir, file), []byte(value), 0)
 }
 
 func exists(path string) bool {
@@ -116,6 +120,18 @@ func (c *Container) Adopt(pid int) error {
 	return nil
 }
 
+// CgroupID is how eBPF names the container's cgroup. It is zero if the host has only cgroup v1.
+func (c *Container) CgroupID() uint64 {
+	for _, dir := range c.cgroups {
+		var system unix.Statfs_t
+		var folder unix.Stat_t
+		if unix.Statfs(dir, &system) == nil && system.Type == unix.CGROUP2_SUPER_MAGIC && unix.Stat(dir, &folder) == nil {
+			return folder.Ino
+		}
+	}
+	return 0
+}
+
 // lxcCgroups finds LXC's folders. It makes them where the host's init is, or beside its scope.
 func lxcCgroups(pattern string) (found []string) {
 	dirs, _ := cgroupDirs("/proc/1/cgroup")
@@ -126,15 +142,13 @@ func lxcCgroups(pattern string) (found []string) {
 	return found
 }
 
-// removeCgroups clears up after a monitor that was killed, once its processes have gone.
+// removeCgroups clears up after an lxc-start that was killed, once its processes have gone.
 func removeCgroups(namePattern string) {
 	deadline := time.Now().Add(removeTimeout)
 	dirs := lxcCgroups("lxc.*." + namePattern)
 	for _, dir := range dirs {
-		// A monitor that is killed while it starts a container can leave a child that waits for it for ever.
-		if kill := filepath.Join(dir, "cgroup.kill"); exists(kill) {
-			_ = os.WriteFile(kill, []byte("1"), 0)
-		}
+		// If it is killed while it starts a container, it can leave a child that waits for it for ever.
+		_ = setIfPresent(dir, "cgroup.kill", "1")
 	}
 	for _, dir := range dirs {
 		for os.Remove(dir) != nil && exists(dir) && time.Now().Before(deadline) {

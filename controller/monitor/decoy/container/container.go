@@ -20,7 +20,7 @@ import (
 	"kipper/controller/common/linux"
 )
 
-// Each container's files lie on a tmpfs that only its own monitor sees. LXC's run-time folder is
+// Each container's files lie on a tmpfs that only its own lxc-start sees. LXC's run-time folder is
 // the mount point, so that its lock files go there too.
 const workDir = "/run/lxc"
 
@@ -42,16 +42,16 @@ type Spec struct {
 	BeforePrograms func(*Container) error
 }
 
-// Container is a running container.
+// Container is a running container. Its fields do not change once Start has returned.
 type Container struct {
 	Slot Slot
 	Init *linux.Process
 	// Root is its root directory.
 	Root *os.File
 
-	cgroups []string
-	monitor *os.Process
-	ended   chan struct{}
+	cgroups  []string
+	lxcStart *os.Process
+	ended    chan struct{} // closed when lxc-start has ended, or could not start
 }
 
 // Start starts a container and checks that its limits are in force.
@@ -61,10 +61,13 @@ func Start(ctx context.Context, spec Spec) (_ *Container, err error) {
 		return nil, err
 	}
 	defer conn.Close()
+	defer theirs.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if err := linux.PassCredentials(conn); err != nil {
+		return nil, err
+	}
 	log, err := linux.Memfd("lxc-log")
 	if err != nil {
-		theirs.Close()
 		return nil, err
 	}
 	defer log.Close()
@@ -76,57 +79,60 @@ func Start(ctx context.Context, spec Spec) (_ *Container, err error) {
 			err = fmt.Errorf("starting a container: %w%s", errors.Join(err, ctx.Err()), firstLine(log))
 		}
 	}()
-	err = errors.Join(linux.PassCredentials(conn), container.launch(spec, theirs, log))
-	if theirs.Close(); err != nil {
+	if err := container.launch(spec, theirs, log); err != nil {
 		return nil, err
 	}
+	// While this copy of init's end is open, its death would go unnoticed.
+	theirs.Close()
 	return container, container.setUp(spec, conn)
 }
 
-// launch starts LXC's monitor from a thread with private mounts. The thread stays until the
-// monitor ends, because the monitor is killed when that thread is gone.
+// launch runs lxc-start from a thread with private mounts. The thread stays until lxc-start ends,
+// because that is killed when the thread is gone.
 func (c *Container) launch(spec Spec, initSocket, log *os.File) error {
 	started := make(chan error, 2)
 	go func() {
 		defer close(c.ended)
 		started <- linux.OnThread(func() error {
-			monitor, err := prepareMonitor(spec)
-			if err != nil {
+			if err := enterWorkDir(spec); err != nil {
 				return err
 			}
-			monitor.Stdin, monitor.Stderr = initSocket, log
-			if err := monitor.Start(); err != nil {
+			command := exec.Command("lxc-start", "--foreground", "--lxcpath", workDir, "--rcfile", "config", "--name", spec.Slot.Name())
+			// With no newuidmap on its path, LXC writes the id map itself and /etc/subuid needs no entry.
+			command.Env = []string{"PATH=/nonexistent"}
+			command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+			command.Stdin, command.Stderr = initSocket, log
+			if err := command.Start(); err != nil {
 				return err
 			}
-			c.monitor = monitor.Process
+			c.lxcStart = command.Process
 			started <- nil
-			return monitor.Wait()
+			return command.Wait()
 		})
 	}()
 	return <-started
 }
 
-func prepareMonitor(spec Spec) (*exec.Cmd, error) {
+// enterWorkDir moves the calling thread to a new tmpfs with the container's configuration and root.
+func enterWorkDir(spec Spec) error {
 	unix.Umask(0o022)
 	if err := linux.PrivateMounts(); err != nil {
-		return nil, err
+		return err
+	}
+	if err := os.MkdirAll(workDir, 0o755); err != nil {
+		return err
 	}
 	options := fmt.Sprintf("mode=711,size=%d,nr_inodes=%d", spec.Limits.DiskBytes, spec.Limits.DiskBytes/4096)
-	if err := errors.Join(
-		os.MkdirAll(workDir, 0o755),
-		unix.Mount("tmpfs", workDir, "tmpfs", unix.MS_NODEV|unix.MS_NOSUID, options),
-		unix.Chdir(workDir),
-	); err != nil {
-		return nil, err
+	if err := unix.Mount("tmpfs", workDir, "tmpfs", unix.MS_NODEV|unix.MS_NOSUID, options); err != nil {
+		return err
 	}
-	if err := errors.Join(os.WriteFile("config", []byte(lxcConfig(spec)), 0o600), spec.MountRoot()); err != nil {
-		return nil, err
+	if err := unix.Chdir(workDir); err != nil {
+		return err
 	}
-	monitor := exec.Command("lxc-start", "--foreground", "--lxcpath", workDir, "--rcfile", "config", "--name", spec.Slot.Name())
-	// With no newuidmap on its path, LXC writes the id map itself and /etc/subuid needs no entry.
-	monitor.Env = []string{"PATH=/nonexistent"}
-	monitor.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	return monitor, nil
+	if err := os.WriteFile("config", []byte(lxcConfig(spec)), 0o600); err != nil {
+		return err
+	}
+	return spec.MountRoot()
 }
 
 func lxcConfig(spec Spec) string {
@@ -227,8 +233,8 @@ func (c *Container) Orphan(innerPID int) (*linux.Process, error) {
 func (c *Container) Kill() {
 	if c.Init != nil {
 		c.Init.Kill()
-	} else if c.monitor != nil {
-		_ = c.monitor.Kill()
+	} else if c.lxcStart != nil {
+		_ = c.lxcStart.Kill()
 	}
 }
 
@@ -238,7 +244,7 @@ func (c *Container) Close() {
 	select {
 	case <-c.ended:
 	case <-time.After(stopTimeout):
-		_ = c.monitor.Kill()
+		_ = c.lxcStart.Kill()
 		<-c.ended
 	}
 	if c.Init != nil {

@@ -29,7 +29,7 @@ const lingeringLockTimeout = 5 * time.Second
 type Block struct {
 	index int
 	lock  *os.File
-	free  chan Slot
+	free  chan Slot // whoever receives a slot owns it
 }
 
 // Slot is the name and id range of one container at a time.

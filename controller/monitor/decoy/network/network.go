@@ -4,7 +4,6 @@ package network
 
 import (
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -37,6 +36,7 @@ type end struct {
 }
 
 // Network is one decoy's network. It goes when it is closed, or when the controller ends.
+// It has no lock: Connect adds to the addresses, so no other call may run beside it.
 type Network struct {
 	decoy, gateway end
 	addresses      []netip.Addr
@@ -118,28 +118,37 @@ func (n *Network) link() (err error) {
 			return err
 		}
 		loopback := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}
-		if err := errors.Join(
-			end.netlink.LinkSetUp(loopback), end.netlink.LinkSetARPOff(end.link), end.netlink.LinkSetUp(end.link),
-		); err != nil {
+		if err := end.netlink.LinkSetUp(loopback); err != nil {
+			return err
+		}
+		if err := end.netlink.LinkSetARPOff(end.link); err != nil {
+			return err
+		}
+		if err := end.netlink.LinkSetUp(end.link); err != nil {
 			return err
 		}
 	}
 
 	for _, router := range routers {
-		all, _ := router.Prefix(0)
-		err := errors.Join(
-			n.gateway.netlink.RouteAdd(&netlink.Route{
-				Dst: ipNet(all), LinkIndex: loopbackIndex, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST,
-			}),
-			n.decoy.netlink.RouteAdd(&netlink.Route{
-				Dst: ipNet(all), LinkIndex: n.decoy.link.Attrs().Index, Gw: router.AsSlice(), Flags: int(netlink.FLAG_ONLINK),
-			}))
+		err := n.route(router)
 		// A host can have IPv6 switched off, and then has no such clients either.
-		if err != nil && all.Addr().Is4() {
+		if err != nil && router.Is4() {
 			return err
 		}
 	}
 	return nil
+}
+
+// route has the gateway take every address of the router's family, and sends the decoy's packets there.
+func (n *Network) route(router netip.Addr) error {
+	all := ipNet(netip.PrefixFrom(router, 0).Masked())
+	local := &netlink.Route{Dst: all, LinkIndex: loopbackIndex, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST}
+	if err := n.gateway.netlink.RouteAdd(local); err != nil {
+		return err
+	}
+	return n.decoy.netlink.RouteAdd(&netlink.Route{
+		Dst: all, LinkIndex: n.decoy.link.Attrs().Index, Gw: router.AsSlice(), Flags: int(netlink.FLAG_ONLINK),
+	})
 }
 
 func ipNet(prefix netip.Prefix) *net.IPNet {
@@ -158,11 +167,13 @@ func (n *Network) addAddress(prefix netip.Prefix) error {
 		return nil
 	}
 	n.addresses = append(n.addresses, prefix.Addr())
-	return errors.Join(
-		n.decoy.netlink.AddrAdd(n.decoy.link, &netlink.Addr{IPNet: ipNet(prefix), Flags: unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE}),
-		n.gateway.netlink.RouteAdd(&netlink.Route{
-			Dst: ipNet(alone(prefix.Addr())), LinkIndex: n.gateway.link.Attrs().Index, Table: unix.RT_TABLE_LOCAL,
-		}))
+	address := &netlink.Addr{IPNet: ipNet(prefix), Flags: unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE}
+	if err := n.decoy.netlink.AddrAdd(n.decoy.link, address); err != nil {
+		return err
+	}
+	return n.gateway.netlink.RouteAdd(&netlink.Route{
+		Dst: ipNet(alone(prefix.Addr())), LinkIndex: n.gateway.link.Attrs().Index, Table: unix.RT_TABLE_LOCAL,
+	})
 }
 
 // Close removes the gateway and the link.

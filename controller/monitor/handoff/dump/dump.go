@@ -92,11 +92,13 @@ func (d *Dumper) Prepare(parent *worker.Worker) {
 	if err != nil || ready {
 		return
 	}
-	// A failure here happens again in Dump, which reports it.
-	if next, err := d.start(parent.Process, parent.Server); err == nil {
-		if previous, _ := d.swap(next, where); previous != nil {
-			previous.Close()
-		}
+	next, err := d.start(parent.Process, parent.Server)
+	if err != nil {
+		return // This happens again in Dump, which reports it.
+	}
+	previous, _ := d.swap(next, where)
+	if previous != nil {
+		previous.Close()
 	}
 }
 
@@ -105,10 +107,11 @@ func (d *Dumper) take(child *linux.Process, server *worker.Server) (*criu.Worker
 	if err != nil {
 		return nil, err
 	}
-	if spare, spareWhere := d.swap(nil, ""); spare != nil {
-		if spareWhere == where && spare.Waiting() {
-			return spare, nil
-		}
+	spare, spareWhere := d.swap(nil, "")
+	if spare != nil && spareWhere == where && spare.Waiting() {
+		return spare, nil
+	}
+	if spare != nil {
 		spare.Close()
 	}
 	return d.start(child, server)
@@ -118,7 +121,8 @@ func (d *Dumper) take(child *linux.Process, server *worker.Server) (*criu.Worker
 func (d *Dumper) Close() {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	if d.closed = true; d.spare != nil {
+	d.closed = true
+	if d.spare != nil {
 		d.spare.Close()
 	}
 }
@@ -130,9 +134,11 @@ func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.
 	if err != nil {
 		return Raw{}, err
 	}
-	pid, err := innerPID(child)
-	if err != nil {
-		return Raw{}, err
+	// CRIU sees the inner id, which differs for a server in a container.
+	status, err := child.Status()
+	pid := int32(status.InnerPID())
+	if pid < 0 {
+		return Raw{}, errors.Join(fmt.Errorf("process %d has no id", child.PID), err)
 	}
 	options := &rpc.CriuOpts{Pid: &pid, LeaveRunning: new(true), External: []string{"unix[" + socket + "]"}}
 	for _, file := range files {
@@ -143,7 +149,8 @@ func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.
 	if err != nil {
 		return Raw{}, err
 	}
-	if _, err = process.Do(ctx, rpc.CriuReqType_DUMP, options); err == nil && !child.Alive() {
+	_, err = process.Do(ctx, rpc.CriuReqType_DUMP, options)
+	if err == nil && !child.Alive() {
 		err = fmt.Errorf("process %d ended during its dump", child.PID)
 	}
 	if err != nil {
@@ -151,16 +158,6 @@ func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.
 		return Raw{}, err
 	}
 	return Raw{process}, nil
-}
-
-// innerPID is the child's id as CRIU sees it, which differs for a server in a container.
-func innerPID(child *linux.Process) (int32, error) {
-	status, err := child.Status()
-	pid := status.InnerPID()
-	if pid < 0 {
-		return 0, errors.Join(fmt.Errorf("process %d has no id", child.PID), err)
-	}
-	return int32(pid), nil
 }
 
 // onlySocket returns the inode number of the child's one descriptor.

@@ -22,13 +22,16 @@ type Summary struct {
 	End                  string
 }
 
-// Tap is shown each chunk before it is passed on. It must not wait, or keep the data.
+// Tap is shown each chunk before it is passed on. It must not wait, or keep the data, and is
+// called for both directions at once.
 type Tap func(fromClient bool, data []byte)
 
 // Gate is given the client's bytes first, and returns those that may go on, which can be earlier
 // ones. Its error ends the relay.
 type Gate func(data []byte) ([]byte, error)
 
+// relay is shared by two pumps, one for each direction. Only the client's calls the gate. Both call
+// the tap and reset the timer.
 type relay struct {
 	gate  Gate
 	stop  context.CancelCauseFunc
@@ -105,7 +108,8 @@ func Run(ctx context.Context, client, decoy *net.TCPConn, idle time.Duration, ga
 	var end string
 	select {
 	case <-outputDone:
-		if end = "the decoy closed the connection"; r.clientEnded.Load() {
+		end = "the decoy closed the connection"
+		if r.clientEnded.Load() {
 			end = "the client closed the connection"
 		}
 		select {

@@ -56,14 +56,14 @@ wire: build-packages
 	$(GO) build -o build/tools/ google.golang.org/protobuf/cmd/protoc-gen-go
 	$(GO) generate ./controller/common/wire
 
-# After a change to exec.bpf.c. The object is committed, so that building needs no clang. Of
-# bpf2go's Go, which the monitor would have to link, trace.go needs nothing.
+# After a change to the eBPF program. Its object is committed, so that building needs no clang.
+# The Go that bpf2go writes is dropped: trace.go needs none of it, and the monitor would link it.
 bpf: build-packages
 	scripts/install-packages.sh bpf
 	cd controller/monitor/watch/trace && \
-	    $(CURDIR)/$(GO) tool bpf2go -go-package trace -target bpfel exec exec.bpf.c -- \
+	    $(CURDIR)/$(GO) tool bpf2go -go-package trace -target bpfel exec bpf/exec.c -- \
 	        -Wall -Werror -I/usr/include/x86_64-linux-gnu && \
-	    rm exec_bpfel.go && sha256sum exec.bpf.c exec_bpfel.o >exec.sha256
+	    rm exec_bpfel.go && sha256sum bpf/exec.c exec_bpfel.o >bpf/exec.sha256
 
 # ---- Testing
 

@@ -13,17 +13,18 @@ import (
 	"unsafe"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
 	"github.com/cilium/ebpf/ringbuf"
 	"golang.org/x/sys/unix"
 )
 
-// object is exec.bpf.c, as `make bpf` compiled it.
+// object is bpf/exec.c, as `make bpf` compiled it.
 //
 //go:embed exec_bpfel.o
 var object []byte
 
-// record is struct record of exec.bpf.c.
+// record is struct record of bpf/exec.c.
 type record struct {
 	_                                structs.HostLayout
 	Cgroup, Monotonic, ArgumentBytes uint64
@@ -57,12 +58,16 @@ type Tracer struct {
 
 // Start loads the program, for up to maxCgroups at a time.
 func Start(maxCgroups int) (*Tracer, error) {
+	kernel, err := btf.LoadKernelSpec()
+	if err != nil {
+		return nil, fmt.Errorf("the kernel has no BTF: %w", err)
+	}
 	spec, err := ebpf.LoadCollectionSpecFromReader(bytes.NewReader(object))
 	if err != nil {
 		return nil, err
 	}
 	spec.Maps["watched"].MaxEntries = uint32(maxCgroups)
-	loaded, err := ebpf.NewCollection(spec)
+	loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{Programs: ebpf.ProgramOptions{KernelTypes: kernel}})
 	if err != nil {
 		return nil, fmt.Errorf("the kernel refused the eBPF program: %w", err)
 	}

@@ -1,5 +1,3 @@
-//go:build ignore
-
 /* Reports each exec in a watched cgroup. Run `make bpf` after a change. */
 #include <linux/bpf.h>
 

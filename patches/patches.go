@@ -16,19 +16,11 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// Servers are the web servers that have an adapter.
-var Servers = []string{"nginx", "apache", "lighttpd"}
-
-// CheckServer accepts the name of one of them.
-func CheckServer(name string) error {
-	if !slices.Contains(Servers, name) {
-		return fmt.Errorf("there is no server %q; choose from: %s", name, strings.Join(Servers, ", "))
-	}
-	return nil
-}
-
 //go:embed */CVE-*/manifest.toml
 var manifests embed.FS
+
+// Servers are the web servers that have a honey-patch.
+var Servers, _ = fs.Glob(manifests, "*")
 
 // Patch is one manifest. Its ID and Server are the names of its folders.
 type Patch struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kipper/controller/common/webserver"
 	"kipper/controller/tool/demo"
 )
 
@@ -48,7 +49,7 @@ func demoCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Server, "server", "nginx", "nginx, apache or lighttpd")
+	flags.StringVar(&options.Server, "server", webserver.All[0].Name, webserver.Choice())
 	flags.BoolVar(&serve, "serve", false, "print one line of JSON, then serve until SIGTERM")
 	flags.StringVar(&options.KeepImages, "keep-images", "", "keep each incident's restored images under this `folder`")
 	flags.StringSliceVar(&options.Variants, "variant", nil, "run the server in another `mode`; see docs/demo.md")

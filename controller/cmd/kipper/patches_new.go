@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kipper/controller/common/webserver"
 	"kipper/controller/tool/patchnew"
 )
 
@@ -29,7 +30,7 @@ func newPatchCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&options.From, "from", "", "the fix, as a unified diff in this `file`")
 	flags.StringVar(&options.ID, "id", "", "the flaw's `CVE`, if the fix does not name it")
-	flags.StringVar(&options.Server, "server", "", "nginx, apache or lighttpd, if the diff's paths leave it open")
+	flags.StringVar(&options.Server, "server", "", webserver.Choice()+", if the diff's paths leave it open")
 	flags.StringVar(&options.Source, "source", "", "the server's source `folder`, in place of the one that make unpacked")
 	flags.StringVar(&options.Output, "output", "", "the `folder` to make, in place of patches/SERVER/ID")
 	_ = command.MarkFlagRequired("from")

@@ -14,12 +14,6 @@ import (
 	"kipper/patches"
 )
 
-// Where each server is told which version to name. docs/patches.md has the details.
-var bannerSetting = map[string]string{
-	"nginx": "HP_BANNER_VERSION=%s in its environment", "apache": "HP_BANNER_VERSION=%s in its environment",
-	"lighttpd": `server.tag = "lighttpd/%s"`,
-}
-
 func testPatchesCommand() *cobra.Command {
 	var options patchtest.Options
 	command := withJSON(&cobra.Command{
@@ -94,7 +88,7 @@ func testPatches(command *cobra.Command, settings *config.Config, chosen []patch
 		fmt.Fprintf(os.Stderr, "testing %s at %s\n", server.Name, tester.Address())
 		_, version, namesOne := strings.Cut(tester.Banner, "/")
 		if version, _, _ = strings.Cut(version, " "); server.Persona != "" && namesOne && !strings.HasPrefix(server.Persona+".", version+".") {
-			warnOfPatches(fmt.Sprintf("%s poses as %s, but its banner is %q; restart it with "+bannerSetting[server.Name],
+			warnOfPatches(fmt.Sprintf("%s poses as %s, but its banner is %q; restart it with "+server.Kind().BannerSetting,
 				server.Name, server.Persona, tester.Banner, server.Persona))
 		}
 		for _, patch := range own {

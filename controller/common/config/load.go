@@ -16,8 +16,6 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"kipper/controller/common/serverconf"
 )
 
 const maxFileBytes = 1 << 20
@@ -68,7 +66,7 @@ func (c *Config) Override(text []byte) error {
 	for i := range c.Servers {
 		server := &c.Servers[i]
 		server.User = cmp.Or(server.User, "www-data")
-		server.ConfigFile = cmp.Or(server.ConfigFile, serverconf.DefaultFile[server.Name])
+		server.ConfigFile = cmp.Or(server.ConfigFile, server.Kind().Setup.ConfigFile)
 		server.ReexecInterval = cmp.Or(server.ReexecInterval, Duration{time.Hour})
 	}
 	return withLines(c.check(), text)

@@ -2,21 +2,11 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
+	"kipper/controller/common/webserver"
 	"kipper/patches"
 )
-
-// releaseSeries keeps one server's version from being given for another.
-var releaseSeries = map[string]struct {
-	pattern *regexp.Regexp
-	example string
-}{
-	"nginx":    {regexp.MustCompile(`^(0\.[1-9]|1\.\d\d?)\.\d\d?$`), "1.4.0"},
-	"apache":   {regexp.MustCompile(`^(1\.3|2\.[024])\.\d\d?$`), "2.4.49"},
-	"lighttpd": {regexp.MustCompile(`^1\.4\.\d+$`), "1.4.34"},
-}
 
 // Patches switches honey-patches off.
 type Patches struct {
@@ -34,9 +24,9 @@ func (p Patches) check() error {
 
 // CheckPersona accepts a version that the server can pose as, or none.
 func CheckPersona(server, persona string) error {
-	series, known := releaseSeries[server]
-	if _, err := patches.ParseVersion(persona); known && persona != "" && (err != nil || !series.pattern.MatchString(persona)) {
-		return fmt.Errorf("persona is %q; it must be a version of %s, such as %q", persona, server, series.example)
+	kind, unknown := webserver.Named(server)
+	if _, err := patches.ParseVersion(persona); unknown == nil && persona != "" && (err != nil || !kind.Versions.MatchString(persona)) {
+		return fmt.Errorf("persona is %q; it must be a version of %s, such as %q", persona, server, kind.ExampleVersion)
 	}
 	return nil
 }

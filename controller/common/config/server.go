@@ -8,7 +8,8 @@ import (
 	"regexp"
 	"time"
 
-	"kipper/patches"
+	"kipper/controller/common/serverconf"
+	"kipper/controller/common/webserver"
 )
 
 var cacheLevels = regexp.MustCompile(`^([12](:[12]){0,2})?$`)
@@ -35,6 +36,12 @@ type Server struct {
 	CachedPages    []CachedPage `toml:"cached_page"`
 }
 
+// Kind is what is known of the server's program. It is empty if the name is a wrong one.
+func (s Server) Kind() *serverconf.Kind {
+	kind, _ := webserver.Named(s.Name)
+	return kind
+}
+
 // Backend is what answers in a decoy where the server expects one of its back ends.
 type Backend struct {
 	Address  string `toml:"address"`
@@ -53,7 +60,7 @@ type CachedPage struct {
 
 func (s Server) check() error {
 	problems := []error{
-		oneOf("name", s.Name, patches.Servers...),
+		oneOf("name", s.Name, webserver.Names()...),
 		CheckPersona(s.Name, s.Persona),
 		absolute("executable", s.Executable),
 		absolute("pid_file", s.PIDFile),

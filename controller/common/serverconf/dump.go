@@ -21,8 +21,9 @@ const (
 
 // Source says where a configuration is, and how to run the program that reads it.
 type Source struct {
-	Server, Executable, File string
-	Home                     serverhost.Host
+	Server           *Kind
+	Executable, File string
+	Home             serverhost.Host
 	// Launches are tried in order, until one gives a dump.
 	Launches []Launch
 }
@@ -34,18 +35,10 @@ type Launch struct {
 	Arguments []string
 }
 
-// dialect is all that differs between the servers.
-type dialect struct {
-	// command returns the command line that makes the dump. It runs where the server lives, as does parse.
-	command func(source Source, launch Launch) ([]string, error)
-	parse   func(config *Config, output, messages string) error
-	sites   func(*Layout)
-}
-
-var dialects = map[string]dialect{
-	"nginx":    {nginxCommand, parseNginx, (*Layout).addNginx},
-	"apache":   {apacheCommand, parseApache, (*Layout).addApache},
-	"lighttpd": {lighttpdCommand, parseLighttpd, (*Layout).addLighttpd},
+// Dump is what a server printed of its configuration, and the command line that made it do so.
+type Dump struct {
+	Command          []string
+	Output, Messages string
 }
 
 // Read has the server check and dump its configuration as it now is on disk.
@@ -54,20 +47,21 @@ func Read(source Source) (config *Config, err error) {
 		_, err := os.Stat(source.File)
 		return err
 	}); err != nil {
-		return nil, fmt.Errorf("reading %s's configuration: %w\nhint: set config_file in [[server]]", source.Server, err)
+		return nil, fmt.Errorf("reading %s's configuration: %w\nhint: set config_file in [[server]]", source.Server.Name, err)
 	}
 	for _, launch := range source.Launches {
 		if config, err = source.read(launch); err == nil {
 			return config, nil
 		}
 	}
-	return nil, fmt.Errorf("%s cannot read its configuration: %w\nhint: put that file right; the server's own check shows the whole message", source.Server, err)
+	return nil, fmt.Errorf("%s cannot read its configuration: %w\nhint: put that file right; the server's own check shows the whole message",
+		source.Server.Name, err)
 }
 
 func (s Source) read(launch Launch) (config *Config, err error) {
 	var line []string
 	if err := s.Home.Within(func() (err error) {
-		line, err = dialects[s.Server].command(s, launch)
+		line, err = s.Server.DumpCommand(s, launch)
 		return err
 	}); err != nil {
 		return nil, err
@@ -76,22 +70,19 @@ func (s Source) read(launch Launch) (config *Config, err error) {
 	defer cancel()
 	var output, messages boundedText
 	if err := s.Home.Run(ctx, launch.Identity, line, &output, &messages); err != nil {
-		return nil, errors.Join(context.Cause(ctx), fmt.Errorf("%s (%w)", withoutValues(messages.String()), err))
+		return nil, errors.Join(context.Cause(ctx), fmt.Errorf("%s (%w)", s.Server.withoutValues(messages.String()), err))
 	}
 	err = s.Home.Within(func() (err error) {
-		config, err = Parse(s.Server, s.File, output.String(), messages.String())
+		config, err = s.Server.Parse(s.File, Dump{line, output.String(), messages.String()})
 		return err
 	})
-	if prefix := slices.Index(line, "-p"); err == nil && s.Server == "nginx" && prefix >= 0 {
-		config.Base, config.Includes.base = line[prefix+1], line[prefix+1]
-	}
 	return config, err
 }
 
-// Parse reads what a server has dumped, and the messages that it printed beside.
-func Parse(server, file, output, messages string) (*Config, error) {
-	config := &Config{Server: server, Files: []string{file}, Base: "/"}
-	if err := dialects[server].parse(config, output, messages); err != nil {
+// Parse reads the server's dump of a main file.
+func (k *Kind) Parse(file string, dump Dump) (*Config, error) {
+	config := &Config{Server: k, Files: []string{file}, Base: "/"}
+	if err := k.AddStatements(config, dump); err != nil {
 		return nil, err
 	}
 	if len(config.Statements) == 0 {
@@ -109,13 +100,12 @@ func (b *boundedText) Write(data []byte) (int, error) {
 	return b.Builder.Write(data)
 }
 
-var (
-	quotedValue = regexp.MustCompile(`"[^"\n]*"|'[^'\n]*'`)
-	chatter     = regexp.MustCompile(`(?m)^(nginx version|built |TLS SNI|configure arg|.*\[(\w*:)?warn\]|AH00558|nginx: configuration file).*\n|^\d{4}[-/]\d\d[-/]\d\d \S+ (\[emerg\] \S+ )?`)
-)
+var quotedValue = regexp.MustCompile(`"[^"\n]*"|'[^'\n]*'`)
 
 // withoutValues shortens a server's complaint. What it quotes could be a credential, unless it is a file's path.
-func withoutValues(messages string) string {
+func (k *Kind) withoutValues(messages string) string {
+	starts := strings.Join(slices.Concat(k.Chatter, []string{`.*\[(\w*:)?warn\]`}), "|")
+	chatter := regexp.MustCompile(`(?m)^(` + starts + `).*\n|^\d{4}[-/]\d\d[-/]\d\d \S+ (\[emerg\] \S+ )?`)
 	lines := strings.Split(strings.TrimSpace(chatter.ReplaceAllString(messages, "")), "\n")
 	return string(quotedValue.ReplaceAllFunc([]byte(strings.Join(lines[:min(len(lines), 2)], " ")), func(quoted []byte) []byte {
 		if end := bytes.LastIndexByte(quoted, '/'); quoted[1] == '/' && end > 1 {

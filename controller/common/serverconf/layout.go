@@ -52,7 +52,7 @@ type Backend struct {
 // Layout works out the sites.
 func (c *Config) Layout() *Layout {
 	layout := &Layout{Config: c}
-	dialects[c.Server].sites(layout)
+	c.Server.AddSites(layout)
 	layout.Doubts = Unique(layout.Doubts)
 	return layout
 }
@@ -83,8 +83,8 @@ func (l *Layout) Inherited(site *Site, directives ...string) Statements {
 	return l.Shared.Named(directives...)
 }
 
-// divide gives each statement to the site whose block it lies in, or else to Shared.
-func (l *Layout) divide(opensSite func(*Statement) bool) {
+// Divide gives each statement to the site whose block it lies in, or else to Shared.
+func (l *Layout) Divide(opensSite func(*Statement) bool) {
 	siteOf := map[*Statement]*Site{}
 	for _, statement := range l.Statements {
 		// A table says nothing of the layout, and can have very many lines.
@@ -106,20 +106,21 @@ func (l *Layout) divide(opensSite func(*Statement) bool) {
 
 // Doubts that the servers have in common.
 const (
-	namedListener  = "it listens at a name, not an address"
-	varyingFolder  = "its folder depends on the request, so a decoy gets none of its files"
-	varyingBackend = "its back end depends on the request, and gets no stand-in"
-	otherProtocol  = "no stand-in speaks its back end's protocol"
+	NamedListener  = "it listens at a name, not an address"
+	VaryingFolder  = "its folder depends on the request, so a decoy gets none of its files"
+	VaryingBackend = "its back end depends on the request, and gets no stand-in"
+	OtherProtocol  = "no stand-in speaks its back end's protocol"
 )
 
-func (l *Layout) doubt(statement *Statement, what string) {
+// Doubt notes what could not be understood of a statement.
+func (l *Layout) Doubt(statement *Statement, what string) {
 	l.Doubts = append(l.Doubts, fmt.Sprintf("%s: %s", statement.Place(), what))
 }
 
 var hostName = regexp.MustCompile(`^[a-z0-9]([\w.-]*[a-z0-9])?$`)
 
-// addNames takes the words that are whole host names, and no patterns.
-func (s *Site) addNames(words ...string) {
+// AddNames takes the words that are whole host names, and no patterns.
+func (s *Site) AddNames(words ...string) {
 	for _, word := range words {
 		if name := strings.ToLower(word); hostName.MatchString(name) && !slices.Contains(s.Names, name) {
 			s.Names = append(s.Names, name)
@@ -127,21 +128,19 @@ func (s *Site) addNames(words ...string) {
 	}
 }
 
-func (l *Layout) addMount(site *Site, url, folder string) {
+// AddMount maps a URL to a folder of the configuration's.
+func (l *Layout) AddMount(site *Site, url, folder string) {
 	if mount := (Mount{url, l.Path(folder)}); !slices.Contains(site.Mounts, mount) {
 		site.Mounts = append(site.Mounts, mount)
 	}
 }
 
-var (
-	anyAddress = netip.IPv4Unspecified()
-	hostPort   = regexp.MustCompile(`^(\[[^\]]*\]|[^:]*)(?::(\d+|\*))?$`)
-)
+var hostPort = regexp.MustCompile(`^(\[[^\]]*\]|[^:]*)(?::(\d+|\*))?$`)
 
-// endpoint reads PORT, HOST or HOST:PORT.
-func endpoint(text string, usualPort uint16) (_ netip.AddrPort, understood bool) {
+// Endpoint reads PORT, HOST or HOST:PORT.
+func Endpoint(text string, usualPort uint16) (_ netip.AddrPort, understood bool) {
 	if port, err := strconv.ParseUint(text, 10, 16); err == nil {
-		return netip.AddrPortFrom(anyAddress, uint16(port)), true
+		return netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(port)), true
 	}
 	parts := hostPort.FindStringSubmatch(text)
 	if parts == nil {
@@ -152,13 +151,14 @@ func endpoint(text string, usualPort uint16) (_ netip.AddrPort, understood bool)
 	}
 	host := strings.NewReplacer("[", "", "]", "", "localhost", "127.0.0.1").Replace(parts[1])
 	if host == "" || host == "*" || host == "_default_" {
-		return netip.AddrPortFrom(anyAddress, usualPort), true
+		return netip.AddrPortFrom(netip.IPv4Unspecified(), usualPort), true
 	}
 	address, err := netip.ParseAddr(host)
 	return netip.AddrPortFrom(address, usualPort), err == nil
 }
 
-func withPort(host, usual string) string {
+// WithPort adds the usual port to a host that has none.
+func WithPort(host, usual string) string {
 	if parts := hostPort.FindStringSubmatch(host); parts != nil && parts[2] == "" {
 		return host + ":" + usual
 	}

@@ -14,11 +14,6 @@ import (
 
 const maxFileBytes = 64 << 20
 
-// DefaultFile is where Debian keeps each server's main configuration.
-var DefaultFile = map[string]string{
-	"nginx": "/etc/nginx/nginx.conf", "apache": "/etc/apache2/apache2.conf", "lighttpd": "/etc/lighttpd/lighttpd.conf",
-}
-
 // Statement is one directive, with quotes and escapes removed from its words.
 type Statement struct {
 	File string
@@ -113,30 +108,42 @@ func Unique[T comparable](items []T) (kept []T) {
 
 // Config is one server's configuration.
 type Config struct {
-	Server     string
+	Server     *Kind
 	Statements Statements
 	// Dormant are statements that the server holds in memory, and does not obey.
 	Dormant Statements
-	// Files are those that it was read from, the main one first. lighttpd names no others.
+	// Files are those that it was read from, the main one first.
 	Files []string
 	// Base is the folder that relative paths start from.
 	Base string
-	// Includes is nil but for nginx.
+	// Includes is nil unless the files can be read again without a new dump.
 	Includes *Includes
 }
 
-// Path resolves a path of the configuration's.
-func (c *Config) Path(path string) string { return under(c.Base, path) }
+// Includes remember which files a dump named.
+type Includes struct{ Read func() *Config }
 
-// KeyPath resolves the path of a key or a list, which nginx looks for beside its main file.
+// Reread reads the same files again, where the server lives. It returns nil if that takes a new dump.
+func (i *Includes) Reread() *Config {
+	if i == nil {
+		return nil
+	}
+	return i.Read()
+}
+
+// Path resolves a path of the configuration's.
+func (c *Config) Path(path string) string { return Under(c.Base, path) }
+
+// KeyPath resolves the path of a key or a list.
 func (c *Config) KeyPath(path string) string {
-	if c.Server == "nginx" {
-		return under(filepath.Dir(c.Files[0]), path)
+	if c.Server.KeysBesideConfig {
+		return Under(filepath.Dir(c.Files[0]), path)
 	}
 	return c.Path(path)
 }
 
-func under(base, path string) string {
+// Under resolves a path that may be relative to base.
+func Under(base, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}

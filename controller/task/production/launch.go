@@ -11,6 +11,7 @@ import (
 	"kipper/controller/common/paths"
 	"kipper/controller/common/serverconf"
 	"kipper/controller/common/serverhost"
+	"kipper/controller/common/webserver"
 )
 
 var (
@@ -29,10 +30,10 @@ func PlainEnvironment() []string {
 	return []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LD_LIBRARY_PATH=" + filepath.Dir(paths.Lib("libhp.so.1"))}
 }
 
-// LaunchOf is how a master was started. nginx overwrites its command line and environment with its title.
+// LaunchOf is how a master was started. One that has overwritten its environment gets a plain one.
 func (s *Server) LaunchOf(master *linux.Process) serverconf.Launch {
 	launch := serverconf.Launch{Arguments: splitAtNULs(master.Path("cmdline"))}
-	if s.Name != "nginx" {
+	if !s.Kind().OverwritesArguments {
 		launch.Environment = slices.DeleteFunc(splitAtNULs(master.Path("environ")), aboutOneRun.MatchString)
 		return launch
 	}
@@ -48,7 +49,7 @@ func (s *Server) LaunchOf(master *linux.Process) serverconf.Launch {
 func (s *Server) ReadConfig() (*serverconf.Config, error) {
 	plain := serverconf.Launch{Identity: serverhost.Identity{Environment: PlainEnvironment()}}
 	source := serverconf.Source{
-		Server: s.Name, Executable: s.Executable, File: s.ConfigFile,
+		Server: s.Kind(), Executable: s.Executable, File: s.ConfigFile,
 		Home: serverhost.Host(s.Container), Launches: []serverconf.Launch{plain},
 	}
 	master, err := s.Master()
@@ -72,4 +73,14 @@ func (s *Server) ReadConfig() (*serverconf.Config, error) {
 		source.Launches = []serverconf.Launch{launch}
 	}
 	return serverconf.Read(source)
+}
+
+// knownModules are those with which a server's connections may move.
+func knownModules(server string, accepted []string) []string {
+	kind, _ := webserver.Named(server)
+	known := slices.Concat(accepted, kind.Modules.OnRealSites)
+	for _, name := range slices.Concat(kind.Modules.Always, kind.Modules.Sometimes) {
+		known = append(known, "mod_"+name)
+	}
+	return known
 }

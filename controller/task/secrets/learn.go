@@ -19,9 +19,6 @@ import (
 
 func (f *Finder) home() serverhost.Host { return serverhost.Host(f.server.Container) }
 
-// withPatterns are the directives that can hold a regular expression, beside lighttpd's conditions.
-var withPatterns = wordSet(`if elseif location locationmatch rewrite rewriterule rewritecond setenvif setenvifnocase setenvifexpr require header`)
-
 func (f *Finder) learnConfig(layout *serverconf.Layout) error {
 	f.roots, f.passed = layout.Roots(), layout.Statements.Words("PassEnv")
 	f.around = surroundings{siteNames: map[string]bool{}, folders: []string{layout.Base, filepath.Dir(layout.Files[0])}}
@@ -34,7 +31,8 @@ func (f *Finder) learnConfig(layout *serverconf.Layout) error {
 			f.addRouting(mount.Folder, true)
 		}
 	}
-	reader := configReader{recogniser: recogniser{surroundings: f.around, variable: variables[layout.Server]}, server: layout.Server}
+	literals := layout.Server.Literals
+	reader := configReader{recogniser: recogniser{surroundings: f.around, variable: literals.Variable}, Literals: literals}
 	return f.home().Within(func() error {
 		for _, statement := range slices.Concat(layout.Statements, layout.Dormant) {
 			f.learnStatement(&reader, statement)
@@ -44,13 +42,14 @@ func (f *Finder) learnConfig(layout *serverconf.Layout) error {
 }
 
 func (f *Finder) learnStatement(reader *configReader, statement *serverconf.Statement) {
-	// nginx keeps a map's keys in lower case, and Apache each line as it was written.
-	held := forms{lowerCase: statement.IsEntry, escaped: reader.server == "apache", compiled: strings.HasPrefix(statement.Words[0], "~")}
+	// A table's keys are kept in lower case.
+	held := forms{lowerCase: statement.IsEntry, escaped: reader.KeepsEscapes, compiled: strings.HasPrefix(statement.Words[0], "~")}
 	finds, holdsLiterals := reader.read(statement)
 	if !statement.IsEntry {
 		directive := strings.ToLower(statement.Directive())
-		held.compiled = withPatterns[directive] || strings.HasPrefix(directive, "$")
-		for i := 1; routing[directive] && !holdsLiterals && i < len(statement.Words); i++ {
+		held.compiled = reader.WithPatterns.MatchString(directive)
+		isRouting := !holdsLiterals && slices.Contains(reader.Routing, directive)
+		for i := 1; isRouting && i < len(statement.Words); i++ {
 			// A query, a user's name or an option could hold a variable's value for its own sake.
 			if !strings.ContainsAny(statement.Words[i], "?@=") {
 				f.addRouting(statement.Words[i], false)
@@ -148,7 +147,7 @@ func (f *Finder) learnEnvironment(environment []string) {
 		place := func() string { return "the environment variable " + name }
 		reader := recogniser{surroundings: f.around}
 		if slices.Contains(f.passed, name) {
-			reader.named(name, value)
+			reader.Named(name, value)
 		} else if !harmlessVariable.MatchString(variable) {
 			reader.setting(name, value)
 		}

@@ -64,8 +64,8 @@ func (r *recogniser) credential(value string) {
 	}
 }
 
-// anyWord takes what gives itself away wherever it stands.
-func (r *recogniser) anyWord(word string) {
+// AnyWord takes what gives itself away wherever it stands.
+func (r *recogniser) AnyWord(word string) {
 	found := embedded(word)
 	for _, value := range found {
 		r.credential(value)
@@ -82,8 +82,8 @@ func (r *recogniser) anyWord(word string) {
 	}
 }
 
-// literal takes a value that is put into a header, a parameter or a variable of that name.
-func (r *recogniser) literal(name string, isSensitive bool, value string) {
+// Literal takes a value that is put into a header, a parameter or a variable of that name.
+func (r *recogniser) Literal(name string, isSensitive bool, value string) {
 	found := embedded(value)
 	if len(found) == 0 && isSensitive {
 		r.credential(value)
@@ -108,16 +108,16 @@ func (r *recogniser) literalPiece(name, piece string) {
 		// The word alone may be in content, or in another statement.
 		r.finds = append(r.finds, find{piece, true})
 		if len(random) > 1 || len(random[0]) < len(piece)-2 {
-			r.anyWord(piece)
+			r.AnyWord(piece)
 		}
 	} else if !plainNames[name] && !isOrdinary(piece) {
 		r.finds = append(r.finds, find{piece, false})
 	}
 }
 
-// named takes a literal by its name as written.
-func (r *recogniser) named(name, value string) {
-	r.literal(plainName(name), sensitiveName.MatchString(name), value)
+// Named takes a literal by its name as written.
+func (r *recogniser) Named(name, value string) {
+	r.Literal(plainName(name), sensitiveName.MatchString(name), value)
 }
 
 // setting takes a variable of the process's or an application's. Only what looks like a credential counts.
@@ -125,6 +125,6 @@ func (r *recogniser) setting(name, value string) {
 	if len(embedded(value)) == 0 && sensitiveName.MatchString(name) {
 		r.credential(value)
 	} else {
-		r.anyWord(value)
+		r.AnyWord(value)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/serverconf"
+	"kipper/controller/common/webserver"
 	"kipper/controller/monitor/worker"
 	"kipper/controller/task/production"
 	"kipper/decoy-images/honey"
@@ -60,7 +61,8 @@ var samplesOf = map[string]string{
 
 func learned(t *testing.T, server, text string) (*Finder, *serverconf.Config) {
 	dump := map[string]string{"apache": "# 1:\n" + strings.ReplaceAll(text, "\n", "\n# 2:\n"), "lighttpd": "config {\n" + text + "\n}"}
-	configuration, err := serverconf.Parse(server, write(t, t.TempDir(), "main.conf", text), dump[server], "")
+	kind, _ := webserver.Named(server)
+	configuration, err := kind.Parse(write(t, t.TempDir(), "main.conf", text), serverconf.Dump{Output: dump[server]})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -64,7 +64,7 @@ func publicRule(layout *serverconf.Layout, listed []string) func(serverconf.List
 			return rule
 		}
 	}
-	isOneSite := len(layout.Sites) == 1 || (layout.Server != "nginx" && len(layout.Roots()) == 1)
+	isOneSite := len(layout.Sites) == 1 || (layout.Server.SameRootIsSameSite && len(layout.Roots()) == 1)
 	return func(serverconf.Listen) bool { return isOneSite }
 }
 

@@ -8,11 +8,12 @@ import (
 	"testing"
 
 	"kipper/controller/common/serverconf"
+	"kipper/controller/common/webserver/nginx"
 )
 
 // layoutOf has a site for each listener, which is named after it.
 func layoutOf(listeners string) *serverconf.Layout {
-	layout := &serverconf.Layout{Config: &serverconf.Config{Server: "nginx"}}
+	layout := &serverconf.Layout{Config: &serverconf.Config{Server: nginx.Kind}}
 	for text := range strings.FieldsSeq(listeners) {
 		listen := serverconf.Listen{AddrPort: netip.MustParseAddrPort(text), TLS: strings.HasSuffix(text, "443")}
 		layout.Sites = append(layout.Sites, &serverconf.Site{Place: text, Names: []string{"shop.example"}, Listens: []serverconf.Listen{listen}})

@@ -19,8 +19,6 @@ import (
 	"kipper/decoy-images/honey"
 )
 
-const lighttpdRemembers = 2 * time.Second
-
 // Job is what to take a snapshot of.
 type Job struct {
 	Settings *config.Config
@@ -71,9 +69,9 @@ func (j Job) take(ctx context.Context) error {
 	}
 	// After the exchange, this is the old one.
 	defer os.RemoveAll(crawl.result.dir)
-	// A build often follows a change at once. lighttpd would cut a changed file to the size that it remembers.
-	if _, err := os.Stat(dir); err == nil && j.Server.Name == "lighttpd" {
-		time.Sleep(lighttpdRemembers)
+	// A build often follows a change at once. A server could cut a changed file to the size that it remembers.
+	if _, err := os.Stat(dir); err == nil {
+		time.Sleep(layout.Server.RemembersSizes)
 	}
 	if err := crawl.visit(ctx, layout); err != nil {
 		return err

@@ -220,7 +220,7 @@ func (a *audit) examine(ctx context.Context, box *sandbox.Sandbox) (report Repor
 	for _, backend := range backends {
 		defer backend.Close()
 	}
-	targets, paths := findTargets(box, addresses, siteNames(a.layout)), sitePaths(a.layout.Statements)
+	targets, paths := findTargets(box, addresses, siteNames(a.layout)), sitePaths(a.layout)
 	var leave func()
 	report.Requests, leave = browse(ctx, box, targets, paths, marks)
 	defer leave()
@@ -287,7 +287,7 @@ func (a *audit) attack(ctx context.Context, targets []probe.Target, paths []stri
 		target, path := targets[attempt%len(targets)], paths[attempt/len(targets)%len(paths)]
 		target.Timeout = searchTimeout
 		// What counts is whether the inspector is called, not what is answered.
-		_, _ = target.Send(patches.Probe{Request: strings.Replace(recipes[a.server.Name].trigger, "PATH", path, 1)})
+		_, _ = target.Send(patches.Probe{Request: strings.Replace(a.server.Kind().Audit.Trigger, "PATH", path, 1)})
 	}
 	return nil
 }

@@ -20,35 +20,17 @@ import (
 
 const startTimeout = time.Minute
 
-// recipe is how one kind of server is run and made to hand off, whatever its configuration.
-type recipe struct {
-	configFlag string
-	// addition goes at the end of the copy's configuration.
-	addition string
-	// trigger is a request. PATH stands for a path of the site's.
-	trigger string
-}
-
-var recipes = map[string]recipe{
-	"nginx":  {"-c", "", "GET PATH\nRange: bytes=-17208,-9223372036854758792"},
-	"apache": {"-f", "", "GET /icons/.%2e/.%2e/.%2e/.%2e/etc/passwd"},
-	"lighttpd": {
-		"-f", "\nserver.modules += (\"mod_alias\")\n$HTTP[\"url\"] =~ \"^/.audit\" { alias.url = (\"/.audit\" => \"/etc/apt/\") }\n",
-		"GET /.audit../passwd",
-	},
-}
-
-// launchOf copies the running master's command line and environment. nginx has overwritten both,
-// so it and a server that is not running get this command's environment instead.
+// launchOf copies the running master's command line and environment. A server that has overwritten both,
+// or is not running, gets this command's environment instead.
 func launchOf(server *production.Server) (arguments, environment []string) {
-	arguments, environment = []string{recipes[server.Name].configFlag, server.ConfigFile}, append(production.PlainEnvironment(), os.Environ()...)
+	arguments, environment = []string{server.Kind().ConfigFlag, server.ConfigFile}, append(production.PlainEnvironment(), os.Environ()...)
 	master, err := server.Master()
 	if err != nil {
 		return arguments, environment
 	}
 	defer master.Close()
 	launch := server.LaunchOf(master)
-	if server.Name == "nginx" || len(launch.Arguments) == 0 {
+	if server.Kind().OverwritesArguments || len(launch.Arguments) == 0 {
 		return arguments, append(environment, launch.Environment...)
 	}
 	return launch.Arguments[1:], launch.Environment
@@ -59,7 +41,7 @@ func (a *audit) start(ctx context.Context, box *sandbox.Sandbox) (addresses []ne
 	if err := box.Inside(func() error {
 		// Production's pid file would make the copy think that it is already running.
 		os.Remove(a.server.PIDFile)
-		return errors.Join(resolveNames(a.layout.Statements), appendTo(a.server.ConfigFile, recipes[a.server.Name].addition))
+		return errors.Join(resolveNames(a.layout.Statements), appendTo(a.server.ConfigFile, a.server.Kind().Audit.Addition))
 	}); err != nil {
 		return nil, err
 	}

@@ -51,8 +51,8 @@ func siteNames(layout *serverconf.Layout) (names []string) {
 	return serverconf.Unique(append(names[:min(len(names), maxTargets)], "localhost"))
 }
 
-func sitePaths(statements serverconf.Statements) []string {
-	words := statements.Words("location", "ProxyPass", "ScriptAlias", "Alias", "proxy.server", "fastcgi.server", "alias.url")
+func sitePaths(layout *serverconf.Layout) []string {
+	words := layout.Statements.Words(layout.Server.Audit.Paths...)
 	paths := slices.DeleteFunc(words, func(word string) bool { return !pathPattern.MatchString(word) })
 	return serverconf.Unique(append([]string{"/"}, paths[:min(len(paths), maxTargets)]...))
 }

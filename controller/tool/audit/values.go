@@ -137,8 +137,7 @@ func harvestValues(layout *serverconf.Layout, secretsFiles []string) []value {
 	isShipped, shipped, texts := asShipped(), map[string]bool{}, map[string]string{}
 	for _, path := range layout.Files {
 		content, _ := serverconf.ReadFile(path)
-		// lighttpd's dump gives all statements to the main file.
-		shipped[path], texts[path] = layout.Server != "lighttpd" && isShipped(path, content), string(content)
+		shipped[path], texts[path] = !layout.Server.DumpHidesFiles && isShipped(path, content), string(content)
 	}
 	for _, statement := range layout.Statements {
 		if words := statement.Words; statement.IsEntry && !shipped[statement.File] {

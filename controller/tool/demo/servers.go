@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"kipper/patches"
+	"kipper/controller/common/serverconf"
+	"kipper/controller/common/webserver"
 )
 
 // privateMounts runs the server in a mount namespace like the one that systemd gives it.
@@ -14,41 +15,27 @@ const privateMounts = "private-mounts"
 // proxyProtocol makes the HTTPS port expect a balancer's PROXY line.
 const proxyProtocol = "proxy-protocol"
 
-// kind is how one of the servers is run.
-type kind struct {
-	program string
-	// arguments keep it in the foreground. CONFIG stands for its configuration file.
-	arguments []string
-	variants  []string
-}
-
-var kinds = map[string]kind{
-	"nginx":    {"sbin/nginx", []string{"-c", "CONFIG", "-g", "daemon off;"}, []string{"one-worker"}},
-	"apache":   {"sbin/apache2", []string{"-f", "CONFIG", "-DFOREGROUND"}, []string{"worker", "prefork", "cgi", "h2"}},
-	"lighttpd": {"sbin/lighttpd", []string{"-D", "-f", "CONFIG", "-m", "MODULES"}, []string{"workers"}},
-}
-
-func kindOf(options Options) (kind, error) {
-	kind := kinds[options.Server]
-	if err := patches.CheckServer(options.Server); err != nil {
-		return kind, err
+func kindOf(options Options) (*serverconf.Kind, error) {
+	kind, err := webserver.Named(options.Server)
+	if err != nil {
+		return nil, err
 	}
-	allowed := append(slices.Clone(kind.variants), privateMounts, proxyProtocol)
+	allowed := append(slices.Clone(kind.Demo.Variants), privateMounts, proxyProtocol)
 	for _, variant := range options.Variants {
 		if !slices.Contains(allowed, variant) {
-			return kind, fmt.Errorf("%s has no variant %q; choose from: %s", options.Server, variant, strings.Join(allowed, ", "))
+			return nil, fmt.Errorf("%s has no variant %q; choose from: %s", options.Server, variant, strings.Join(allowed, ", "))
 		}
 	}
 	return kind, nil
 }
 
 // Program is the server's executable.
-func (s *Site) Program() string { return s.Path(s.kind.program) }
+func (s *Site) Program() string { return s.Path(s.kind.Demo.Program) }
 
 func (s *Site) serverCommand() []string {
 	command := []string{s.Program()}
 	places := strings.NewReplacer("CONFIG", s.Path("conf/server.conf"), "MODULES", s.Path("modules"))
-	for _, argument := range s.kind.arguments {
+	for _, argument := range s.kind.Demo.Arguments {
 		command = append(command, places.Replace(argument))
 	}
 	if s.Has(privateMounts) {

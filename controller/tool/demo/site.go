@@ -17,6 +17,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/paths"
+	"kipper/controller/common/serverconf"
 	"kipper/controller/task/production"
 )
 
@@ -52,7 +53,7 @@ type Site struct {
 	// Secret stands for real credentials. Like all real data here, it holds "REAL-SECRET".
 	Secret string
 
-	kind   kind
+	kind   *serverconf.Kind
 	server *production.Server
 }
 
@@ -60,7 +61,7 @@ type Site struct {
 func (s *Site) Has(variant string) bool { return slices.Contains(s.Variants, variant) }
 
 // CoveredModules are loaded in every mode, so that the tests do cover them.
-func (s *Site) CoveredModules() []string { return production.CoveredModules[s.Server] }
+func (s *Site) CoveredModules() []string { return s.kind.Modules.Always }
 
 // Listen returns each address with the port.
 func (s *Site) Listen(port uint16) (endpoints []netip.AddrPort) {

@@ -17,12 +17,9 @@ import (
 
 const timedHandoffs = 21
 
-// headline is the flaw that each server's story is about.
-var headline = map[string]string{"nginx": "CVE-2017-7529", "apache": "CVE-2021-41773", "lighttpd": "CVE-2018-19052"}
-
 // Exploit is a probe that this site hands off.
 func (d *Demo) Exploit() patches.Probe {
-	patch, _ := patches.Find(headline[d.Server])
+	patch, _ := patches.Find(d.kind.Demo.Headline)
 	return patch.Probes[0]
 }
 
@@ -105,7 +102,7 @@ func Tell(ctx context.Context, options Options, output io.Writer) error {
 	t.quote(">", []byte("GET /index.html HTTP/1.1"), 1)
 	t.quote("<", ordinary.Raw, 1)
 
-	patch, _ := patches.Find(headline[options.Server])
+	patch, _ := patches.Find(honey.kind.Demo.Headline)
 	fixed, err := stock.Target(true).Send(honey.Exploit())
 	if err != nil {
 		return err

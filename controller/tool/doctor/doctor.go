@@ -15,11 +15,11 @@ import (
 
 	"kipper/controller/common/paths"
 	"kipper/controller/common/rootfs"
+	"kipper/controller/common/webserver"
 	"kipper/controller/monitor/criu"
 	"kipper/controller/monitor/problem"
 	"kipper/controller/monitor/stock"
 	"kipper/controller/tool/demo"
-	"kipper/patches"
 )
 
 type check struct {
@@ -145,7 +145,7 @@ func criuStarts(ctx context.Context) error {
 }
 
 func builtServer() (string, error) {
-	for _, server := range patches.Servers {
+	for _, server := range webserver.Names() {
 		programs, _ := filepath.Glob(paths.Lib("kipper/servers/" + server + "/sbin/*"))
 		for _, program := range programs {
 			if patched, _ := stock.HoneyPatched(program); patched {

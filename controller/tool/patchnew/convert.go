@@ -15,7 +15,7 @@ import (
 
 	"kipper/controller/common/paths"
 	"kipper/controller/common/serverconf"
-	"kipper/patches"
+	"kipper/controller/common/webserver"
 )
 
 const (
@@ -26,8 +26,6 @@ const (
 var (
 	cve         = regexp.MustCompile(`(?i)CVE-\d{4}-\d{4,7}`)
 	changedFile = regexp.MustCompile(`(?m)^--- .*\n\+\+\+ ([^\t\n]+)`)
-	// A file that only that server's source has.
-	landmarks = map[string]string{"nginx": "src/core/nginx.c", "apache": "include/httpd.h", "lighttpd": "src/burl.c"}
 )
 
 // Options are those of `kipper patches new`. Only From is required.
@@ -73,7 +71,7 @@ func Fix(ctx context.Context, options Options) (made Made, err error) {
 	if err != nil {
 		return made, err
 	}
-	made.Server = source.server
+	made.Server = source.server.Name
 
 	scratch, err := os.MkdirTemp("", "kipper-convert-")
 	if err != nil {
@@ -100,14 +98,15 @@ const unnamed = "CVE-0000-0000"
 
 // source is a server's unpacked source, and the diff's C files in it.
 type source struct {
-	server, dir string
-	files       []string
+	server *serverconf.Kind
+	dir    string
+	files  []string
 	// strip is how many leading folders of the diff's paths are not the source's.
 	strip int
 }
 
 func findSource(options Options, names []string) (source, error) {
-	if err := patches.CheckServer(options.Server); options.Server != "" && err != nil {
+	if _, err := webserver.Named(options.Server); options.Server != "" && err != nil {
 		return source{}, err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".c") && !strings.HasSuffix(name, ".h") })
@@ -115,9 +114,9 @@ func findSource(options Options, names []string) (source, error) {
 		return source{}, fmt.Errorf("cannot convert %s: it changes no C file", options.From)
 	}
 	problem := errors.New("no server's source is there\nhint: run `sudo make` in a checkout, or name an unpacked source with --source")
-	for _, server := range patches.Servers {
-		dir := cmp.Or(options.Source, paths.Lib("kipper/sources/"+server))
-		if _, err := os.Stat(filepath.Join(dir, landmarks[server])); err != nil || cmp.Or(options.Server, server) != server {
+	for _, server := range webserver.All {
+		dir := cmp.Or(options.Source, paths.Lib("kipper/sources/"+server.Name))
+		if _, err := os.Stat(filepath.Join(dir, server.Tree.Landmark)); err != nil || cmp.Or(options.Server, server.Name) != server.Name {
 			continue
 		}
 		problem = fmt.Errorf("cannot convert %s: the server's source has no %s", options.From, names[0])

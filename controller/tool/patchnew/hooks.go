@@ -19,10 +19,6 @@ var (
 	macros []byte
 
 	startsTest = regexp.MustCompile(`^[\s}]*(else\s+)?if\s*\(`)
-	// The parts of each server that work on an HTTP request in a worker.
-	handlesRequests = map[string]*regexp.Regexp{
-		"nginx": regexp.MustCompile(`^src/http/`), "apache": regexp.MustCompile(`^(server|modules)/`), "lighttpd": regexp.MustCompile(`^src/`),
-	}
 )
 
 // site is a test that logs and rejects. The rejection is the lines from first to last.
@@ -97,7 +93,7 @@ func (w *workspace) addHooks(id string) (hooks []Hook, err error) {
 			case !added[each.test] && slices.ContainsFunc(slices.Collect(maps.Keys(added)), func(n int) bool { return each.test < n && n < each.first }):
 				explain(2, "it changes the old test at %s:%d, whose branch other requests take too", file, each.test)
 			case !added[each.test]:
-			case each.request == "" || !handlesRequests[w.source.server].MatchString(file):
+			case each.request == "" || !w.source.server.Tree.HandlesRequests.MatchString(file):
 				explain(3, "its new test at %s:%d, in %s, has no HTTP request at hand", file, each.test, each.function)
 			case each.first > each.last || each.first == each.test || strings.Count(rejection, "{") != strings.Count(rejection, "}"):
 				explain(4, "the rejection at %s:%d shares its line or its block with other code", file, each.last)
@@ -141,10 +137,10 @@ func (s site) hook(id string, rejection []string) []string {
 	return append(lines, margin+"}\n")
 }
 
-// withHeader includes libhp's header after the file's first. nginx's adapter has done so for all.
+// withHeader includes libhp's header after the file's first, unless the adapter has done so for all.
 func (w *workspace) withHeader(text string) string {
 	at := strings.Index("\n"+text, "\n#include")
-	if w.source.server == "nginx" || at < 0 {
+	if w.source.server.Tree.HasHeader || at < 0 {
 		return text
 	}
 	at += strings.IndexByte(text[at:], '\n') + 1

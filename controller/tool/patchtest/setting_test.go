@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"kipper/controller/common/serverconf"
+	"kipper/controller/common/webserver"
 	"kipper/patches"
 )
 
@@ -17,7 +18,8 @@ func dumped(t *testing.T, server, text string) serverconf.Statements {
 		t.Fatal(err)
 	}
 	dump := map[string]string{"apache": "# 1:\n" + strings.ReplaceAll(text, "\n", "\n# 2:\n"), "lighttpd": "config {\n" + text + "\n}"}
-	config, err := serverconf.Parse(server, file, dump[server], "")
+	kind, _ := webserver.Named(server)
+	config, err := kind.Parse(file, serverconf.Dump{Output: dump[server]})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,10 +18,10 @@ const everyPeer = "any address"
 var comment = regexp.MustCompile(`#.*`)
 
 // trustedPeers returns the peers that the statements trust, as they and their list files write them.
-func (d dialect) trustedPeers(all statements, layout *serverconf.Layout) ([]string, error) {
+func trustedPeers(all serverconf.Statements, layout *serverconf.Layout) ([]string, error) {
 	// lighttpd writes a verdict after each peer.
-	peers := slices.DeleteFunc(all.Words(d.trusted...), func(word string) bool { return word == "trust" })
-	for _, file := range all.Words(d.trustedLists...) {
+	peers := slices.DeleteFunc(all.Words(layout.Server.Setup.Trusted...), func(word string) bool { return word == "trust" })
+	for _, file := range all.Words(layout.Server.Setup.TrustedLists...) {
 		text, err := serverconf.ReadFile(layout.KeyPath(file))
 		if err != nil {
 			return nil, fmt.Errorf("reading a list of trusted proxies: %w", err)
@@ -64,16 +64,16 @@ func withPrefixLength(peer string) string {
 }
 
 // addProxies notes whom a site trusts to name its clients, and returns the header that names them.
-func (s *Server) addProxies(dialect dialect, layout *serverconf.Layout, own statements) (header string, err error) {
+func (s *Server) addProxies(layout *serverconf.Layout, own serverconf.Statements) (header string, err error) {
 	shared := layout.Shared
-	from := dialect.clientFrom(slices.Concat(shared, own))
+	from := layout.Server.Setup.ClientFrom(slices.Concat(shared, own))
 	if from == "" {
 		return "", nil
 	}
 	// A site's own directives replace the shared ones.
-	peers, err := dialect.trustedPeers(own, layout)
+	peers, err := trustedPeers(own, layout)
 	if err == nil && len(peers) == 0 {
-		peers, err = dialect.trustedPeers(shared, layout)
+		peers, err = trustedPeers(shared, layout)
 	}
 	if err != nil {
 		return "", err
@@ -82,7 +82,7 @@ func (s *Server) addProxies(dialect dialect, layout *serverconf.Layout, own stat
 		peers = []string{everyPeer}
 	}
 	networks, rest := asNetworks(peers)
-	if from == proxyProtocol {
+	if from == serverconf.ProxyProtocol {
 		s.Balancers = serverconf.Unique(append(s.Balancers, networks...))
 		return "", nil
 	}

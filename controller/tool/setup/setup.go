@@ -16,10 +16,10 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/serverconf"
+	"kipper/controller/common/webserver"
 	"kipper/controller/monitor/stock"
 	"kipper/controller/task/production"
 	"kipper/controller/task/snapshot"
-	"kipper/patches"
 )
 
 const (
@@ -54,9 +54,9 @@ type Site struct {
 
 // Installed names the servers that have both Debian's program and Debian's configuration.
 func Installed() (names []string) {
-	for _, name := range patches.Servers {
-		if exists(dialects[name].executable) && exists(serverconf.DefaultFile[name]) {
-			names = append(names, name)
+	for _, kind := range webserver.All {
+		if exists(kind.Setup.Executable) && exists(kind.Setup.ConfigFile) {
+			names = append(names, kind.Name)
 		}
 	}
 	return names
@@ -69,42 +69,41 @@ func exists(path string) bool {
 
 // Examine reads one server's configuration. Empty paths stand for Debian's.
 func Examine(name, executable, configFile string) (*Server, error) {
-	if err := patches.CheckServer(name); err != nil {
+	kind, err := webserver.Named(name)
+	if err != nil {
 		return nil, err
 	}
-	dialect := dialects[name]
-	server := &Server{Server: config.Server{Name: name, Writable: slices.Clone(dialect.writable)}}
-	server.Executable, _ = filepath.Abs(cmp.Or(executable, dialect.executable))
-	server.ConfigFile, _ = filepath.Abs(cmp.Or(configFile, serverconf.DefaultFile[name]))
-	var err error
+	server := &Server{Server: config.Server{Name: name, Writable: slices.Clone(kind.Setup.Writable)}}
+	server.Executable, _ = filepath.Abs(cmp.Or(executable, kind.Setup.Executable))
+	server.ConfigFile, _ = filepath.Abs(cmp.Or(configFile, kind.Setup.ConfigFile))
 	if server.HoneyPatched, err = stock.HoneyPatched(server.Executable); err != nil {
 		return nil, fmt.Errorf("%s's program: %w\nhint: name it with --executable", name, err)
 	}
-	layout, err := server.readLayout(dialect)
+	layout, err := server.readLayout(kind.Setup)
 	if err != nil {
 		return nil, err
 	}
 	server.Hidden, server.Doubts = snapshot.Hidden(layout, nil), layout.Doubts
 	for _, site := range layout.Sites {
-		header, err := server.addProxies(dialect, layout, site.Own)
+		header, err := server.addProxies(layout, site.Own)
 		if err != nil {
 			return nil, err
 		}
-		server.addSite(dialect, layout, site, header)
+		server.addSite(layout, site, header)
 	}
-	for _, statement := range layout.Statements.Named(dialect.scratch...) {
+	for _, statement := range layout.Statements.Named(kind.Setup.Scratch...) {
 		// Shared folders such as /tmp are writable as they are.
 		if folder := layout.Path(statement.Words[1]); strings.Count(folder, "/") > 1 && folder != "/var/tmp" {
 			server.Writable = serverconf.Unique(append(server.Writable, folder))
 		}
 	}
-	server.KernelTLS = dialect.kernelTLS(layout.Statements)
+	server.KernelTLS = kind.Setup.KernelTLS(layout.Statements)
 	return server, nil
 }
 
 // readLayout reads the configuration to find the master, and then again with what that was started with.
-func (s *Server) readLayout(dialect dialect) (*serverconf.Layout, error) {
-	s.PIDFile, s.User = dialect.pidFile, dialect.user
+func (s *Server) readLayout(usual serverconf.Setup) (*serverconf.Layout, error) {
+	s.PIDFile, s.User = usual.PIDFile, usual.User
 	read := func() (*serverconf.Layout, error) {
 		resolved, err := production.Resolve(s.Server)
 		if err != nil {
@@ -115,22 +114,24 @@ func (s *Server) readLayout(dialect dialect) (*serverconf.Layout, error) {
 			return nil, err
 		}
 		layout := configuration.Layout()
-		s.PIDFile, s.User = layout.Path(layout.Shared.Last(dialect.pidDirective, dialect.pidFile)), layout.Shared.Last(dialect.userDirective, dialect.user)
+		s.PIDFile = layout.Path(layout.Shared.Last(usual.PIDDirective, usual.PIDFile))
+		s.User = layout.Shared.Last(usual.UserDirective, usual.User)
 		return layout, nil
 	}
 	layout, err := read()
 	if err != nil {
 		return nil, err
 	}
-	if s.lookAtProcess(); s.Running && s.PIDFile != dialect.pidFile {
+	if s.lookAtProcess(); s.Running && s.PIDFile != usual.PIDFile {
 		return read()
 	}
 	return layout, nil
 }
 
-func (s *Server) addSite(dialect dialect, layout *serverconf.Layout, found *serverconf.Site, clientHeader string) {
+func (s *Server) addSite(layout *serverconf.Layout, found *serverconf.Site, clientHeader string) {
 	site := Site{Names: found.Names, Place: found.Place, Roots: found.Roots(), ClientHeader: clientHeader}
-	for _, key := range layout.Inherited(found, dialect.keys...).Words(dialect.keys...) {
+	keys := layout.Server.Setup.Keys
+	for _, key := range layout.Inherited(found, keys...).Words(keys...) {
 		// nginx can hold the key itself in place of a path.
 		if !strings.HasPrefix(key, "data:") {
 			site.Keys = append(site.Keys, layout.KeyPath(key))

@@ -1,4 +1,4 @@
-package serverconf
+package nginx
 
 import (
 	"cmp"
@@ -7,12 +7,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"kipper/controller/common/serverconf"
 )
 
-func (l *Layout) addNginx() {
+func addSites(l *serverconf.Layout) {
 	// The servers of stream and mail blocks are no sites.
-	l.divide(func(each *Statement) bool { return each.Is("server") && each.Block.Is("http") })
-	l.Shared = slices.DeleteFunc(l.Shared, func(each *Statement) bool { return each.Within("stream", "mail") != nil })
+	l.Divide(func(each *serverconf.Statement) bool { return each.Is("server") && each.Block.Is("http") })
+	l.Shared = slices.DeleteFunc(l.Shared, func(each *serverconf.Statement) bool { return each.Within("stream", "mail") != nil })
 	upstreams := map[string][]string{}
 	for _, server := range l.Shared.Named("server") {
 		if server.Block.Is("upstream") {
@@ -21,46 +23,48 @@ func (l *Layout) addNginx() {
 	}
 	for _, site := range l.Sites {
 		for _, name := range site.Own.Words("server_name") {
-			site.addNames(strings.TrimPrefix(name, "."))
+			site.AddNames(strings.TrimPrefix(name, "."))
 		}
-		l.addNginxListens(site)
-		l.addNginxMounts(site)
+		addListens(l, site)
+		addMounts(l, site)
 		site.Indexes = append(l.Inherited(site, "index").Words("index"), "index.html")
 		for _, page := range l.Inherited(site, "error_page") {
 			site.ErrorPages = append(site.ErrorPages, page.Last())
 		}
 		for _, pass := range site.Own.Named("proxy_pass", "fastcgi_pass", "uwsgi_pass", "scgi_pass", "grpc_pass") {
-			l.addNginxBackend(site, pass, upstreams)
+			addBackend(l, site, pass, upstreams)
 		}
 	}
-	l.shareListenOptions()
+	shareListenOptions(l)
 }
 
-func (l *Layout) addNginxListens(site *Site) {
+func addListens(l *serverconf.Layout, site *serverconf.Site) {
 	listens := site.Own.Named("listen")
 	if len(listens) == 0 {
-		site.Listens = []Listen{{AddrPort: netip.AddrPortFrom(anyAddress, 80)}}
+		site.Listens = []serverconf.Listen{{AddrPort: netip.AddrPortFrom(netip.IPv4Unspecified(), 80)}}
 	}
 	for _, listen := range listens {
 		has := func(option string) bool { return slices.Contains(listen.Words, option) }
 		if has("quic") || strings.HasPrefix(listen.Words[1], "unix:") {
 			continue
 		}
-		if address, understood := endpoint(listen.Words[1], 80); understood {
-			site.Listens = append(site.Listens, Listen{address, has("ssl") || site.Own.Last("ssl", "") == "on", has("proxy_protocol")})
+		if address, understood := serverconf.Endpoint(listen.Words[1], 80); understood {
+			isTLS := has("ssl") || site.Own.Last("ssl", "") == "on"
+			site.Listens = append(site.Listens, serverconf.Listen{AddrPort: address, TLS: isTLS, ProxyProtocol: has("proxy_protocol")})
 		} else {
-			l.doubt(listen, namedListener)
+			l.Doubt(listen, serverconf.NamedListener)
 		}
 	}
 }
 
 // shareListenOptions follows nginx: what one site says of an address holds for all sites there.
-func (l *Layout) shareListenOptions() {
-	options := map[netip.AddrPort]Listen{}
+func shareListenOptions(l *serverconf.Layout) {
+	options := map[netip.AddrPort]serverconf.Listen{}
 	for _, site := range l.Sites {
 		for _, listen := range site.Listens {
 			known := options[listen.AddrPort]
-			options[listen.AddrPort] = Listen{listen.AddrPort, listen.TLS || known.TLS, listen.ProxyProtocol || known.ProxyProtocol}
+			listen.TLS, listen.ProxyProtocol = listen.TLS || known.TLS, listen.ProxyProtocol || known.ProxyProtocol
+			options[listen.AddrPort] = listen
 		}
 	}
 	for _, site := range l.Sites {
@@ -70,12 +74,12 @@ func (l *Layout) shareListenOptions() {
 	}
 }
 
-// expandNginx fills in the variables that are the same for all of a site's requests.
-func expandNginx(site *Site, text string) (_ string, whole bool) {
+// expand fills in the variables that are the same for all of a site's requests.
+func expand(site *serverconf.Site, text string) (_ string, whole bool) {
 	values := map[string][]string{}
 	for _, set := range site.Own.Named("set") {
 		name := strings.TrimPrefix(set.Words[1], "$")
-		values[name] = Unique(append(values[name], set.Last()))
+		values[name] = serverconf.Unique(append(values[name], set.Last()))
 	}
 	if len(site.Names) > 0 {
 		values["host"], values["server_name"] = site.Names[:1], site.Names[:1]
@@ -90,7 +94,7 @@ func expandNginx(site *Site, text string) (_ string, whole bool) {
 }
 
 // locationPrefix is the start of the URLs that a statement's location takes, or "" for a pattern.
-func locationPrefix(statement *Statement) string {
+func locationPrefix(statement *serverconf.Statement) string {
 	location := statement.Within("location")
 	if location == nil || strings.HasPrefix(location.Word(1), "~") || !strings.HasPrefix(location.Last(), "/") {
 		return ""
@@ -98,45 +102,45 @@ func locationPrefix(statement *Statement) string {
 	return location.Last()
 }
 
-func (l *Layout) addNginxMounts(site *Site) {
+func addMounts(l *serverconf.Layout, site *serverconf.Site) {
 	folders := site.Own.Named("root", "alias")
-	if !slices.ContainsFunc(folders, func(each *Statement) bool { return each.Is("root") && each.Block.Is("server") }) {
+	if !slices.ContainsFunc(folders, func(each *serverconf.Statement) bool { return each.Is("root") && each.Block.Is("server") }) {
 		folders = append(folders, l.Shared.Named("root")...)
 	}
 	for _, statement := range folders {
-		folder, whole := expandNginx(site, statement.Words[1])
+		folder, whole := expand(site, statement.Words[1])
 		url := "/"
 		if statement.Is("alias") {
 			url = locationPrefix(statement)
 		}
 		if whole && url != "" {
-			l.addMount(site, url, folder)
+			l.AddMount(site, url, folder)
 		} else {
-			l.doubt(statement, varyingFolder)
+			l.Doubt(statement, serverconf.VaryingFolder)
 		}
 	}
 	if len(folders) == 0 {
-		l.addMount(site, "/", "html")
+		l.AddMount(site, "/", "html")
 	}
 }
 
-var nginxPass = regexp.MustCompile(`^(?:(\w+)://)?(?:unix:([^:]+):?|(?:[^/@]*@)?([^/]+))(/.*)?$`)
+var passTarget = regexp.MustCompile(`^(?:(\w+)://)?(?:unix:([^:]+):?|(?:[^/@]*@)?([^/]+))(/.*)?$`)
 
-func (l *Layout) addNginxBackend(site *Site, pass *Statement, upstreams map[string][]string) {
-	target, whole := expandNginx(site, strings.TrimSuffix(pass.Words[1], "$request_uri"))
-	parts := nginxPass.FindStringSubmatch(target)
-	backend := Backend{Protocol: "fastcgi"}
+func addBackend(l *serverconf.Layout, site *serverconf.Site, pass *serverconf.Statement, upstreams map[string][]string) {
+	target, whole := expand(site, strings.TrimSuffix(pass.Words[1], "$request_uri"))
+	parts := passTarget.FindStringSubmatch(target)
+	backend := serverconf.Backend{Protocol: "fastcgi"}
 	switch {
 	case !whole || parts == nil:
-		l.doubt(pass, varyingBackend)
+		l.Doubt(pass, serverconf.VaryingBackend)
 		return
 	case pass.Is("proxy_pass") && parts[1] == "http":
-		backend = Backend{Protocol: "http", Host: cmp.Or(parts[3], "localhost")}
+		backend = serverconf.Backend{Protocol: "http", Host: cmp.Or(parts[3], "localhost")}
 		if parts[4] != "" {
 			backend.From, backend.To = locationPrefix(pass), parts[4]
 		}
 	case !pass.Is("fastcgi_pass"):
-		l.doubt(pass, otherProtocol)
+		l.Doubt(pass, serverconf.OtherProtocol)
 		return
 	}
 	addresses := upstreams[parts[3]]
@@ -145,7 +149,7 @@ func (l *Layout) addNginxBackend(site *Site, pass *Statement, upstreams map[stri
 	}
 	for _, address := range addresses {
 		if backend.Address = strings.TrimPrefix(address, "unix:"); !strings.HasPrefix(backend.Address, "/") {
-			backend.Address = withPort(address, "80")
+			backend.Address = serverconf.WithPort(address, "80")
 		}
 		site.Backends = append(site.Backends, backend)
 	}

@@ -1,4 +1,4 @@
-package serverconf
+package nginx
 
 // nginx's dump says only which files it read, and takes as long as a reload does. Most reloads
 // change what is in those files and not which they are, so they need no new one.
@@ -8,24 +8,23 @@ import (
 	"slices"
 	"strings"
 
+	"kipper/controller/common/serverconf"
+
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// Includes are the files that nginx read for each pattern, by its last dump.
-type Includes struct {
+// includes are the files that nginx read for each pattern, by its last dump.
+type includes struct {
+	kind       *serverconf.Kind
 	main, base string
 	files      map[string][]string
 }
 
-// Reread reads the same files again, where the server lives. It returns nil if only a new dump can
-// say which files count: a pattern is new, or the disk has other files for it than nginx read.
-func (i *Includes) Reread() *Config {
-	if i == nil {
-		return nil
-	}
-	config, holds := &Config{Server: "nginx", Files: []string{i.main}, Base: i.base, Includes: i}, true
+// reread returns nil if only a new dump can say which files count: a pattern is new, or the disk has other files for it than nginx read.
+func (i *includes) reread() *serverconf.Config {
+	config, holds := &serverconf.Config{Server: i.kind, Files: []string{i.main}, Base: i.base, Includes: &serverconf.Includes{Read: i.reread}}, true
 	checked := map[string]bool{}
-	err := readNginx(config, func(pattern string) []string {
+	err := readFiles(config, func(pattern string) []string {
 		files, isKnown := i.files[pattern]
 		if !checked[pattern] {
 			checked[pattern], holds = true, holds && isKnown && slices.Equal(files, onDisk(pattern))
@@ -50,7 +49,7 @@ func onDisk(pattern string) []string {
 }
 
 // among finds a pattern's files among those of a dump, and notes them.
-func (i *Includes) among(dumped []string, pattern string) []string {
+func (i *includes) among(dumped []string, pattern string) []string {
 	if _, isKnown := i.files[pattern]; !isKnown {
 		glob := asGlob(pattern)
 		i.files[pattern] = slices.DeleteFunc(slices.Clone(dumped), func(path string) bool {

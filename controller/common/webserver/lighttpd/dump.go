@@ -1,47 +1,49 @@
-package serverconf
+package lighttpd
 
 import (
 	"regexp"
 	"strings"
+
+	"kipper/controller/common/serverconf"
 )
 
-func lighttpdCommand(source Source, _ Launch) ([]string, error) {
+func dumpCommand(source serverconf.Source, _ serverconf.Launch) ([]string, error) {
 	return []string{source.Executable, "-p", "-f", source.File}, nil
 }
 
-const lighttpdString = `"(?:\\"|[^"])*"`
+const quoted = `"(?:\\"|[^"])*"`
 
-var lighttpdToken = regexp.MustCompile(`#.*|\$\w+\[` + lighttpdString + `\]|` + lighttpdString + `|[(){},]|[^\s(){},"]+`)
+var oneToken = regexp.MustCompile(`#.*|\$\w+\[` + quoted + `\]|` + quoted + `|[(){},]|[^\s(){},"]+`)
 
-// lighttpdReader turns a dump into statements. A condition is its words, such as
+// reader turns a dump into statements. A condition is its words, such as
 // `$HTTP["host"] == shop`, with no `else`. A setting is its name and value. Each entry of a list
 // is the setting's name, the entry's key if it has one, and its value; its Block is the list.
-type lighttpdReader struct {
-	config *Config
+type reader struct {
+	config *serverconf.Config
 	tokens []string
 }
 
-func parseLighttpd(config *Config, output, _ string) error {
-	reader := &lighttpdReader{config: config}
-	_, body, _ := strings.Cut(output, "config {")
-	for _, token := range lighttpdToken.FindAllString(body, -1) {
+func addStatements(config *serverconf.Config, dump serverconf.Dump) error {
+	r := &reader{config: config}
+	_, body, _ := strings.Cut(dump.Output, "config {")
+	for _, token := range oneToken.FindAllString(body, -1) {
 		if token[0] != '#' {
-			reader.tokens = append(reader.tokens, token)
+			r.tokens = append(r.tokens, token)
 		}
 	}
-	reader.readBlock(nil)
+	r.readBlock(nil)
 	return nil
 }
 
 // peek returns "" at the end.
-func (r *lighttpdReader) peek(ahead int) string {
+func (r *reader) peek(ahead int) string {
 	if ahead < len(r.tokens) {
 		return r.tokens[ahead]
 	}
 	return ""
 }
 
-func (r *lighttpdReader) next() string {
+func (r *reader) next() string {
 	token := r.peek(0)
 	r.tokens = r.tokens[min(1, len(r.tokens)):]
 	if strings.HasPrefix(token, `"`) {
@@ -50,13 +52,13 @@ func (r *lighttpdReader) next() string {
 	return token
 }
 
-func (r *lighttpdReader) add(block *Statement, words ...string) *Statement {
-	statement := &Statement{File: r.config.Files[0], Words: words, Block: block}
+func (r *reader) add(block *serverconf.Statement, words ...string) *serverconf.Statement {
+	statement := &serverconf.Statement{File: r.config.Files[0], Words: words, Block: block}
 	r.config.Statements = append(r.config.Statements, statement)
 	return statement
 }
 
-func (r *lighttpdReader) readBlock(block *Statement) {
+func (r *reader) readBlock(block *serverconf.Statement) {
 	for r.peek(0) != "" && r.peek(0) != "}" {
 		if r.peek(1) == "=" {
 			name := r.next()
@@ -78,7 +80,7 @@ func (r *lighttpdReader) readBlock(block *Statement) {
 }
 
 // readValue reads what follows a setting's name, or the name and a key.
-func (r *lighttpdReader) readValue(block *Statement, names ...string) {
+func (r *reader) readValue(block *serverconf.Statement, names ...string) {
 	if r.peek(0) != "(" {
 		r.add(block, append(names, r.next())...)
 		return

@@ -1,9 +1,11 @@
-package serverconf
+package nginx
 
 import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"kipper/controller/common/serverconf"
 )
 
 func TestADumpIsReusedOnlyWhileItNamesTheSameFiles(t *testing.T) {
@@ -24,7 +26,7 @@ func TestADumpIsReusedOnlyWhileItNamesTheSameFiles(t *testing.T) {
 		}
 		write("main", "include *.conf;")
 		write("a.conf", "user edited;")
-		first, err := Parse("nginx", filepath.Join(dir, "main"), "# configuration file "+dir+"/a.conf:\n", "")
+		first, err := Kind.Parse(filepath.Join(dir, "main"), serverconf.Dump{Output: "# configuration file " + dir + "/a.conf:\n"})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,4 +1,4 @@
-package serverconf
+package lighttpd
 
 import (
 	"cmp"
@@ -7,25 +7,29 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"kipper/controller/common/serverconf"
 )
 
-const lighttpdHost, lighttpdSocket = `$HTTP["host"]`, `$SERVER["socket"]`
+const hostCondition, socketCondition = `$HTTP["host"]`, `$SERVER["socket"]`
 
-func (l *Layout) addLighttpd() {
+func addSites(l *serverconf.Layout) {
 	// A socket is a site only if it has a document root of its own.
-	hasRoot := map[*Statement]bool{}
+	hasRoot := map[*serverconf.Statement]bool{}
 	for _, root := range l.Statements.Named("server.document-root") {
 		hasRoot[root.Block] = true
 	}
-	l.divide(func(each *Statement) bool { return each.Is(lighttpdHost) || (each.Is(lighttpdSocket) && hasRoot[each]) })
-	sockets := l.lighttpdSockets()
-	l.Sites = slices.Insert(l.Sites, 0, &Site{Place: l.Files[0]})
+	l.Divide(func(each *serverconf.Statement) bool {
+		return each.Is(hostCondition) || (each.Is(socketCondition) && hasRoot[each])
+	})
+	sockets := findSockets(l)
+	l.Sites = slices.Insert(l.Sites, 0, &serverconf.Site{Place: l.Files[0]})
 	for _, site := range l.Sites {
-		var only *Statement
+		var only *serverconf.Statement
 		if len(site.Own) > 0 {
-			l.addLighttpdName(site, site.Own[0])
-			if only = site.Own[0]; !only.Is(lighttpdSocket) {
-				only = only.Within(lighttpdSocket)
+			addName(l, site, site.Own[0])
+			if only = site.Own[0]; !only.Is(socketCondition) {
+				only = only.Within(socketCondition)
 			}
 		}
 		for _, socket := range sockets {
@@ -33,33 +37,34 @@ func (l *Layout) addLighttpd() {
 				site.Listens = append(site.Listens, socket.Listen)
 			}
 		}
-		l.describeLighttpdSite(site)
+		describeSite(l, site)
 	}
 }
 
 type socketBlock struct {
-	Listen
+	serverconf.Listen
 	// block is nil for the main socket.
-	block *Statement
+	block *serverconf.Statement
 }
 
-func (l *Layout) lighttpdSockets() (sockets []socketBlock) {
-	settings := map[*Statement]Statements{}
+func findSockets(l *serverconf.Layout) (sockets []socketBlock) {
+	settings := map[*serverconf.Statement]serverconf.Statements{}
 	for _, statement := range l.Statements {
 		settings[statement.Block] = append(settings[statement.Block], statement)
 	}
 	top := settings[nil]
-	add := func(block *Statement, address netip.AddrPort) {
+	add := func(block *serverconf.Statement, address netip.AddrPort) {
 		// lighttpd expects a PROXY line only from the peers that it trusts.
 		isBalanced := settings[block].Last("extforward.hap-PROXY", top.Last("extforward.hap-PROXY", "")) == "enable" &&
 			slices.Contains(l.Statements.Words("extforward.forwarder"), "all")
-		sockets = append(sockets, socketBlock{Listen{address, settings[block].Last("ssl.engine", "") == "enable", isBalanced}, block})
+		isTLS := settings[block].Last("ssl.engine", "") == "enable"
+		sockets = append(sockets, socketBlock{serverconf.Listen{AddrPort: address, TLS: isTLS, ProxyProtocol: isBalanced}, block})
 	}
-	if address, understood := endpoint(withPort(top.Last("server.bind", ""), top.Last("server.port", "80")), 80); understood {
+	if address, understood := serverconf.Endpoint(serverconf.WithPort(top.Last("server.bind", ""), top.Last("server.port", "80")), 80); understood {
 		add(nil, address)
 	}
-	for _, block := range l.Statements.Named(lighttpdSocket) {
-		if address, understood := endpoint(block.Last(), 80); understood && block.Words[1] == "==" {
+	for _, block := range l.Statements.Named(socketCondition) {
+		if address, understood := serverconf.Endpoint(block.Last(), 80); understood && block.Words[1] == "==" {
 			add(block, address)
 		}
 	}
@@ -69,43 +74,43 @@ func (l *Layout) lighttpdSockets() (sockets []socketBlock) {
 // optionalPart is what a pattern for hosts usually has around a name: anchors, and a choice of a "www." or a port.
 var optionalPart = regexp.MustCompile(`\([^()]*\)\?|\(\^\|[^()]*\)|\([^()]*\|\$\)|[\^$\\]`)
 
-func (l *Layout) addLighttpdName(site *Site, condition *Statement) {
-	if !condition.Is(lighttpdHost) {
+func addName(l *serverconf.Layout, site *serverconf.Site, condition *serverconf.Statement) {
+	if !condition.Is(hostCondition) {
 		return
 	}
 	switch name, _, _ := strings.Cut(condition.Last(), ":"); condition.Word(1) {
 	case "==", "=^", "=$":
-		site.addNames(name)
+		site.AddNames(name)
 	case "=~":
-		site.addNames(optionalPart.ReplaceAllString(condition.Last(), ""))
+		site.AddNames(optionalPart.ReplaceAllString(condition.Last(), ""))
 	}
 	if len(site.Names) == 0 {
-		l.doubt(condition, "a site's name is a pattern; list its front page in `start`")
+		l.Doubt(condition, "a site's name is a pattern; list its front page in `start`")
 	}
 }
 
-func (l *Layout) describeLighttpdSite(site *Site) {
+func describeSite(l *serverconf.Layout, site *serverconf.Site) {
 	for _, root := range l.Inherited(site, "server.document-root") {
-		l.addMount(site, "/", root.Last())
+		l.AddMount(site, "/", root.Last())
 	}
 	for _, alias := range l.Inherited(site, "alias.url") {
-		l.addMount(site, alias.Words[1], alias.Last())
+		l.AddMount(site, alias.Words[1], alias.Last())
 	}
 	for _, statement := range l.Inherited(site, "simple-vhost.server-root", "evhost.path-pattern") {
-		l.doubt(statement, varyingFolder)
+		l.Doubt(statement, serverconf.VaryingFolder)
 	}
 	site.Indexes = l.Inherited(site, "index-file.names", "server.indexfiles").Words("index-file.names", "server.indexfiles")
 	site.ErrorPages = l.Inherited(site, "server.error-handler-404").Words("server.error-handler-404")
 	for _, statement := range l.Inherited(site, "scgi.server", "ajp13.server") {
-		l.doubt(statement, otherProtocol)
+		l.Doubt(statement, serverconf.OtherProtocol)
 	}
-	l.addLighttpdBackends(site, "proxy.server", "http")
-	l.addLighttpdBackends(site, "fastcgi.server", "fastcgi")
+	addBackends(l, site, "proxy.server", "http")
+	addBackends(l, site, "fastcgi.server", "fastcgi")
 }
 
-func (l *Layout) addLighttpdBackends(site *Site, setting, protocol string) {
-	var lists Statements
-	options := map[*Statement]map[string]string{}
+func addBackends(l *serverconf.Layout, site *serverconf.Site, setting, protocol string) {
+	var lists serverconf.Statements
+	options := map[*serverconf.Statement]map[string]string{}
 	for _, entry := range l.Inherited(site, setting) {
 		if options[entry.Block] == nil {
 			lists, options[entry.Block] = append(lists, entry.Block), map[string]string{}
@@ -122,7 +127,7 @@ func (l *Layout) addLighttpdBackends(site *Site, setting, protocol string) {
 			address += "-0"
 		}
 		if address != "" {
-			site.Backends = append(site.Backends, Backend{Address: address, Protocol: protocol})
+			site.Backends = append(site.Backends, serverconf.Backend{Address: address, Protocol: protocol})
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package serverconf
+package nginx
 
 import (
 	"errors"
@@ -6,74 +6,79 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"kipper/controller/common/serverconf"
 )
 
 const maxIncludeDepth = 64
 
 var (
-	nginxPrefixFlag = regexp.MustCompile(` -p (\S+)`)
-	nginxGlobalFlag = regexp.MustCompile(` -g (.*;)`)
-	nginxPrefix     = regexp.MustCompile(`--prefix=(\S+)`)
+	prefixFlag    = regexp.MustCompile(` -p (\S+)`)
+	globalFlag    = regexp.MustCompile(` -g (.*;)`)
+	builtInPrefix = regexp.MustCompile(`--prefix=(\S+)`)
 )
 
-// nginxCommand takes the flags from the master's title, which is its command line joined by spaces.
-func nginxCommand(source Source, launch Launch) ([]string, error) {
+// dumpCommand takes the flags from the master's title, which is its command line joined by spaces.
+func dumpCommand(source serverconf.Source, launch serverconf.Launch) ([]string, error) {
 	line := []string{source.Executable, "-V", "-T", "-q", "-e", "stderr", "-c", source.File}
 	title := strings.Join(launch.Arguments, " ")
-	if match := nginxPrefixFlag.FindStringSubmatch(title); match != nil {
+	if match := prefixFlag.FindStringSubmatch(title); match != nil {
 		line = append(line, "-p", match[1])
 	}
-	if match := nginxGlobalFlag.FindStringSubmatch(title); match != nil {
+	if match := globalFlag.FindStringSubmatch(title); match != nil {
 		line = append(line, "-g", match[1])
 	}
 	return line, nil
 }
 
-// parseNginx takes from the dump only which files nginx read. Their text comes from disk, since a
+// addStatements takes from the dump only which files nginx read. Their text comes from disk, since a
 // file that was itself pasted from a dump has lines that look like the start of another.
-func parseNginx(config *Config, output, messages string) error {
+func addStatements(config *serverconf.Config, dump serverconf.Dump) error {
 	config.Base = "/usr/local/nginx"
-	if match := nginxPrefix.FindStringSubmatch(messages); match != nil {
+	if at := slices.Index(dump.Command, "-p"); at >= 0 {
+		config.Base = dump.Command[at+1]
+	} else if match := builtInPrefix.FindStringSubmatch(dump.Messages); match != nil {
 		config.Base = match[1]
 	}
 	var dumped []string
-	for _, section := range strings.Split(output, "# configuration file ")[1:] {
+	for _, section := range strings.Split(dump.Output, "# configuration file ")[1:] {
 		path, _, _ := strings.Cut(section, ":\n")
 		// A copy, or it would keep the whole dump in memory.
 		dumped = append(dumped, strings.Clone(filepath.Clean(path)))
 	}
 	slices.Sort(dumped)
 	dumped = slices.Compact(dumped)
-	config.Includes = &Includes{main: config.Files[0], base: config.Base, files: map[string][]string{}}
-	return readNginx(config, func(pattern string) []string { return config.Includes.among(dumped, pattern) })
+	known := &includes{kind: config.Server, main: config.Files[0], base: config.Base, files: map[string][]string{}}
+	config.Includes = &serverconf.Includes{Read: known.reread}
+	return readFiles(config, func(pattern string) []string { return known.among(dumped, pattern) })
 }
 
-func readNginx(config *Config, matching func(pattern string) []string) error {
-	err := (&nginxReader{config, matching, map[string]string{}}).read(config.Files[0], nil, 0)
-	config.Files = Unique(config.Files)
+func readFiles(config *serverconf.Config, matching func(pattern string) []string) error {
+	err := (&reader{config, matching, map[string]string{}}).read(config.Files[0], nil, 0)
+	config.Files = serverconf.Unique(config.Files)
 	return err
 }
 
-type nginxReader struct {
-	config *Config
+type reader struct {
+	config *serverconf.Config
 	// matching returns the files that an include's pattern stands for.
 	matching func(pattern string) []string
 	// texts keeps a snippet that many sites include from being read for each.
 	texts map[string]string
 }
 
-func (r *nginxReader) read(path string, block *Statement, depth int) error {
+func (r *reader) read(path string, block *serverconf.Statement, depth int) error {
 	if depth > maxIncludeDepth {
 		return errors.New("its includes are over 64 deep")
 	}
 	if _, known := r.texts[path]; !known {
-		text, err := ReadFile(path)
+		text, err := serverconf.ReadFile(path)
 		if err != nil {
 			return err
 		}
 		r.texts[path], r.config.Files = string(text), append(r.config.Files, path)
 	}
-	statements := splitNginx(path, r.texts[path], block)
+	statements := split(path, r.texts[path], block)
 	r.config.Statements = slices.Grow(r.config.Statements, len(statements))
 	for _, statement := range statements {
 		r.config.Statements = append(r.config.Statements, statement)
@@ -90,19 +95,19 @@ func (r *nginxReader) read(path string, block *Statement, depth int) error {
 }
 
 var (
-	nginxTables  = []string{"map", "geo", "types", "split_clients", "charset_map"}
-	nginxEscapes = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\r`, "\r", `\n`, "\n")
+	tables  = []string{"map", "geo", "types", "split_clients", "charset_map"}
+	escapes = strings.NewReplacer(`\"`, `"`, `\'`, `'`, `\\`, `\`, `\t`, "\t", `\r`, "\r", `\n`, "\n")
 )
 
-func isTable(block *Statement) bool {
-	return block != nil && slices.Contains(nginxTables, block.Words[0])
+func isTable(block *serverconf.Statement) bool {
+	return block != nil && slices.Contains(tables, block.Words[0])
 }
 
-// splitNginx divides one file's text into statements, by nginx's rules for words.
-func splitNginx(path, text string, outer *Statement) Statements {
+// split divides one file's text into statements, by nginx's rules for words.
+func split(path, text string, outer *serverconf.Statement) serverconf.Statements {
 	// One block for all, since a map can have hundreds of thousands of lines.
 	most := strings.Count(text, ";") + strings.Count(text, "{")
-	statements, words := make([]Statement, 0, most), make([]string, 0, 2*most)
+	statements, words := make([]serverconf.Statement, 0, most), make([]string, 0, 2*most)
 	block, line, firstLine, firstWord := outer, 1, 1, 0
 	inTable := isTable(outer)
 	for at := 0; at < len(text); at++ {
@@ -118,7 +123,7 @@ func splitNginx(path, text string, outer *Statement) Statements {
 			if firstWord == len(words) {
 				continue
 			}
-			statements = append(statements, Statement{
+			statements = append(statements, serverconf.Statement{
 				File: path, Line: firstLine, Words: slices.Clip(words[firstWord:]), Block: block,
 				IsEntry: inTable,
 			})
@@ -135,14 +140,14 @@ func splitNginx(path, text string, outer *Statement) Statements {
 			if firstWord == len(words) {
 				firstLine = line
 			}
-			word, size := nginxWord(text[at:])
+			word, size := nextWord(text[at:])
 			if words = append(words, word); size != len(word) {
 				line += strings.Count(text[at:at+size], "\n")
 			}
 			at += size - 1
 		}
 	}
-	pointers := make(Statements, len(statements))
+	pointers := make(serverconf.Statements, len(statements))
 	for i := range statements {
 		pointers[i] = &statements[i]
 	}
@@ -151,8 +156,8 @@ func splitNginx(path, text string, outer *Statement) Statements {
 
 var isSpecial = [256]bool{'\\': true, '"': true, '\'': true, ' ': true, ';': true, '\t': true, '\n': true, '\r': true, '{': true}
 
-// nginxWord reads the word that text starts with.
-func nginxWord(text string) (word string, size int) {
+// nextWord reads the word that text starts with.
+func nextWord(text string) (word string, size int) {
 	quote, start, escaped := text[0], 0, false
 	if quote == '"' || quote == '\'' {
 		start = 1
@@ -174,7 +179,7 @@ func nginxWord(text string) (word string, size int) {
 		}
 	}
 	if word = text[start:min(end, len(text))]; escaped {
-		word = nginxEscapes.Replace(word)
+		word = escapes.Replace(word)
 	}
 	return word, min(end+start, len(text))
 }

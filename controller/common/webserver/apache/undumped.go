@@ -1,4 +1,4 @@
-package serverconf
+package apache
 
 // This file takes from Apache's files the few things that act while they are read, and so are in no dump.
 
@@ -7,15 +7,17 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"kipper/controller/common/serverconf"
 )
 
 var (
-	apacheMacroUse = regexp.MustCompile(`used on line (\d+) of "([^"]*)"+$`)
-	undumped       = regexp.MustCompile(`(?i)proxylist|<macro`)
+	macroUse = regexp.MustCompile(`used on line (\d+) of "([^"]*)"+$`)
+	undumped = regexp.MustCompile(`(?i)proxylist|<macro`)
 )
 
-// apacheLines joins each continued line to the next. Apache counts it by its end, so that is where it stands.
-func apacheLines(text []byte) []string {
+// joinedLines joins each continued line to the next. Apache counts it by its end, so that is where it stands.
+func joinedLines(text []byte) []string {
 	lines := strings.Split(strings.ReplaceAll(string(text), "\r\n", "\n"), "\n")
 	for i := range lines {
 		if start, goesOn := strings.CutSuffix(lines[i], `\`); goesOn && i+1 < len(lines) {
@@ -29,19 +31,19 @@ func apacheLines(text []byte) []string {
 // addUndumped adds macros' bodies, which stay in memory even if nothing uses them, and the lists of
 // proxies. Apache gives those to the main server wherever they stand. One in a section that is off
 // counts too, if its file is there.
-func addUndumped(config *Config) {
+func addUndumped(config *serverconf.Config) {
 	variables := map[string]string{}
 	for _, define := range config.Statements.Named("Define") {
 		variables[define.Words[1]] = define.Last()
 	}
 	for _, path := range config.Files {
-		text, _ := ReadFile(path)
+		text, _ := serverconf.ReadFile(path)
 		if !undumped.Match(text) {
 			continue
 		}
 		depth := 0
-		for i, line := range apacheLines(text) {
-			statement := &Statement{File: path, Line: i + 1, Words: apacheWords(line)}
+		for i, line := range joinedLines(text) {
+			statement := &serverconf.Statement{File: path, Line: i + 1, Words: splitWords(line)}
 			switch {
 			case len(statement.Words) == 0 || line[0] == '#':
 			case statement.Is("Macro"):
@@ -63,7 +65,7 @@ func addUndumped(config *Config) {
 
 var macroParameter = regexp.MustCompile(`^[$@]\w+$`)
 
-func withoutParameters(statement *Statement) *Statement {
+func withoutParameters(statement *serverconf.Statement) *serverconf.Statement {
 	for i, word := range statement.Words[1:] {
 		statement.Words[i+1] = macroParameter.ReplaceAllString(word, "")
 	}
@@ -75,24 +77,24 @@ type macroUses map[string][]string
 
 // resolve moves a statement that a macro made to the place of its Use, and puts that Use before
 // it. The dump leaves Use out, and with it which words were the macro's arguments.
-func (m macroUses) resolve(statement *Statement) Statements {
-	match := apacheMacroUse.FindStringSubmatch(statement.File)
+func (m macroUses) resolve(statement *serverconf.Statement) serverconf.Statements {
+	match := macroUse.FindStringSubmatch(statement.File)
 	if match == nil {
-		return Statements{statement}
+		return serverconf.Statements{statement}
 	}
 	statement.File = match[2]
 	statement.Line, _ = strconv.Atoi(match[1])
 	if m[statement.File] == nil {
-		text, _ := ReadFile(statement.File)
-		m[statement.File] = apacheLines(text)
+		text, _ := serverconf.ReadFile(statement.File)
+		m[statement.File] = joinedLines(text)
 	}
 	lines := m[statement.File]
 	if statement.Line < 1 || statement.Line > len(lines) {
-		return Statements{statement}
+		return serverconf.Statements{statement}
 	}
 	line := lines[statement.Line-1]
 	if lines[statement.Line-1] = ""; line == "" {
-		return Statements{statement}
+		return serverconf.Statements{statement}
 	}
-	return Statements{{File: statement.File, Line: statement.Line, Words: apacheWords(line), Block: statement.Block}, statement}
+	return serverconf.Statements{{File: statement.File, Line: statement.Line, Words: splitWords(line), Block: statement.Block}, statement}
 }

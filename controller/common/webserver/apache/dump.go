@@ -1,4 +1,4 @@
-package serverconf
+package apache
 
 import (
 	"errors"
@@ -9,14 +9,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"kipper/controller/common/serverconf"
 )
 
-// apacheCommand loads mod_info, which alone can dump the statements. It comes after the
+// dumpCommand loads mod_info, which alone can dump the statements. It comes after the
 // configuration, so that no <IfModule> sees it.
-func apacheCommand(source Source, launch Launch) ([]string, error) {
+func dumpCommand(source serverconf.Source, launch serverconf.Launch) ([]string, error) {
 	var module string
 	for _, folder := range []string{"../modules", "../lib/apache2/modules", "/usr/lib/apache2/modules"} {
-		path := filepath.Join(under(filepath.Dir(source.Executable), folder), "mod_info.so")
+		path := filepath.Join(serverconf.Under(filepath.Dir(source.Executable), folder), "mod_info.so")
 		if _, err := os.Stat(path); err == nil && module == "" {
 			module = path
 		}
@@ -42,17 +44,17 @@ func apacheCommand(source Source, launch Launch) ([]string, error) {
 }
 
 var (
-	apacheWord     = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\S+`)
-	apacheLine     = regexp.MustCompile(`^# *(\d+):$`)
-	apacheIncluded = regexp.MustCompile(`^\((?:\*|\d+)\) (/.*)$`)
-	apacheRunValue = regexp.MustCompile(`^(ServerRoot|Define): "?(.*?)"?$`)
+	oneWord      = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\S+`)
+	lineNumber   = regexp.MustCompile(`^# *(\d+):$`)
+	includedFile = regexp.MustCompile(`^\((?:\*|\d+)\) (/.*)$`)
+	runValue     = regexp.MustCompile(`^(ServerRoot|Define): "?(.*?)"?$`)
 )
 
-func apacheWords(line string) []string {
+func splitWords(line string) []string {
 	if strings.HasPrefix(line, "<") {
 		line = strings.TrimSuffix(line, ">")
 	}
-	words := apacheWord.FindAllString(line, -1)
+	words := oneWord.FindAllString(line, -1)
 	for i, word := range words {
 		if quote := word[:1]; len(word) >= 2 && strings.ContainsAny(quote, `"'`) && strings.HasSuffix(word, quote) {
 			words[i] = strings.NewReplacer(`\`+quote, quote, `\\`, `\`).Replace(word[1 : len(word)-1])
@@ -61,34 +63,34 @@ func apacheWords(line string) []string {
 	return words
 }
 
-// parseApache reads three dumps: the included files, the statements, and what holds at run time.
-func parseApache(config *Config, output, _ string) error {
-	var block *Statement
+// addStatements reads three dumps: the included files, the statements, and what holds at run time.
+func addStatements(config *serverconf.Config, dump serverconf.Dump) error {
+	var block *serverconf.Statement
 	file, number, uses := config.Files[0], 0, macroUses{}
-	for line := range strings.Lines(output) {
+	for line := range strings.Lines(dump.Output) {
 		line = strings.TrimSpace(line)
 		if place, isPlace := strings.CutPrefix(line, "# In file: "); isPlace {
 			file = place
-		} else if match := apacheLine.FindStringSubmatch(line); match != nil {
+		} else if match := lineNumber.FindStringSubmatch(line); match != nil {
 			number, _ = strconv.Atoi(match[1])
 		} else if strings.HasPrefix(line, "</") && block != nil {
 			block = block.Block
 		} else if number > 0 && line != "" {
 			// Only a statement has its line's number before it.
-			statement := &Statement{File: file, Line: number, Words: apacheWords(line), Block: block}
+			statement := &serverconf.Statement{File: file, Line: number, Words: splitWords(line), Block: block}
 			config.Statements = append(config.Statements, uses.resolve(statement)...)
 			if number = 0; line[0] == '<' {
 				block = statement
 			}
-		} else if match := apacheIncluded.FindStringSubmatch(line); match != nil {
+		} else if match := includedFile.FindStringSubmatch(line); match != nil {
 			config.Files = append(config.Files, match[1])
-		} else if match := apacheRunValue.FindStringSubmatch(line); match != nil && match[1] == "ServerRoot" {
+		} else if match := runValue.FindStringSubmatch(line); match != nil && match[1] == "ServerRoot" {
 			config.Base = match[2]
 		} else if name, value, has := strings.Cut(strings.TrimPrefix(line, "Define: "), "="); match != nil && has {
-			config.Statements = append(config.Statements, &Statement{File: config.Files[0], Words: []string{"Define", name, value}})
+			config.Statements = append(config.Statements, &serverconf.Statement{File: config.Files[0], Words: []string{"Define", name, value}})
 		}
 	}
-	config.Files = Unique(config.Files)
+	config.Files = serverconf.Unique(config.Files)
 	addUndumped(config)
 	return nil
 }

@@ -15,7 +15,6 @@ require (
 	github.com/cilium/ebpf v0.22.0
 	github.com/coreos/go-systemd/v22 v22.8.0
 	github.com/google/renameio/v2 v2.0.2
-	github.com/gopacket/gopacket v1.8.0
 	github.com/joho/godotenv v1.5.1
 	github.com/magiconair/properties v1.19.0
 	github.com/moby/sys/mountinfo v0.8.0

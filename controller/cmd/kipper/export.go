@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"kipper/controller/common/anonymize"
-	"kipper/controller/common/capture"
 	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/privsep"
 	"kipper/controller/recorder/store"
+	"kipper/controller/tool/anonymize"
 	"kipper/controller/tool/bundle"
+	"kipper/controller/tool/pcap"
 )
 
 // anonymizing is the flags that choose how addresses are replaced.
@@ -132,8 +132,8 @@ func captureCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			summary, err := capture.Summarize(file, mapper)
-			if err == nil || errors.Is(err, capture.ErrDamaged) {
+			summary, err := pcap.Summarize(file, mapper)
+			if err == nil || errors.Is(err, pcap.ErrDamaged) {
 				var printErr error
 				err = errors.Join(err, report(command, summary, func() { printErr = summary.Print(os.Stdout) }), printErr)
 			}

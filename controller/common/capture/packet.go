@@ -1,5 +1,5 @@
-// Package capture reads, sums up and writes packet captures. It decodes by hand and in place,
-// because a general decoder costs several times as much as reading the file does.
+// Package capture decodes IP packets. It does so by hand and in place, because a general decoder
+// costs several times as much as reading a capture does.
 package capture
 
 import (
@@ -17,6 +17,7 @@ const (
 	FIN = 0x01
 	SYN = 0x02
 	RST = 0x04
+	PSH = 0x08
 	ACK = 0x10
 )
 

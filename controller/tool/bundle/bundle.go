@@ -6,11 +6,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
-
-	"kipper/controller/common/evidence"
-	"kipper/controller/recorder/store"
-	"kipper/controller/tool/display"
-
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -20,10 +15,11 @@ import (
 	"slices"
 	"time"
 
-	"kipper/controller/common/anonymize"
+	"kipper/controller/common/evidence"
+	"kipper/controller/recorder/store"
+	"kipper/controller/tool/anonymize"
+	"kipper/controller/tool/display"
 )
-
-// for the README
 
 const formatVersion = 1
 
@@ -110,7 +106,7 @@ func (w *writer) addIncident(story store.Story, pieces []evidence.Piece) {
 		story, conversation = w.anonymized(story, conversation)
 	}
 
-	var timeline, capture bytes.Buffer
+	var timeline bytes.Buffer
 	display.Describe(&timeline, story.Incident)
 	timeline.WriteByte('\n')
 	display.Timeline(&timeline, story.Events...)
@@ -125,8 +121,7 @@ func (w *writer) addIncident(story store.Story, pieces []evidence.Piece) {
 	}
 	w.add(story.ID+"/client.bin", sent[evidence.FromClient])
 	w.add(story.ID+"/decoy.bin", sent[evidence.FromDecoy])
-	w.err = errors.Join(w.err, writeCapture(&capture, frames))
-	w.add(story.ID+"/capture.pcapng", capture.Bytes())
+	w.add(story.ID+"/capture.pcapng", pcapng(frames))
 }
 
 func (w *writer) anonymized(story store.Story, conversation []evidence.Piece) (store.Story, []evidence.Piece) {

@@ -1,14 +1,14 @@
 package bundle
 
 import (
+	"bytes"
 	"net/netip"
+	"slices"
 
-	"github.com/gopacket/gopacket"
-	"github.com/gopacket/gopacket/layers"
 	"golang.org/x/net/dns/dnsmessage"
 
-	"kipper/controller/common/anonymize"
 	"kipper/controller/common/capture"
+	"kipper/controller/tool/anonymize"
 )
 
 const dnsPort = 53
@@ -39,38 +39,60 @@ func (r *rewriter) rewrite(data []byte) []byte {
 	if !p.Decode(data) {
 		return nil
 	}
-	var header gopacket.SerializableLayer
-	var payload []byte
+	var header, payload []byte
 	switch {
 	case p.Protocol == capture.TCP:
-		var segment layers.TCP
-		if segment.DecodeFromBytes(p.Transport, gopacket.NilDecodeFeedback) != nil {
+		header, payload = tcpHeader(p.Transport), r.mapper.Payload(p.Payload)
+		if header == nil {
 			return nil
 		}
-		header, payload = &segment, r.mapper.Payload(p.Payload)
-		r.renumber(&p, &segment, len(payload))
+		r.renumber(&p, header, len(payload))
+	case p.Protocol == capture.UDP && (p.SourcePort == dnsPort || p.DestinationPort == dnsPort):
+		header, payload = p.Transport[:8], r.rewriteDNS(p.Payload)
 	case p.Protocol == capture.UDP:
-		header = &layers.UDP{SrcPort: layers.UDPPort(p.SourcePort), DstPort: layers.UDPPort(p.DestinationPort)}
-		if payload = r.mapper.Payload(p.Payload); p.SourcePort == dnsPort || p.DestinationPort == dnsPort {
-			payload = r.rewriteDNS(p.Payload)
-		}
-	case p.Protocol == capture.ICMP && len(p.Transport) >= 8:
-		header = &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(p.Transport[0], p.Transport[1])}
-	case p.Protocol == capture.ICMPv6 && len(p.Transport) >= 8:
-		header, payload = &layers.ICMPv6{TypeCode: layers.CreateICMPv6TypeCode(p.Transport[0], p.Transport[1])}, make([]byte, 4)
+		header, payload = p.Transport[:8], r.mapper.Payload(p.Payload)
+	case (p.Protocol == capture.ICMP || p.Protocol == capture.ICMPv6) && len(p.Transport) >= 8:
+		// Only the type and the code stay.
+		header, payload = p.Transport[:2], make([]byte, 6)
 	default:
 		return nil
 	}
-	return packet(r.mapper.Address(p.From().Addr()), r.mapper.Address(p.To().Addr()), layers.IPProtocol(p.Protocol), header, payload)
+	return packet(r.mapper.Address(p.From().Addr()), r.mapper.Address(p.To().Addr()), p.Protocol, header, payload)
 }
 
-func (r *rewriter) renumber(p *capture.Packet, segment *layers.TCP, size int) {
-	direction, end := [2]netip.AddrPort{p.From(), p.To()}, segment.Seq+uint32(len(p.Payload))
+// tcpHeader copies a segment's header, or returns nil if it is not whole. Options newer than
+// timestamps are blanked, since some can name an address.
+func tcpHeader(segment []byte) []byte {
+	const noOperation, timestamps = 1, 8
+	end := int(segment[12]>>4) * 4
+	if end > len(segment) {
+		return nil
+	}
+	header := slices.Clone(segment[:end])
+	for rest := header[20:]; len(rest) > 0; {
+		size := 1
+		if rest[0] > noOperation {
+			if len(rest) < 2 || rest[1] < 2 || int(rest[1]) > len(rest) {
+				return nil
+			}
+			size = int(rest[1])
+		}
+		if rest[0] > timestamps {
+			copy(rest, bytes.Repeat([]byte{noOperation}, size))
+		}
+		rest = rest[size:]
+	}
+	return header
+}
+
+func (r *rewriter) renumber(p *capture.Packet, header []byte, size int) {
+	sequence, acknowledged := order.Uint32(header[4:]), order.Uint32(header[8:])
+	direction, end := [2]netip.AddrPort{p.From(), p.To()}, sequence+uint32(len(p.Payload))
 	// A segment that is sent again has grown already.
 	if shifts := r.growth[direction]; size != len(p.Payload) && (len(shifts) == 0 || int32(end-shifts[len(shifts)-1].from) > 0) {
 		r.growth[direction] = append(shifts, shift{end, uint32(size - len(p.Payload))})
 	}
-	segment.Seq, segment.Ack = r.shifted(p.From(), p.To(), segment.Seq), r.shifted(p.To(), p.From(), segment.Ack)
+	setNumbers(header, r.shifted(p.From(), p.To(), sequence), r.shifted(p.To(), p.From(), acknowledged))
 }
 
 // rewriteDNS keeps the questions and the addresses that answer them, which is all that a decoy is told.

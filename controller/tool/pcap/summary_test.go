@@ -1,13 +1,13 @@
-package capture
+package pcap
 
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -17,14 +17,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gopacket/gopacket"
-	"github.com/gopacket/gopacket/layers"
-	"github.com/gopacket/gopacket/pcapgo"
-
-	"kipper/controller/common/anonymize"
+	"kipper/controller/common/capture"
+	"kipper/controller/tool/anonymize"
 )
-
-var start = time.Date(2026, 12, 25, 10, 0, 0, 0, time.UTC)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -33,55 +28,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// frame has gopacket, which shares no code with the decoder, make an Ethernet frame.
-func frame(from, to netip.AddrPort, tagged bool, transport ...gopacket.SerializableLayer) []byte {
-	protocol := layers.IPProtocolTCP
-	switch header := transport[0].(type) {
-	case *layers.TCP:
-		header.SrcPort, header.DstPort = layers.TCPPort(from.Port()), layers.TCPPort(to.Port())
-	case *layers.UDP:
-		protocol, header.SrcPort, header.DstPort = layers.IPProtocolUDP, layers.UDPPort(from.Port()), layers.UDPPort(to.Port())
-	}
-	link := &layers.Ethernet{SrcMAC: make(net.HardwareAddr, 6), DstMAC: make(net.HardwareAddr, 6), EthernetType: layers.EthernetTypeIPv4}
-	stack := []gopacket.SerializableLayer{link, &layers.IPv4{Version: 4, Protocol: protocol, SrcIP: from.Addr().AsSlice(), DstIP: to.Addr().AsSlice()}}
-	if from.Addr().Is6() {
-		link.EthernetType, stack[1] = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, NextHeader: protocol, SrcIP: from.Addr().AsSlice(), DstIP: to.Addr().AsSlice()}
-	}
-	if tagged {
-		stack = slices.Insert(stack, 1, gopacket.SerializableLayer(&layers.Dot1Q{Type: link.EthernetType}))
-		link.EthernetType = layers.EthernetTypeDot1Q
-	}
-	buffer := gopacket.NewSerializeBuffer()
-	must(0, gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true}, append(stack, transport...)...))
-	return buffer.Bytes()
-}
-
-func facts(at time.Duration, frame []byte) gopacket.CaptureInfo {
-	return gopacket.CaptureInfo{Timestamp: start.Add(at), CaptureLength: len(frame), Length: len(frame)}
-}
-
-// samples is one capture in each format.
+// samples is one capture in each format. gopacket, which shares no code with the reader, wrote them.
+// They hold a DNS answer, three TCP flows, a VLAN's tag, and a frame of zeros.
 func samples() (pcap, pcapng []byte) {
-	at := netip.MustParseAddrPort
-	client, server := at("198.18.0.7:4000"), at("198.18.0.1:80")
-	answer := layers.DNSResourceRecord{Name: []byte("a\x1b.example"), Type: layers.DNSTypeA, Class: layers.DNSClassIN, TTL: 60, IP: net.IP{198, 18, 0, 1}}
-	var old, next bytes.Buffer
-	oldWriter, nextWriter := pcapgo.NewWriter(&old), must(pcapgo.NewNgWriter(&next, layers.LinkTypeEthernet))
-	must(0, oldWriter.WriteFileHeader(65535, layers.LinkTypeEthernet))
-	for i, each := range [][]byte{
-		frame(at("198.18.0.53:53"), client, false, &layers.UDP{}, &layers.DNS{QR: true, Answers: []layers.DNSResourceRecord{answer}}),
-		frame(server, client, false, &layers.TCP{SYN: true, ACK: true}),
-		frame(client, server, true, &layers.TCP{ACK: true}, gopacket.Payload("GET")),
-		frame(server, client, false, &layers.TCP{FIN: true}, gopacket.Payload("200 OK")),
-		frame(client, server, false, &layers.TCP{SYN: true}),
-		make([]byte, 60),
-		frame(at("[2001:db8::7]:4000"), at("[2001:db8::1]:22"), false, &layers.TCP{SYN: true}),
-		frame(at("[2001:db8::1]:22"), at("[2001:db8::7]:4000"), false, &layers.TCP{RST: true}),
-	} {
-		info := facts(time.Duration(i)*time.Second/2, each)
-		must(0, errors.Join(oldWriter.WritePacket(info, each), nextWriter.WritePacket(info, each), nextWriter.Flush()))
-	}
-	return old.Bytes(), next.Bytes()
+	return must(os.ReadFile("testdata/sample.pcap")), must(os.ReadFile("testdata/sample.pcapng"))
 }
 
 func TestFlowsAndAnswersInBothFormats(t *testing.T) {
@@ -124,25 +74,39 @@ func TestNoChangedByteMakesItFail(t *testing.T) {
 
 const benchmarkPackets, benchmarkFlows, flowsAtOnce = 500_000, 5000, 250
 
+// frame is an Ethernet frame with an acknowledgement over IPv4, and zeros for its payload.
+func frame(from, to netip.AddrPort, payloadBytes int) []byte {
+	data := make([]byte, max(60, 54+payloadBytes))
+	ip, tcp := data[14:], data[34:]
+	data[12], ip[0], ip[9], tcp[12], tcp[13] = 0x08, 0x45, capture.TCP, 5<<4, capture.ACK
+	order.PutUint16(ip[2:], uint16(40+payloadBytes))
+	copy(ip[12:], from.Addr().AsSlice())
+	copy(ip[16:], to.Addr().AsSlice())
+	order.PutUint16(tcp, from.Port())
+	order.PutUint16(tcp[2:], to.Port())
+	return data
+}
+
 // writePlainTCP writes flows from as many clients, anywhere in the address space. Every other packet
 // has up to maxPayload bytes of payload, and the rest have none.
 func writePlainTCP(path string, maxPayload int) {
 	file, chance := must(os.Create(path)), rand.New(rand.NewPCG(1, 2))
 	defer file.Close()
 	buffered := bufio.NewWriter(file)
-	writer, server := pcapgo.NewWriter(buffered), netip.MustParseAddrPort("198.18.0.1:80")
-	must(0, writer.WriteFileHeader(65535, layers.LinkTypeEthernet))
+	server, sample := netip.MustParseAddrPort("198.18.0.1:80"), must(os.ReadFile("testdata/sample.pcap"))
+	must(buffered.Write(sample[:24]))
 	clients := make([]netip.AddrPort, benchmarkFlows)
 	for i := range clients {
 		clients[i] = netip.AddrPortFrom(netip.AddrFrom4([4]byte(order.AppendUint32(nil, chance.Uint32()))), uint16(1024+i))
 	}
 	for i := range benchmarkPackets {
 		client := clients[i/(benchmarkPackets/benchmarkFlows*flowsAtOnce)*flowsAtOnce+chance.IntN(flowsAtOnce)]
-		each := frame(client, server, false, &layers.TCP{ACK: true})
+		each := frame(client, server, 0)
 		if i%2 == 1 {
-			each = frame(server, client, false, &layers.TCP{ACK: true}, make(gopacket.Payload, chance.IntN(maxPayload+1)))
+			each = frame(server, client, chance.IntN(maxPayload+1))
 		}
-		must(0, writer.WritePacket(facts(time.Duration(i)*time.Microsecond, each), each))
+		must(0, binary.Write(buffered, binary.LittleEndian, []uint32{0, uint32(i), uint32(len(each)), uint32(len(each))}))
+		must(buffered.Write(each))
 	}
 	must(0, buffered.Flush())
 }

@@ -1,4 +1,4 @@
-package capture
+package pcap
 
 import (
 	"bufio"
@@ -9,8 +9,9 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"kipper/controller/common/anonymize"
+	"kipper/controller/common/capture"
 	"kipper/controller/common/incident"
+	"kipper/controller/tool/anonymize"
 )
 
 const (
@@ -71,7 +72,7 @@ type tally struct {
 type summarizer struct {
 	Summary
 	mapper  *anonymize.Mapper
-	packet  Packet
+	packet  capture.Packet
 	short   map[shortKey]int32
 	long    map[longKey]int32
 	tallies []tally
@@ -87,9 +88,9 @@ func Summarize(input io.Reader, mapper *anonymize.Mapper) (Summary, error) {
 		flow := &s.Flows[i]
 		flow.Start, flow.Seconds = time.Unix(0, counted.first).UTC(), time.Duration(counted.last-counted.first).Seconds()
 		flow.Packets, flow.ClientBytes, flow.ServerBytes = counted.packets, counted.bytes[counted.client], counted.bytes[1-counted.client]
-		if flow.State = "open"; counted.flags&RST != 0 {
+		if flow.State = "open"; counted.flags&capture.RST != 0 {
 			flow.State = "reset"
-		} else if counted.flags&FIN != 0 {
+		} else if counted.flags&capture.FIN != 0 {
 			flow.State = "closed"
 		}
 		for _, end := range []*netip.AddrPort{&flow.Client, &flow.Server} {
@@ -112,17 +113,17 @@ func (s *summarizer) take(at int64, ip []byte) {
 	switch p := &s.packet; {
 	case !p.Decode(ip):
 		s.Undecoded++
-	case p.Protocol == TCP && len(p.Source) == 4:
+	case p.Protocol == capture.TCP && len(p.Source) == 4:
 		from, to := uint64(order.Uint32(p.Source))<<16|uint64(p.SourcePort), uint64(order.Uint32(p.Destination))<<16|uint64(p.DestinationPort)
 		countIn(s, s.short, shortKey{min(from, to), max(from, to)}, from > to, at)
-	case p.Protocol == TCP:
+	case p.Protocol == capture.TCP:
 		key := longKey{p.From(), p.To()}
 		greater := key[0].Compare(key[1]) > 0
 		if greater {
 			key[0], key[1] = key[1], key[0]
 		}
 		countIn(s, s.long, key, greater, at)
-	case p.Protocol == UDP && p.SourcePort == dnsPort:
+	case p.Protocol == capture.UDP && p.SourcePort == dnsPort:
 		s.readAnswers(at, p.Payload)
 	}
 }
@@ -134,13 +135,13 @@ func countIn[Key comparable](s *summarizer, flows map[Key]int32, key Key, fromGr
 	}
 	index, known := flows[key]
 	// A SYN after the end is a new connection on the same ports.
-	if !known || (p.Flags&(SYN|ACK) == SYN && s.tallies[index].flags&(FIN|RST) != 0) {
+	if !known || (p.Flags&(capture.SYN|capture.ACK) == capture.SYN && s.tallies[index].flags&(capture.FIN|capture.RST) != 0) {
 		if len(s.tallies) == maxListed {
 			s.Unlisted++
 			return
 		}
 		flow, client := Flow{Client: p.From(), Server: p.To()}, sender
-		if p.Flags&(SYN|ACK) == SYN|ACK {
+		if p.Flags&(capture.SYN|capture.ACK) == capture.SYN|capture.ACK {
 			flow.Client, flow.Server, client = flow.Server, flow.Client, 1-sender
 		}
 		index = int32(len(s.tallies))

@@ -1,4 +1,5 @@
-package capture
+// Package pcap reads pcap and pcapng files, and sums them up.
+package pcap
 
 import (
 	"bufio"
@@ -21,6 +22,8 @@ const (
 )
 
 var (
+	order = binary.BigEndian
+
 	errNotACapture = errors.New("this is neither a pcap nor a pcapng file")
 	// ErrDamaged means that the file was read only up to some place.
 	ErrDamaged = errors.New("the capture is cut short or damaged")

@@ -17,6 +17,8 @@ type Layout struct {
 	Shared Statements
 	// Doubts say what could not be understood, each with its place.
 	Doubts []string
+	// sharedNamed keeps what SharedNamed found, since every site asks for the same directives.
+	sharedNamed map[string]Statements
 }
 
 // Site is one virtual host.
@@ -51,7 +53,7 @@ type Backend struct {
 
 // Layout works out the sites.
 func (c *Config) Layout() *Layout {
-	layout := &Layout{Config: c}
+	layout := &Layout{Config: c, sharedNamed: map[string]Statements{}}
 	c.Server.AddSites(layout)
 	layout.Doubts = Unique(layout.Doubts)
 	return layout
@@ -80,7 +82,16 @@ func (l *Layout) Inherited(site *Site, directives ...string) Statements {
 	if own := site.Own.Named(directives...); len(own) > 0 {
 		return own
 	}
-	return l.Shared.Named(directives...)
+	return l.SharedNamed(directives...)
+}
+
+// SharedNamed is Shared.Named, worked out once. Only one goroutine may use it, or Inherited, at a time.
+func (l *Layout) SharedNamed(directives ...string) Statements {
+	key := strings.Join(directives, " ")
+	if _, isKnown := l.sharedNamed[key]; !isKnown {
+		l.sharedNamed[key] = slices.Clip(l.Shared.Named(directives...))
+	}
+	return l.sharedNamed[key]
 }
 
 // Divide gives each statement to the site whose block it lies in, or else to Shared.

@@ -145,3 +145,11 @@ func TestListedValuesPatternsAndTheEnvironment(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestManyHeredocsAreReadInOnePass(t *testing.T) {
+	const count = 20_000
+	readings := readPHP("<?php\n" + strings.Repeat("$a = <<<END\nit's\nEND;\n", count) + "$b = 'last';")
+	if len(readings) != count+3 || readings[count-1] != (reading{"a", "it's", 3*count - 1}) || readings[count] != (reading{"b", "last", 3*count + 2}) {
+		t.Errorf("got %d readings, ending in %v", len(readings), readings[max(0, len(readings)-4):])
+	}
+}

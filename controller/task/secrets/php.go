@@ -8,7 +8,8 @@ import (
 
 var (
 	// Comments, strings, the start of a heredoc, variables, and the punctuation that says how strings belong together.
-	phpToken  = regexp.MustCompile(`(?s)/\*.*?\*/|(?://|#)[^\n]*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|<<<\s*['"]?\w+['"]?\n|\$\w+|\b(?i:define|const\s+\w+)\b|=>|[.;,=\[\]]`)
+	phpToken = regexp.MustCompile(`(?s)/\*.*?\*/|(?://|#)[^\n]*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` +
+		`<<<\s*['"]?\w+['"]?\n|\$\w+|\b(?i:define|const\s+\w+)\b|=>|[.;,=\[\]]`)
 	phpEscape = regexp.MustCompile(`\\(?:x[[:xdigit:]]{2}|[0-7]{3}|[nrtvf\\"$])`)
 )
 
@@ -25,10 +26,23 @@ func phpString(token string) string {
 	})
 }
 
+// heredoc returns the body that a token opens, given the text after it. Any other token has none.
+func heredoc(token, rest string) (body string) {
+	if strings.HasPrefix(token, "<<<") {
+		body, _, _ = strings.Cut(rest, strings.Trim(token, "<'\" \t\n"))
+	}
+	return body
+}
+
 // readPHP returns the strings that a file of settings gives to constants, variables and keys: each as it
 // is written, as PHP reads it, and joined to those before it. Nothing is run.
 func readPHP(text string) (readings []reading) {
-	spans := phpToken.FindAllStringIndex(text, -1)
+	var spans [][2]int
+	for at, found := 0, phpToken.FindStringIndex(text); found != nil; found = phpToken.FindStringIndex(text[at:]) {
+		start, end := at+found[0], at+found[1]
+		// A quote in a heredoc's body would mislead the tokens after it.
+		spans, at = append(spans, [2]int{start, end}), end+len(heredoc(text[start:end], text[end:]))
+	}
 	token := func(i int) string {
 		if i < 0 || i >= len(spans) {
 			return ""
@@ -39,7 +53,7 @@ func readPHP(text string) (readings []reading) {
 		return token(i-1) == "[" && token(i+1) == "]" && (token(i-2) == "]" || strings.HasPrefix(token(i-2), "$"))
 	}
 	name, joined, line, counted := "", "", 1, 0
-	for i := 0; i < len(spans); i++ {
+	for i := range spans {
 		line, counted = line+strings.Count(text[counted:spans[i][0]], "\n"), spans[i][0]
 		switch current := token(i); {
 		case current == ";":
@@ -47,14 +61,8 @@ func readPHP(text string) (readings []reading) {
 		case current[0] == '$' && (token(i+1) == "=" || name == ""), strings.HasPrefix(strings.ToLower(current), "const"):
 			name = current[strings.LastIndexAny(current, "$ \t")+1:]
 		case strings.HasPrefix(current, "<<<"):
-			body, _, _ := strings.Cut(text[spans[i][1]:], strings.Trim(current, "<'\" \t\n"))
-			readings = append(readings, reading{name, strings.TrimSpace(body), line})
-			// A quote in its body has misled the tokens after it.
-			rest := spans[i][1] + len(body)
-			for _, each := range readPHP(text[rest:]) {
-				readings = append(readings, reading{each.name, each.value, each.line + lineAt(text, rest) - 1})
-			}
-			return readings
+			readings = append(readings, reading{name, strings.TrimSpace(heredoc(current, text[spans[i][1]:])), line})
+			name, joined = "", ""
 		case current[0] != '\'' && current[0] != '"':
 		case strings.EqualFold(token(i-1), "define") || token(i+1) == "=>" || isIndex(i):
 			name = phpString(current)
@@ -65,7 +73,8 @@ func readPHP(text string) (readings []reading) {
 				joined = ""
 			}
 			joined += phpString(current)
-			readings = append(readings, reading{name, phpString(current), line}, reading{name, current[1 : len(current)-1], line}, reading{name, joined, line})
+			readings = append(readings, reading{name, phpString(current), line},
+				reading{name, current[1 : len(current)-1], line}, reading{name, joined, line})
 		}
 	}
 	return readings

@@ -114,7 +114,7 @@ func (c *crawl) followLinks(ctx context.Context) error {
 		}
 		batch := c.queue[done:min(len(c.queue), done+batchSize, c.Settings.Snapshot.Pages)]
 		done += len(batch)
-		pages, err := inParallel(ctx, batch, c.fetchPage)
+		pages, err := InParallel(ctx, batch, c.fetchPage)
 		for _, page := range pages {
 			c.addPage(page)
 		}
@@ -125,8 +125,8 @@ func (c *crawl) followLinks(ctx context.Context) error {
 	return nil
 }
 
-// inParallel returns the results that are not nil, in order, even after an error.
-func inParallel[Input, Result any](ctx context.Context, inputs []Input, work func(context.Context, Input) (*Result, error)) ([]*Result, error) {
+// InParallel returns the results that are not nil, in order, even after an error.
+func InParallel[Input, Result any](ctx context.Context, inputs []Input, work func(context.Context, Input) (*Result, error)) ([]*Result, error) {
 	results := make([]*Result, len(inputs))
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(RequestsAtOnce)

@@ -34,7 +34,7 @@ func (c *crawl) addListed(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	files, err := inParallel(ctx, entries, c.fetchListed)
+	files, err := InParallel(ctx, entries, c.fetchListed)
 	for _, file := range files {
 		c.files[file.Path] = *file
 	}

@@ -18,8 +18,6 @@ import (
 	"sync"
 	"unicode"
 
-	"golang.org/x/sync/errgroup"
-
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/monitor/handoff"
@@ -85,14 +83,10 @@ func (s siteFiles) check(ctx context.Context, visitor *snapshot.Visitor, filter 
 	for path, answer := range s.claims {
 		byURL[answer.URL] = append(byURL[answer.URL], path)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(snapshot.RequestsAtOnce)
-	for address, paths := range byURL {
-		if ctx.Err() == nil {
-			group.Go(func() error { return c.checkURL(ctx, address, paths) })
-		}
-	}
-	if err := group.Wait(); err != nil {
+	_, err = snapshot.InParallel(ctx, slices.Collect(maps.Keys(byURL)), func(ctx context.Context, address string) (*struct{}, error) {
+		return nil, c.checkURL(ctx, address, byURL[address])
+	})
+	if err != nil {
 		return nil, err
 	}
 	for path, words := range c.novelWords {

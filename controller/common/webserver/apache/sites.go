@@ -73,18 +73,20 @@ func describeSite(l *serverconf.Layout, site *serverconf.Site) {
 	site.AddNames(serverName.FindStringSubmatch(l.Inherited(site, "ServerName").Last("ServerName", ""))[1])
 	site.AddNames(site.Own.Words("ServerAlias")...)
 	l.AddMount(site, "/", l.Inherited(site, "DocumentRoot").Last("DocumentRoot", "/var/www/html"))
-	both := slices.Concat(site.Own, l.Shared)
-	for _, alias := range both.Named("Alias", "ScriptAlias") {
+	both := func(directives ...string) serverconf.Statements {
+		return append(site.Own.Named(directives...), l.SharedNamed(directives...)...)
+	}
+	for _, alias := range both("Alias", "ScriptAlias") {
 		l.AddMount(site, urlPrefix(alias), alias.Last())
 	}
-	for _, statement := range both.Named("AliasMatch", "ScriptAliasMatch", "VirtualDocumentRoot", "VirtualDocumentRootIP") {
+	for _, statement := range both("AliasMatch", "ScriptAliasMatch", "VirtualDocumentRoot", "VirtualDocumentRootIP") {
 		l.Doubt(statement, serverconf.VaryingFolder)
 	}
-	site.Indexes = append(both.Words("DirectoryIndex"), "index.html")
-	for _, page := range both.Named("ErrorDocument") {
+	site.Indexes = append(both("DirectoryIndex").Words("DirectoryIndex"), "index.html")
+	for _, page := range both("ErrorDocument") {
 		site.ErrorPages = append(site.ErrorPages, page.Last())
 	}
-	for _, statement := range both.Named("ProxyPass", "ProxyPassMatch", "BalancerMember", "SetHandler", "RewriteRule") {
+	for _, statement := range both("ProxyPass", "ProxyPassMatch", "BalancerMember", "SetHandler", "RewriteRule") {
 		addBackend(l, site, statement)
 	}
 }

@@ -105,7 +105,7 @@ func locationPrefix(statement *serverconf.Statement) string {
 func addMounts(l *serverconf.Layout, site *serverconf.Site) {
 	folders := site.Own.Named("root", "alias")
 	if !slices.ContainsFunc(folders, func(each *serverconf.Statement) bool { return each.Is("root") && each.Block.Is("server") }) {
-		folders = append(folders, l.Shared.Named("root")...)
+		folders = append(folders, l.SharedNamed("root")...)
 	}
 	for _, statement := range folders {
 		folder, whole := expand(site, statement.Words[1])

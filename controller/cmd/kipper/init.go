@@ -19,7 +19,7 @@ import (
 func initCommand() *cobra.Command {
 	var only, executable, serverConfig string
 	var dryRun, force bool
-	var host setup.Host
+	var found setup.Findings
 	command := &cobra.Command{
 		Use: "init", Short: "Find this host's web servers, and write a configuration in observe mode", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -38,36 +38,36 @@ func initCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				host.Servers = append(host.Servers, server)
+				found.Servers = append(found.Servers, server)
 			}
-			if host.ConfigPath = configPath(command); dryRun {
-				return errors.Join(host.Describe(os.Stderr), host.Draft(os.Stdout))
+			if found.ConfigPath = configPath(command); dryRun {
+				return errors.Join(found.Describe(os.Stderr), found.Draft(os.Stdout))
 			}
-			return initialise(command.Context(), host, force)
+			return initialise(command.Context(), found, force)
 		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&only, "server", "", "set up only the server of this `name`")
 	flags.StringVar(&executable, "executable", "", "that server's `program`, if it is not Debian's")
 	flags.StringVar(&serverConfig, "server-config", "", "that server's main configuration `file`, if it is not Debian's")
-	flags.StringVar(&host.StateDir, "state-dir", config.Default().StateDir, "the `folder` for incidents and images")
-	flags.StringVar(&host.EventLog, "event-log", "/var/log/kipper/events.jsonl", "the `file` for events")
+	flags.StringVar(&found.StateDir, "state-dir", config.Default().StateDir, "the `folder` for incidents and images")
+	flags.StringVar(&found.EventLog, "event-log", "/var/log/kipper/events.jsonl", "the `file` for events")
 	flags.BoolVar(&dryRun, "dry-run", false, "print the configuration, and change nothing")
 	flags.BoolVar(&force, "force", false, "replace a configuration that exists, keeping it as FILE.old")
 	return command
 }
 
-func initialise(ctx context.Context, host setup.Host, force bool) error {
+func initialise(ctx context.Context, found setup.Findings, force bool) error {
 	if os.Geteuid() != 0 {
 		return errors.New("`kipper init` must run as root, unless with --dry-run")
 	}
-	_, err := os.Lstat(host.ConfigPath)
+	_, err := os.Lstat(found.ConfigPath)
 	replacing := err == nil
 	if replacing && !force {
-		return fmt.Errorf("%s exists\nhint: --force replaces it, and --dry-run prints what would be written", host.ConfigPath)
+		return fmt.Errorf("%s exists\nhint: --force replaces it, and --dry-run prints what would be written", found.ConfigPath)
 	}
 	var text bytes.Buffer
-	if err := errors.Join(host.Describe(os.Stdout), host.Draft(&text)); err != nil {
+	if err := errors.Join(found.Describe(os.Stdout), found.Draft(&text)); err != nil {
 		return err
 	}
 	settings, err := config.Parse(text.Bytes())
@@ -75,15 +75,15 @@ func initialise(ctx context.Context, host setup.Host, force bool) error {
 		return fmt.Errorf("what was found makes no valid configuration: %w\nhint: --dry-run prints it, to mend by hand", err)
 	}
 	if replacing {
-		if err := os.Rename(host.ConfigPath, host.ConfigPath+".old"); err != nil {
+		if err := os.Rename(found.ConfigPath, found.ConfigPath+".old"); err != nil {
 			return err
 		}
 	}
 	// The admin may add credentials to it.
-	if err := errors.Join(os.MkdirAll(filepath.Dir(host.ConfigPath), 0o755), renameio.WriteFile(host.ConfigPath, text.Bytes(), 0o600)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(found.ConfigPath), 0o755), renameio.WriteFile(found.ConfigPath, text.Bytes(), 0o600)); err != nil {
 		return err
 	}
-	fmt.Printf("\nwrote %s, in observe mode\n", host.ConfigPath)
+	fmt.Printf("\nwrote %s, in observe mode\n", found.ConfigPath)
 	for _, server := range settings.Servers {
 		// A server may well be stopped at this point, and the controller tries again by itself.
 		if err := monitor.TakeSnapshot(ctx, settings, server, os.Stdout); ctx.Err() != nil {
@@ -93,8 +93,8 @@ func initialise(ctx context.Context, host setup.Host, force bool) error {
 		}
 	}
 	if err := monitor.TryImages(settings); err != nil {
-		return fmt.Errorf("building the decoy image: %w\nhint: mend %s, then run `kipper decoy build`", err, host.ConfigPath)
+		return fmt.Errorf("building the decoy image: %w\nhint: mend %s, then run `kipper decoy build`", err, found.ConfigPath)
 	}
 	fmt.Println("built the decoy image, and found none of your keys or known credentials in it")
-	return host.Advise(os.Stdout)
+	return found.Advise(os.Stdout)
 }

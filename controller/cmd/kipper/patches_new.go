@@ -14,7 +14,7 @@ func newPatchCommand() *cobra.Command {
 	command := withJSON(&cobra.Command{
 		Use: "new --from FIX.diff", Short: "Make a honey-patch's folder from an upstream fix", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			made, err := patchnew.Fix(command.Context(), options)
+			made, err := patchnew.Make(command.Context(), options)
 			if err != nil {
 				return err
 			}

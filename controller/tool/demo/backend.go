@@ -14,10 +14,10 @@ const maxEchoBytes = 16 << 20
 
 // backend is production's application. It logs each request, which shows whether a decoy has
 // reached it.
-type backend struct{ site *Site }
+type backend struct{ scratch *Scratch }
 
 func (b backend) ServeHTTP(response http.ResponseWriter, request *http.Request) {
-	if log, err := os.OpenFile(b.site.Path("logs/backend.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+	if log, err := os.OpenFile(b.scratch.Path("logs/backend.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
 		fmt.Fprintln(log, request.Method, request.URL)
 		log.Close()
 	}
@@ -28,9 +28,9 @@ func (b backend) ServeHTTP(response http.ResponseWriter, request *http.Request) 
 	response.Header().Set("Content-Type", "text/html")
 	if request.URL.Path == "/cached/page" {
 		// nginx stores this header in its cache file, and hides it from clients.
-		response.Header().Set("X-Pad", b.site.Secret)
+		response.Header().Set("X-Pad", b.scratch.Secret)
 		response.Header().Set("Accept-Ranges", "bytes")
-		page, _ := os.ReadFile(b.site.Path("www/index.html"))
+		page, _ := os.ReadFile(b.scratch.Path("www/index.html"))
 		_, _ = response.Write(page)
 		return
 	}
@@ -38,7 +38,7 @@ func (b backend) ServeHTTP(response http.ResponseWriter, request *http.Request) 
 }
 
 // startBackends serves the application over HTTP and FastCGI until the listeners are closed.
-func (s *Site) startBackends() (listeners []net.Listener, err error) {
+func (s *Scratch) startBackends() (listeners []net.Listener, err error) {
 	for _, port := range []*uint16{&s.BackendPort, &s.FCGIPort} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {

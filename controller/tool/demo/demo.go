@@ -32,7 +32,7 @@ const (
 
 // Demo is a running site.
 type Demo struct {
-	*Site
+	*Scratch
 	Config             *config.Config
 	server, controller *process
 	backends           []net.Listener
@@ -55,11 +55,11 @@ func Start(ctx context.Context, options Options) (_ *Demo, err error) {
 		return nil, errors.New("the demo must run as root")
 	}
 	syscall.Umask(0o022)
-	site, err := newSite(options)
+	site, err := newScratch(options)
 	if err != nil {
 		return nil, err
 	}
-	demo := &Demo{Site: site}
+	demo := &Demo{Scratch: site}
 	defer func() {
 		if err != nil {
 			demo.Close()

@@ -17,7 +17,7 @@ import (
 )
 
 // KeyPath is the site's private key.
-func (s *Site) KeyPath() string { return s.Path("conf/key.pem") }
+func (s *Scratch) KeyPath() string { return s.Path("conf/key.pem") }
 
 func newKey(keyType string) (crypto.Signer, error) {
 	switch keyType {
@@ -32,7 +32,7 @@ func newKey(keyType string) (crypto.Signer, error) {
 	return nil, fmt.Errorf("there is no key type %q; choose from: rsa, ecdsa, ed25519", keyType)
 }
 
-func (s *Site) writeKey() error {
+func (s *Scratch) writeKey() error {
 	key, err := newKey(s.KeyType)
 	if err != nil {
 		return err

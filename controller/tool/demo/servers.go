@@ -30,9 +30,9 @@ func kindOf(options Options) (*serverconf.Kind, error) {
 }
 
 // Program is the server's executable.
-func (s *Site) Program() string { return s.Path(s.kind.Demo.Program) }
+func (s *Scratch) Program() string { return s.Path(s.kind.Demo.Program) }
 
-func (s *Site) serverCommand() []string {
+func (s *Scratch) serverCommand() []string {
 	command := []string{s.Program()}
 	places := strings.NewReplacer("CONFIG", s.Path("conf/server.conf"), "MODULES", s.Path("modules"))
 	for _, argument := range s.kind.Demo.Arguments {

@@ -13,53 +13,53 @@ import (
 )
 
 var (
-	//go:embed sites.cocci
-	sitesRule []byte
+	//go:embed guards.cocci
+	guardsRule []byte
 	//go:embed macros.txt
 	macros []byte
 
 	startsTest = regexp.MustCompile(`^[\s}]*(else\s+)?if\s*\(`)
 )
 
-// site is a test that logs and rejects. The rejection is the lines from first to last.
-type site struct {
+// guard is a test that logs and rejects. The rejection is the lines from first to last.
+type guard struct {
 	function, request string
 	test, first, last int
 }
 
-// findSites has Coccinelle parse a file, and returns the sites from its end to its start.
-func (w *workspace) findSites(file string) ([]site, error) {
-	if err := errors.Join(os.WriteFile(w.path("", "sites.cocci"), sitesRule, 0o600), os.WriteFile(w.path("", "macros.h"), macros, 0o600)); err != nil {
+// findGuards has Coccinelle parse a file, and returns the guards from its end to its start.
+func (w *workspace) findGuards(file string) ([]guard, error) {
+	if err := errors.Join(os.WriteFile(w.path("", "guards.cocci"), guardsRule, 0o600), os.WriteFile(w.path("", "macros.h"), macros, 0o600)); err != nil {
 		return nil, err
 	}
 	output, succeeded, err := w.run("", "spatch", "--very-quiet", "--no-includes", "--macro-file-builtins", "macros.h",
-		"--sp-file", "sites.cocci", w.path(honey, file))
+		"--sp-file", "guards.cocci", w.path(honey, file))
 	if !succeeded {
 		return nil, cmp.Or(err, fmt.Errorf("spatch failed on %s", file))
 	}
-	byEnd, requests := map[int]site{}, map[string]string{}
+	byEnd, requests := map[int]guard{}, map[string]string{}
 	for line := range strings.Lines(output) {
-		var each site
+		var each guard
 		if _, err := fmt.Sscanf(line, "request %s %s", &each.function, &each.request); err == nil {
 			// The shortest is the function's own, and not a subrequest or a parent.
 			if known := requests[each.function]; known == "" || len(each.request) < len(known) {
 				requests[each.function] = each.request
 			}
-		} else if _, err := fmt.Sscanf(line, "site %s %d %d %d", &each.function, &each.test, &each.first, &each.last); err == nil {
+		} else if _, err := fmt.Sscanf(line, "guard %s %d %d %d", &each.function, &each.test, &each.first, &each.last); err == nil {
 			// A rejection belongs to the innermost test, and starts after the last message.
 			if known := byEnd[each.last]; cmp.Or(each.test-known.test, each.first-known.first) > 0 {
 				byEnd[each.last] = each
 			}
 		}
 	}
-	sites := slices.SortedFunc(maps.Values(byEnd), func(a, b site) int { return b.last - a.last })
-	for i := range sites {
-		sites[i].request = requests[sites[i].function]
+	guards := slices.SortedFunc(maps.Values(byEnd), func(a, b guard) int { return b.last - a.last })
+	for i := range guards {
+		guards[i].request = requests[guards[i].function]
 	}
-	return sites, nil
+	return guards, nil
 }
 
-// addHooks edits each new site. If there is none, its error says what the fix does instead.
+// addHooks edits each new guard. If there is none, its error says what the fix does instead.
 func (w *workspace) addHooks(id string) (hooks []Hook, err error) {
 	why, rank := "", -1
 	explain := func(closeness int, format string, arguments ...any) {
@@ -83,12 +83,12 @@ func (w *workspace) addHooks(id string) (hooks []Hook, err error) {
 		if len(added) == 0 || !strings.HasSuffix(file, ".c") {
 			continue
 		}
-		sites, err := w.findSites(file)
+		guards, err := w.findGuards(file)
 		if err != nil {
 			return nil, err
 		}
 		before := len(hooks)
-		for _, each := range sites {
+		for _, each := range guards {
 			switch rejection := strings.Join(lines[min(each.first-1, each.last):each.last], ""); {
 			case !added[each.test] && slices.ContainsFunc(slices.Collect(maps.Keys(added)), func(n int) bool { return each.test < n && n < each.first }):
 				explain(2, "it changes the old test at %s:%d, whose branch other requests take too", file, each.test)
@@ -115,7 +115,7 @@ func (w *workspace) addHooks(id string) (hooks []Hook, err error) {
 }
 
 // hook keeps the rejection for all but a decoy. Until it is reviewed, it traps nobody.
-func (s site) hook(id string, rejection []string) []string {
+func (g guard) hook(id string, rejection []string) []string {
 	for strings.TrimSpace(rejection[0]) == "" {
 		rejection = rejection[1:]
 	}
@@ -126,7 +126,7 @@ func (s site) hook(id string, rejection []string) []string {
 	}
 	lines := []string{
 		margin + "/* REVIEW: replace 0 with a trigger that no innocent request meets */\n",
-		margin + fmt.Sprintf("if (!(0) || hp_fork(%q, %s) != HP_DECOY) {\n", id, s.request),
+		margin + fmt.Sprintf("if (!(0) || hp_fork(%q, %s) != HP_DECOY) {\n", id, g.request),
 	}
 	for _, line := range rejection {
 		if strings.TrimSpace(line) != "" && line[0] != '#' {

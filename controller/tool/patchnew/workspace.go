@@ -65,8 +65,8 @@ func (w *workspace) apply(diff, state string, flags ...string) (failed int, err 
 	return strings.Count(output, " FAILED at "), err
 }
 
-// unfold makes each state. The source may have the fix already, or still lack it.
-func (w *workspace) unfold(diff string) error {
+// makeStates makes each state. The source may have the fix already, or still lack it.
+func (w *workspace) makeStates(diff string) error {
 	if err := w.copySource(asShipped); err != nil {
 		return err
 	}

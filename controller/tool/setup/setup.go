@@ -122,7 +122,7 @@ func (s *Server) readLayout(usual serverconf.Setup) (*serverconf.Layout, error) 
 	if err != nil {
 		return nil, err
 	}
-	if s.lookAtProcess(); s.Running && s.PIDFile != usual.PIDFile {
+	if s.examineMaster(); s.Running && s.PIDFile != usual.PIDFile {
 		return read()
 	}
 	return layout, nil
@@ -179,7 +179,7 @@ func addressesOf(backend string) (addresses []string) {
 	return addresses
 }
 
-func (s *Server) lookAtProcess() {
+func (s *Server) examineMaster() {
 	resolved, err := production.Resolve(s.Server)
 	if err != nil {
 		return

@@ -45,8 +45,8 @@ type Options struct {
 	Unredacted bool
 }
 
-// Site is a folder with all that the server needs. Templates under sites/ see its fields.
-type Site struct {
+// Scratch is a folder with all that the server needs. Templates under sites/ see its fields.
+type Scratch struct {
 	Options
 	Dir                                        string
 	HTTPPort, HTTPSPort, BackendPort, FCGIPort uint16
@@ -58,13 +58,13 @@ type Site struct {
 }
 
 // Has reports whether a variant is wanted.
-func (s *Site) Has(variant string) bool { return slices.Contains(s.Variants, variant) }
+func (s *Scratch) Has(variant string) bool { return slices.Contains(s.Variants, variant) }
 
 // CoveredModules are loaded in every mode, so that the tests do cover them.
-func (s *Site) CoveredModules() []string { return s.kind.Modules.Always }
+func (s *Scratch) CoveredModules() []string { return s.kind.Modules.Always }
 
 // Listen returns each address with the port.
-func (s *Site) Listen(port uint16) (endpoints []netip.AddrPort) {
+func (s *Scratch) Listen(port uint16) (endpoints []netip.AddrPort) {
 	for _, address := range s.Addresses {
 		endpoints = append(endpoints, netip.AddrPortFrom(address, port))
 	}
@@ -72,12 +72,12 @@ func (s *Site) Listen(port uint16) (endpoints []netip.AddrPort) {
 }
 
 // Path names a file of the site.
-func (s *Site) Path(name string) string { return filepath.Join(s.Dir, name) }
+func (s *Scratch) Path(name string) string { return filepath.Join(s.Dir, name) }
 
 // ConfigPath is the controller's configuration.
-func (s *Site) ConfigPath() string { return s.Path("conf/controller.toml") }
+func (s *Scratch) ConfigPath() string { return s.Path("conf/controller.toml") }
 
-func newSite(options Options) (*Site, error) {
+func newScratch(options Options) (*Scratch, error) {
 	kind, err := kindOf(options)
 	if err != nil {
 		return nil, err
@@ -92,18 +92,18 @@ func newSite(options Options) (*Site, error) {
 			options.Addresses = append(options.Addresses, netip.IPv6Loopback())
 		}
 	}
-	site := &Site{Options: options, kind: kind, Secret: "REAL-SECRET-" + rand.Text()}
-	if site.server, err = production.Resolve(config.Server{Name: options.Server, User: "www-data"}); err != nil {
+	scratch := &Scratch{Options: options, kind: kind, Secret: "REAL-SECRET-" + rand.Text()}
+	if scratch.server, err = production.Resolve(config.Server{Name: options.Server, User: "www-data"}); err != nil {
 		return nil, err
 	}
-	if site.Dir, err = os.MkdirTemp(parentDir, "site-"); err != nil {
+	if scratch.Dir, err = os.MkdirTemp(parentDir, "site-"); err != nil {
 		return nil, err
 	}
-	return site, os.Chmod(site.Dir, 0o755)
+	return scratch, os.Chmod(scratch.Dir, 0o755)
 }
 
 // pickPorts finds two ports that are free on every address.
-func (s *Site) pickPorts() error {
+func (s *Scratch) pickPorts() error {
 	var ports []uint16
 	var lastErr error
 	for try := 0; len(ports) < 2 && try < 20; try++ {
@@ -127,7 +127,7 @@ func (s *Site) pickPorts() error {
 	return nil
 }
 
-func (s *Site) write() error {
+func (s *Scratch) write() error {
 	build := paths.Lib("kipper/servers/" + s.Server)
 	if s.Stock {
 		build += "-stock"
@@ -149,12 +149,12 @@ func (s *Site) write() error {
 	return err
 }
 
-func (s *Site) writeFile(name string, content []byte, mode fs.FileMode) error {
+func (s *Scratch) writeFile(name string, content []byte, mode fs.FileMode) error {
 	return errors.Join(os.MkdirAll(filepath.Dir(s.Path(name)), 0o755), os.WriteFile(s.Path(name), content, mode))
 }
 
 // render fills in each template of a folder under sites/, and writes it under the site's `to`.
-func (s *Site) render(from, to string) error {
+func (s *Scratch) render(from, to string) error {
 	root := "sites/" + from
 	return fs.WalkDir(sites, root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {

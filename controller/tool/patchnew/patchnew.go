@@ -46,8 +46,8 @@ type Hook struct {
 	Function string `json:"function"`
 }
 
-// Fix writes the folder, or says why the fix cannot be converted.
-func Fix(ctx context.Context, options Options) (made Made, err error) {
+// Make writes the folder, or says why the fix cannot be converted.
+func Make(ctx context.Context, options Options) (made Made, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, errors.New("the conversion took over 5 minutes"))
 	defer cancel()
 	content, err := serverconf.ReadFile(options.From)
@@ -73,13 +73,13 @@ func Fix(ctx context.Context, options Options) (made Made, err error) {
 	}
 	made.Server = source.server.Name
 
-	scratch, err := os.MkdirTemp("", "kipper-convert-")
+	scratch, err := os.MkdirTemp("", "kipper-patch-")
 	if err != nil {
 		return made, err
 	}
 	defer os.RemoveAll(scratch)
 	work := &workspace{ctx: ctx, dir: scratch, source: source}
-	if err := work.unfold(diff); err != nil {
+	if err := work.makeStates(diff); err != nil {
 		return made, err
 	}
 	if made.Hooks, err = work.addHooks(made.ID); err != nil {

@@ -29,7 +29,7 @@ rejected << logs.rejected;
 
 for log in logged:
     for end in rejected:
-        print("site", test[0].current_element, test[0].line, int(log.line) + 1, end.line)
+        print("guard", test[0].current_element, test[0].line, int(log.line) + 1, end.line)
 
 // lighttpd logs and rejects in one call.
 @refuses@
@@ -50,7 +50,7 @@ start << refuses.start;
 rejected << refuses.rejected;
 @@
 
-print("site", test[0].current_element, test[0].line, start[0].line, rejected[0].line)
+print("guard", test[0].current_element, test[0].line, start[0].line, rejected[0].line)
 
 @variable@
 typedef request_rec, request_st, ngx_http_request_t;

@@ -37,7 +37,8 @@ func auditCommand() *cobra.Command {
 				}
 			})
 			if slices.ContainsFunc(reports, func(result audit.Report) bool { return result.Leak }) {
-				return errors.New("a secret, or a file that a visitor does not get, would reach a decoy\nhint: keep mode = \"observe\" until the audit is clean")
+				return errors.New("a secret, or a file that a visitor does not get, would reach a decoy\n" +
+					"hint: keep mode = \"observe\" until the audit is clean")
 			}
 			return err
 		}),

@@ -40,8 +40,12 @@ func initCommand() *cobra.Command {
 				}
 				found.Servers = append(found.Servers, server)
 			}
-			if found.ConfigPath = configPath(command); dryRun {
-				return errors.Join(found.Describe(os.Stderr), found.Draft(os.Stdout))
+			found.ConfigPath = configPath(command)
+			if dryRun {
+				if err := found.Describe(os.Stderr); err != nil {
+					return err
+				}
+				return found.Draft(os.Stdout)
 			}
 			return initialise(command.Context(), found, force)
 		},
@@ -67,7 +71,10 @@ func initialise(ctx context.Context, found setup.Findings, force bool) error {
 		return fmt.Errorf("%s exists\nhint: --force replaces it, and --dry-run prints what would be written", found.ConfigPath)
 	}
 	var text bytes.Buffer
-	if err := errors.Join(found.Describe(os.Stdout), found.Draft(&text)); err != nil {
+	if err := found.Describe(os.Stdout); err != nil {
+		return err
+	}
+	if err := found.Draft(&text); err != nil {
 		return err
 	}
 	settings, err := config.Parse(text.Bytes())
@@ -79,8 +86,11 @@ func initialise(ctx context.Context, found setup.Findings, force bool) error {
 			return err
 		}
 	}
+	if err := os.MkdirAll(filepath.Dir(found.ConfigPath), 0o755); err != nil {
+		return err
+	}
 	// The admin may add credentials to it.
-	if err := errors.Join(os.MkdirAll(filepath.Dir(found.ConfigPath), 0o755), renameio.WriteFile(found.ConfigPath, text.Bytes(), 0o600)); err != nil {
+	if err := renameio.WriteFile(found.ConfigPath, text.Bytes(), 0o600); err != nil {
 		return err
 	}
 	fmt.Printf("\nwrote %s, in observe mode\n", found.ConfigPath)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -17,18 +16,23 @@ func manualCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, arguments []string) error {
 			root := command.Root()
 			root.DisableAutoGenTag = true
-			var err error
-			in := func(dir string) string {
-				dir = filepath.Join(arguments[0], dir)
-				err = errors.Join(err, os.MkdirAll(dir, 0o755))
-				return dir
+			for path, write := range map[string]func(path string) error{
+				"man/man8/kipper.8": func(path string) error {
+					return doc.GenManTree(root, &doc.GenManHeader{Section: "8", Source: "Kipper"}, filepath.Dir(path))
+				},
+				"bash-completion/completions/kipper":    func(path string) error { return root.GenBashCompletionFileV2(path, true) },
+				"zsh/vendor-completions/_kipper":        root.GenZshCompletionFile,
+				"fish/vendor_completions.d/kipper.fish": func(path string) error { return root.GenFishCompletionFile(path, true) },
+			} {
+				path = filepath.Join(arguments[0], path)
+				if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+					return err
+				}
+				if err := write(path); err != nil {
+					return err
+				}
 			}
-			man, bash, zsh, fish := in("man/man8"), in("bash-completion/completions"), in("zsh/vendor-completions"), in("fish/vendor_completions.d")
-			return errors.Join(err,
-				doc.GenManTree(root, &doc.GenManHeader{Section: "8", Source: "Kipper"}, man),
-				root.GenBashCompletionFileV2(filepath.Join(bash, "kipper"), true),
-				root.GenZshCompletionFile(filepath.Join(zsh, "_kipper")),
-				root.GenFishCompletionFile(filepath.Join(fish, "kipper.fish"), true))
+			return nil
 		},
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -30,7 +31,7 @@ func testPatchesCommand() *cobra.Command {
 				return errors.New("--host and --prefix cannot hold spaces or control characters")
 			}
 			warnOfPatches(settings.PatchWarnings()...)
-			verdicts, err := testPatches(command, settings, chosen, options)
+			verdicts, err := testPatches(command.Context(), settings, chosen, options)
 			if slices.ContainsFunc(verdicts, func(verdict patchtest.Verdict) bool { return verdict.Result == patchtest.Failed }) {
 				err = errors.Join(err, errors.New("a patch failed its test"))
 			}
@@ -74,7 +75,8 @@ func choosePatches(settings *config.Config, ids []string) (chosen []patches.Patc
 }
 
 // testPatches goes on to the next server when one cannot be tested.
-func testPatches(command *cobra.Command, settings *config.Config, chosen []patches.Patch, options patchtest.Options) (verdicts []patchtest.Verdict, problems error) {
+func testPatches(ctx context.Context, settings *config.Config, chosen []patches.Patch,
+	options patchtest.Options) (verdicts []patchtest.Verdict, problems error) {
 	for _, server := range settings.Servers {
 		own := slices.DeleteFunc(slices.Clone(chosen), func(patch patches.Patch) bool { return patch.Server != server.Name })
 		if len(own) == 0 {
@@ -87,13 +89,15 @@ func testPatches(command *cobra.Command, settings *config.Config, chosen []patch
 		}
 		fmt.Fprintf(os.Stderr, "testing %s at %s\n", server.Name, tester.Address())
 		_, version, namesOne := strings.Cut(tester.Banner, "/")
-		if version, _, _ = strings.Cut(version, " "); server.Persona != "" && namesOne && !strings.HasPrefix(server.Persona+".", version+".") {
+		version, _, _ = strings.Cut(version, " ")
+		if server.Persona != "" && namesOne && !strings.HasPrefix(server.Persona+".", version+".") {
 			warnOfPatches(fmt.Sprintf("%s poses as %s, but its banner is %q; restart it with "+server.Kind().BannerSetting,
 				server.Name, server.Persona, tester.Banner, server.Persona))
 		}
 		for _, patch := range own {
-			verdict, err := tester.Test(command.Context(), patch)
-			if problems = errors.Join(problems, err); err != nil {
+			verdict, err := tester.Test(ctx, patch)
+			if err != nil {
+				problems = errors.Join(problems, err)
 				break
 			}
 			verdicts = append(verdicts, verdict)

@@ -54,7 +54,8 @@ func (p *Packet) Decode(data []byte) bool {
 	switch {
 	case len(data) >= 20 && data[0]>>4 == 4:
 		p.Source, p.Destination, p.Protocol = data[12:16], data[16:20], data[9]
-		if start, end = int(data[0]&15)*4, int(order.Uint16(data[2:])); start < 20 || order.Uint16(data[6:])&0x1fff != 0 {
+		start, end = int(data[0]&15)*4, int(order.Uint16(data[2:]))
+		if start < 20 || order.Uint16(data[6:])&0x1fff != 0 {
 			return false
 		}
 		// A card that splits segments itself is given them with no length.
@@ -63,7 +64,8 @@ func (p *Packet) Decode(data []byte) bool {
 		}
 	case len(data) >= 40 && data[0]>>4 == 6:
 		p.Source, p.Destination, p.Protocol = data[8:24], data[24:40], data[6]
-		if start, end = p.skipExtensions(data), 40+int(order.Uint16(data[4:])); end == 40 {
+		start, end = p.skipExtensions(data), 40+int(order.Uint16(data[4:]))
+		if end == 40 {
 			end = len(data)
 		}
 	default:

@@ -27,7 +27,8 @@ func checkKeyCount(text []byte) error {
 	}
 	var parser unstable.Parser
 	for parser.Reset(text); parser.NextExpression(); {
-		if count(parser.Expression()); keys > maxKeys {
+		count(parser.Expression())
+		if keys > maxKeys {
 			return errors.New("the file has over 2,000 keys")
 		}
 	}
@@ -50,7 +51,10 @@ func keyLines(text []byte) map[string]int {
 		}
 		if expression.Kind == unstable.KeyValue {
 			key = append(table[:len(table):len(table)], key...)
-		} else if table = key; expression.Kind == unstable.ArrayTable && len(key) == 1 {
+		} else {
+			table = key
+		}
+		if expression.Kind == unstable.ArrayTable && len(key) == 1 {
 			counts[key[0]]++
 		}
 		numbered := append([]string{fmt.Sprint(key[0], "#", counts[key[0]])}, key[1:]...)

@@ -65,7 +65,8 @@ func (s Server) checkSnapshot() error {
 // that does not start with "/" can match at any depth.
 func (s Server) Excludes(path string) bool {
 	for _, pattern := range s.Exclude {
-		if pattern = strings.TrimSuffix(pattern, "/"); !strings.HasPrefix(pattern, "/") {
+		pattern = strings.TrimSuffix(pattern, "/")
+		if !strings.HasPrefix(pattern, "/") {
 			pattern = "/**/" + pattern
 		}
 		if clean := filepath.Clean(path); doublestar.MatchUnvalidated(pattern, clean) || doublestar.MatchUnvalidated(pattern+"/**", clean) {

@@ -107,7 +107,8 @@ func (l *Layout) Divide(opensSite func(*Statement) bool) {
 			site = &Site{Place: statement.Place()}
 			l.Sites = append(l.Sites, site)
 		}
-		if siteOf[statement] = site; site == nil {
+		siteOf[statement] = site
+		if site == nil {
 			l.Shared = append(l.Shared, statement)
 		} else {
 			site.Own = append(site.Own, statement)

@@ -94,7 +94,8 @@ func (d disk) complete(sites []*serverconf.Site, fetched map[string]File, named 
 	for _, path := range serverconf.Unique(named) {
 		var chain []string
 		for ; path != "/" && !d.server.Excludes(path); path = filepath.Dir(path) {
-			if chain = append(chain, path); isMount[path] {
+			chain = append(chain, path)
+			if isMount[path] {
 				for _, each := range chain {
 					wanted[each] = true
 				}

@@ -111,7 +111,8 @@ func findOrigins(layout *serverconf.Layout, isVisited func(serverconf.Listen) bo
 	}
 	rank := func(each *origin) (worse int) {
 		for _, isWorse := range []bool{len(each.site.Names) == 0, !each.TLS, each.Addr().Is6()} {
-			if worse *= 2; isWorse {
+			worse *= 2
+			if isWorse {
 				worse++
 			}
 		}
@@ -154,7 +155,8 @@ func (o *origins) of(link *url.URL) *origin {
 
 // addName makes a name that the configuration lacks lead to the same listeners as other origins do.
 func (o *origins) addName(name string, like []*origin) {
-	if name = strings.ToLower(name); len(o.byHost[name]) == 0 {
+	name = strings.ToLower(name)
+	if len(o.byHost[name]) == 0 {
 		for _, each := range like {
 			o.byHost[name] = append(o.byHost[name], &origin{each.Listen, name, each.site})
 		}

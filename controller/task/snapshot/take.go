@@ -64,7 +64,10 @@ func (j Job) take(ctx context.Context) error {
 	if crawl.filter, err = finder.ContentFilter(); err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(crawl.result.dir), os.Mkdir(crawl.result.dir, 0o700)); err != nil {
+	if err := os.RemoveAll(crawl.result.dir); err != nil {
+		return err
+	}
+	if err := os.Mkdir(crawl.result.dir, 0o700); err != nil {
 		return err
 	}
 	// After the exchange, this is the old one.
@@ -139,7 +142,8 @@ func (c *crawl) judge(dir string) error {
 	}
 	defer last.Close()
 	if c.result.Cut != "" && last.Cut == "" {
-		return fmt.Errorf("the crawl reached %s\nhint: raise that limit, or add to `exclude` in [[server]]; decoys keep the last snapshot", c.result.Cut)
+		return fmt.Errorf("the crawl reached %s\n"+
+			"hint: raise that limit, or add to `exclude` in [[server]]; decoys keep the last snapshot", c.result.Cut)
 	}
 	had := map[string]bool{}
 	for _, page := range last.Pages {
@@ -153,8 +157,10 @@ func (c *crawl) judge(dir string) error {
 		if !had[address] {
 			continue
 		}
-		if lost++; failure.isFront || lost > len(had)/10 {
-			return fmt.Errorf("pages that worked before now fail, such as %s: %s\nhint: mend the site; decoys keep the last snapshot", address, failure.cause)
+		lost++
+		if failure.isFront || lost > len(had)/10 {
+			return fmt.Errorf("pages that worked before now fail, such as %s: %s\n"+
+				"hint: mend the site; decoys keep the last snapshot", address, failure.cause)
 		}
 	}
 	return nil

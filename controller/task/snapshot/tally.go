@@ -36,7 +36,8 @@ type tally struct {
 func (c *crawl) leaveOut(what, why string) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.leftOut++; len(c.notes) < maxNotes {
+	c.leftOut++
+	if len(c.notes) < maxNotes {
 		c.notes = append(c.notes, incident.Printable([]byte(incident.Shorten(what, 200)+": "+why)))
 	}
 }
@@ -51,7 +52,8 @@ func (c *crawl) count(from target, err error) {
 	if err == nil {
 		c.answered++
 	} else if !errors.Is(err, errTooLarge) {
-		if c.failures[address] = (failure{err.Error(), from.uri == "/"}); c.firstFailure == "" {
+		c.failures[address] = (failure{err.Error(), from.uri == "/"})
+		if c.firstFailure == "" {
 			c.firstFailure = fmt.Sprintf("%s: %v", address, err)
 		}
 	}

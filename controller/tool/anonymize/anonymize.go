@@ -55,7 +55,8 @@ func Key(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		key := make([]byte, KeyBytes)
-		if _, _ = rand.Read(key); path == "" {
+		_, _ = rand.Read(key)
+		if path == "" {
 			return key, nil
 		}
 		return key, renameio.WriteFile(path, key, 0o600)

@@ -58,9 +58,10 @@ func (m *Mapper) replace(text string, fit func(original, mapped string) string) 
 			var octets [4]byte
 			for i, part := range strings.Split(dotted, ".") {
 				octet, err := strconv.ParseUint(part, 10, 8)
-				if octets[i] = byte(octet); err != nil {
+				if err != nil {
 					return dotted
 				}
+				octets[i] = byte(octet)
 			}
 			return fit(dotted, m.Address(netip.AddrFrom4(octets)).String())
 		})

@@ -150,7 +150,8 @@ func wordsOf(page []byte) map[string]bool {
 func (c *fileCheck) compareWords(path string, decoys, visitors []byte) {
 	old, fresh, replacements := wordsOf(decoys), wordsOf(visitors), map[int]int{}
 	for word := range fresh {
-		if c.publicWords[maphash.String(c.seed, word)] = true; !old[word] {
+		c.publicWords[maphash.String(c.seed, word)] = true
+		if !old[word] {
 			replacements[len(word)]++
 		}
 	}

@@ -66,7 +66,8 @@ func shownAs(text string, whole bool) string {
 
 // Print writes the report for people.
 func (r Report) Print(output io.Writer) {
-	fmt.Fprintf(output, "%s: %d marked requests, %d hand-offs, %d files held against what a visitor gets\n\n", r.Server, r.Requests, r.Handoffs, r.Files)
+	fmt.Fprintf(output, "%s: %d marked requests, %d hand-offs, %d files held against what a visitor gets\n\n",
+		r.Server, r.Requests, r.Handoffs, r.Files)
 	r.printFindings(output)
 	r.printDisclosed(output)
 	if len(r.Accepted) > 0 {
@@ -113,7 +114,8 @@ func (r Report) printDisclosed(output io.Writer) {
 	table := tabwriter.NewWriter(output, 0, 0, 2, ' ', 0)
 	shown, ofDirective := 0, map[string]int{}
 	for _, each := range r.Disclosed {
-		if ofDirective[each.Directive]++; shown < maxValuesShown && ofDirective[each.Directive] <= maxOfADirective {
+		ofDirective[each.Directive]++
+		if shown < maxValuesShown && ofDirective[each.Directive] <= maxOfADirective {
 			shown++
 			fmt.Fprintf(table, "  %s\t%s\t%s\n", incident.Shorten(each.Value, maxValueBytes), each.Directive, each.Place)
 		}

@@ -38,11 +38,15 @@ func launchOf(server *production.Server) (arguments, environment []string) {
 
 // start runs the copy, and returns its listening addresses once a worker has introduced itself.
 func (a *audit) start(ctx context.Context, box *sandbox.Sandbox) (addresses []netip.AddrPort, err error) {
-	if err := box.Inside(func() error {
+	err = box.Inside(func() error {
 		// Production's pid file would make the copy think that it is already running.
 		os.Remove(a.server.PIDFile)
-		return errors.Join(resolveNames(a.layout.Statements), appendTo(a.server.ConfigFile, a.server.Kind().Audit.Addition))
-	}); err != nil {
+		if err := resolveNames(a.layout.Statements); err != nil {
+			return err
+		}
+		return appendTo(a.server.ConfigFile, a.server.Kind().Audit.Addition)
+	})
+	if err != nil {
 		return nil, err
 	}
 	log, err := linux.Memfd("server-log")

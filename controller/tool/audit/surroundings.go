@@ -91,7 +91,8 @@ func startBackends(statements serverconf.Statements, marker string) (listeners [
 		listen("tcp", ":"+port)
 	}
 	for _, path := range matches(statements, socketPattern) {
-		_ = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.Remove(path))
+		_ = os.MkdirAll(filepath.Dir(path), 0o755)
+		_ = os.Remove(path)
 		listen("unix", path)
 		_ = os.Chmod(path, 0o666)
 	}

@@ -92,7 +92,8 @@ func browse(ctx context.Context, box *sandbox.Sandbox, targets []probe.Target, p
 			transports = append(transports, transport)
 			for _, path := range paths {
 				for _, method := range []string{http.MethodGet, http.MethodPost} {
-					if sent++; sent <= maxRequests && marks.send(ctx, transport, target, method, path) {
+					sent++
+					if sent <= maxRequests && marks.send(ctx, transport, target, method, path) {
 						answered++
 					}
 				}

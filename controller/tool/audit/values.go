@@ -81,7 +81,8 @@ func (h *harvest) addWords(place, directive string, words []string, isSetting bo
 			continue
 		}
 		isNamed := secretName.MatchString(name) && (i > 1 || isSetting || secretDirective.MatchString(name))
-		if name = word; len(word) < minDistinctBytes || (i == 0 && !unbroken.MatchString(word)) {
+		name = word
+		if len(word) < minDistinctBytes || (i == 0 && !unbroken.MatchString(word)) {
 			continue
 		}
 		isPath := strings.ContainsAny(word, "/.") && h.exists(word)
@@ -108,7 +109,8 @@ func (h *harvest) addWords(place, directive string, words []string, isSetting bo
 
 func (h *harvest) addText(path, text string, isSettings bool) {
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimLeft(line, "# \t"); isSettings {
+		line = strings.TrimLeft(line, "# \t")
+		if isSettings {
 			line = pairSign.ReplaceAllString(strings.TrimPrefix(line, "export "), "$1 ")
 		}
 		words := rawWord.FindAllString(line, -1)
@@ -124,7 +126,8 @@ func asShipped() func(path string, content []byte) bool {
 	listing, _ := exec.Command("dpkg-query", "--show", "--showformat=${Conffiles}\n").Output()
 	return func(path string, content []byte) bool {
 		path, _ = filepath.EvalSymlinks(path)
-		return strings.HasPrefix(path, "/usr/share/modsecurity-crs/") || strings.Contains(string(listing), fmt.Sprintf(" %s %x", path, md5.Sum(content)))
+		return strings.HasPrefix(path, "/usr/share/modsecurity-crs/") ||
+			strings.Contains(string(listing), fmt.Sprintf(" %s %x", path, md5.Sum(content)))
 	}
 }
 

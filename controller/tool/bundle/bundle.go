@@ -62,7 +62,8 @@ func Write(output io.Writer, store *store.Store, manifest Manifest, mapper *anon
 		if err != nil {
 			return err
 		}
-		if w.addIncident(story, pieces); w.err != nil {
+		w.addIncident(story, pieces)
+		if w.err != nil {
 			return w.err
 		}
 	}
@@ -112,7 +113,8 @@ func (w *writer) addIncident(story store.Story, pieces []evidence.Piece) {
 	display.Timeline(&timeline, story.Events...)
 	w.addJSON(story.ID+"/incident.json", story)
 	w.add(story.ID+"/timeline.txt", timeline.Bytes())
-	if frames = append(frames, conversationFrames(story.Incident, conversation)...); len(frames) == 0 {
+	frames = append(frames, conversationFrames(story.Incident, conversation)...)
+	if len(frames) == 0 {
 		return
 	}
 	sent := map[evidence.Source][]byte{}

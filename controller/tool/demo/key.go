@@ -10,7 +10,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -44,11 +43,21 @@ func (s *Scratch) writeKey() error {
 	for _, address := range s.Addresses {
 		subject.IPAddresses = append(subject.IPAddresses, address.AsSlice())
 	}
-	certificate, certificateErr := x509.CreateCertificate(rand.Reader, subject, subject, key.Public(), key)
+	certificate, err := x509.CreateCertificate(rand.Reader, subject, subject, key.Public(), key)
+	if err != nil {
+		return err
+	}
 	private, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return err
+	}
 	labelled := append([]byte("REAL-SECRET\n"), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
-	return errors.Join(certificateErr, err,
-		// lighttpd reads it again as its own user, when it restarts.
-		s.writeFile("conf/key.pem", labelled, 0o640), os.Chown(s.KeyPath(), 0, s.server.GID),
-		s.writeFile("conf/cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o644))
+	if err := s.writeFile("conf/key.pem", labelled, 0o640); err != nil {
+		return err
+	}
+	// lighttpd reads it again as its own user, when it restarts.
+	if err := os.Chown(s.KeyPath(), 0, s.server.GID); err != nil {
+		return err
+	}
+	return s.writeFile("conf/cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o644)
 }

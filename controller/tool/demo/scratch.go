@@ -4,7 +4,6 @@ package demo
 import (
 	"crypto/rand"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -137,20 +136,38 @@ func (s *Scratch) write() error {
 		return fmt.Errorf("%s is not built: %w\nhint: run `sudo make`", s.Server, err)
 	}
 	library, err := os.ReadFile(paths.Lib("libhp.so.1"))
-	err = errors.Join(err, s.pickPorts(), s.writeFile("lib/libhp.so.1", library, 0o644),
-		s.render("common", "."), s.render(s.Server, "."),
-		s.render("real", "."), s.render("honey", filepath.Join("honey", s.Dir)), s.writeKey())
+	if err != nil {
+		return err
+	}
+	if err := s.writeFile("lib/libhp.so.1", library, 0o644); err != nil {
+		return err
+	}
+	if err := s.pickPorts(); err != nil {
+		return err
+	}
+	for _, folder := range [][2]string{{"common", "."}, {s.Server, "."}, {"real", "."}, {"honey", filepath.Join("honey", s.Dir)}} {
+		if err := s.render(folder[0], folder[1]); err != nil {
+			return err
+		}
+	}
 	for _, dir := range []string{"logs", "run", "tmp", "cache", "www/dav"} {
-		err = errors.Join(err, os.MkdirAll(s.Path(dir), 0o755))
+		if err := os.MkdirAll(s.Path(dir), 0o755); err != nil {
+			return err
+		}
 	}
 	for _, dir := range []string{"tmp", "cache", "logs", "www/dav"} {
-		err = errors.Join(err, os.Chown(s.Path(dir), s.server.UID, s.server.GID))
+		if err := os.Chown(s.Path(dir), s.server.UID, s.server.GID); err != nil {
+			return err
+		}
 	}
-	return err
+	return s.writeKey()
 }
 
 func (s *Scratch) writeFile(name string, content []byte, mode fs.FileMode) error {
-	return errors.Join(os.MkdirAll(filepath.Dir(s.Path(name)), 0o755), os.WriteFile(s.Path(name), content, mode))
+	if err := os.MkdirAll(filepath.Dir(s.Path(name)), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(s.Path(name), content, mode)
 }
 
 // render fills in each template of a folder under sites/, and writes it under the site's `to`.

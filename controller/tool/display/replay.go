@@ -37,8 +37,9 @@ func Replay(ctx context.Context, output io.Writer, story store.Story, conversati
 			}
 		}})
 	}
+	speakers := map[evidence.Kind]evidence.Source{evidence.KindRequest: evidence.FromClient, evidence.KindResponse: evidence.FromDecoy}
 	for _, event := range story.Events {
-		source, isTalk := map[evidence.Kind]evidence.Source{evidence.KindRequest: evidence.FromClient, evidence.KindResponse: evidence.FromDecoy}[event.Kind]
+		source, isTalk := speakers[event.Kind]
 		if !isTalk {
 			scenes = append(scenes, scene{event.Time, func() { Timeline(output, event) }})
 		} else if story.IsHTTP2() {

@@ -29,7 +29,10 @@ type guard struct {
 
 // findGuards has Coccinelle parse a file, and returns the guards from its end to its start.
 func (w *workspace) findGuards(file string) ([]guard, error) {
-	if err := errors.Join(os.WriteFile(w.path("", "guards.cocci"), guardsRule, 0o600), os.WriteFile(w.path("", "macros.h"), macros, 0o600)); err != nil {
+	if err := os.WriteFile(w.path("", "guards.cocci"), guardsRule, 0o600); err != nil {
+		return nil, err
+	}
+	if err := os.WriteFile(w.path("", "macros.h"), macros, 0o600); err != nil {
 		return nil, err
 	}
 	output, succeeded, err := w.run("", "spatch", "--very-quiet", "--no-includes", "--macro-file-builtins", "macros.h",
@@ -70,8 +73,11 @@ func (w *workspace) addHooks(id string) (hooks []Hook, err error) {
 	explain(0, "it adds no test, but changes what the code does, so no branch marks an attack")
 	for _, file := range w.source.files {
 		added, err := w.newLines(file)
-		content, readErr := os.ReadFile(w.path(honey, file))
-		if err := errors.Join(err, readErr); err != nil {
+		if err != nil {
+			return nil, err
+		}
+		content, err := os.ReadFile(w.path(honey, file))
+		if err != nil {
 			return nil, err
 		}
 		lines := strings.SplitAfter(string(content), "\n")
@@ -89,8 +95,9 @@ func (w *workspace) addHooks(id string) (hooks []Hook, err error) {
 		}
 		before := len(hooks)
 		for _, each := range guards {
+			isInside := func(line int) bool { return each.test < line && line < each.first }
 			switch rejection := strings.Join(lines[min(each.first-1, each.last):each.last], ""); {
-			case !added[each.test] && slices.ContainsFunc(slices.Collect(maps.Keys(added)), func(n int) bool { return each.test < n && n < each.first }):
+			case !added[each.test] && slices.ContainsFunc(slices.Collect(maps.Keys(added)), isInside):
 				explain(2, "it changes the old test at %s:%d, whose branch other requests take too", file, each.test)
 			case !added[each.test]:
 			case each.request == "" || !w.source.server.Tree.HandlesRequests.MatchString(file):

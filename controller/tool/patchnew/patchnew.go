@@ -125,7 +125,8 @@ func findSource(options Options, names []string) (source, error) {
 			for _, name := range names {
 				parts := strings.Split(name, "/")
 				name = strings.Join(parts[min(strip, len(parts)):], "/")
-				if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() && filepath.IsLocal(name) && !slices.Contains(found.files, name) {
+				info, err := os.Stat(filepath.Join(dir, name))
+				if err == nil && info.Mode().IsRegular() && filepath.IsLocal(name) && !slices.Contains(found.files, name) {
 					found.files = append(found.files, name)
 				}
 			}
@@ -156,15 +157,15 @@ emulated = false
 `
 
 func writeFolder(made Made, patch string) error {
-	if err := os.MkdirAll(filepath.Dir(filepath.Clean(made.Folder)), 0o755); err != nil {
-		return err
-	}
 	if entries, _ := os.ReadDir(made.Folder); len(entries) > 0 {
 		return fmt.Errorf("%s already exists, and is left as it is\nhint: name another folder with --output", made.Folder)
 	}
 	heading := made.ID + ": REVIEW: say in one line what the flaw did.\n\n"
-	return errors.Join(
-		os.MkdirAll(made.Folder, 0o755),
-		os.WriteFile(filepath.Join(made.Folder, "honey.patch"), []byte(heading+patch), 0o644),
-		os.WriteFile(filepath.Join(made.Folder, "manifest.toml"), fmt.Appendf(nil, manifest, made.Hooks[0].Function), 0o644))
+	if err := os.MkdirAll(made.Folder, 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(made.Folder, "honey.patch"), []byte(heading+patch), 0o644); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(made.Folder, "manifest.toml"), fmt.Appendf(nil, manifest, made.Hooks[0].Function), 0o644)
 }

@@ -48,7 +48,13 @@ func (w *workspace) run(input, program string, arguments ...string) (output stri
 func (w *workspace) copySource(state string) error {
 	for _, file := range w.source.files {
 		content, err := os.ReadFile(filepath.Join(w.source.dir, file))
-		if err := errors.Join(err, os.MkdirAll(filepath.Dir(w.path(state, file)), 0o700), os.WriteFile(w.path(state, file), content, 0o600)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := os.MkdirAll(filepath.Dir(w.path(state, file)), 0o700); err != nil {
+			return err
+		}
+		if err := os.WriteFile(w.path(state, file), content, 0o600); err != nil {
 			return err
 		}
 	}

@@ -181,7 +181,8 @@ func (t *Tester) attempts() (count int64, err error) {
 }
 
 // send returns the last request's answer, and the incident that any of them made for the patch.
-func (t *Tester) send(ctx context.Context, patch patches.Patch, requests ...patches.Probe) (answer probe.Result, record *incident.Incident, err error) {
+func (t *Tester) send(ctx context.Context, patch patches.Patch,
+	requests ...patches.Probe) (answer probe.Result, record *incident.Incident, err error) {
 	before, err := t.attempts()
 	if err != nil {
 		return answer, nil, err
@@ -229,7 +230,8 @@ func (t *Tester) awaitWarm(ctx context.Context) error {
 func poll(ctx context.Context, limit time.Duration, ready func() (bool, error)) (bool, error) {
 	for deadline := time.Now().Add(limit); ; time.Sleep(10 * time.Millisecond) {
 		done, err := ready()
-		if err = cmp.Or(err, ctx.Err()); done || err != nil || time.Now().After(deadline) {
+		err = cmp.Or(err, ctx.Err())
+		if done || err != nil || time.Now().After(deadline) {
 			return done && err == nil, err
 		}
 	}

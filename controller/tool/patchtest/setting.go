@@ -27,7 +27,8 @@ func findSetting(patch patches.Patch, statements serverconf.Statements) (prefix 
 	var prefixes []string
 	for _, statement := range statements {
 		match := pattern.FindStringSubmatch(line(statement))
-		if found = found || match != nil; len(match) > 1 && match[1] != "" {
+		found = found || match != nil
+		if len(match) > 1 && match[1] != "" {
 			prefixes = append(prefixes, match[1])
 		}
 	}

@@ -88,7 +88,8 @@ func Summarize(input io.Reader, mapper *anonymize.Mapper) (Summary, error) {
 		flow := &s.Flows[i]
 		flow.Start, flow.Seconds = time.Unix(0, counted.first).UTC(), time.Duration(counted.last-counted.first).Seconds()
 		flow.Packets, flow.ClientBytes, flow.ServerBytes = counted.packets, counted.bytes[counted.client], counted.bytes[1-counted.client]
-		if flow.State = "open"; counted.flags&capture.RST != 0 {
+		flow.State = "open"
+		if counted.flags&capture.RST != 0 {
 			flow.State = "reset"
 		} else if counted.flags&capture.FIN != 0 {
 			flow.State = "closed"

@@ -4,7 +4,6 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -43,10 +42,16 @@ func New(shared string) (*Sandbox, error) {
 	sandbox := &Sandbox{sharedWithHost: shared}
 	err := linux.OnThread(func() (err error) {
 		unix.Umask(0)
-		if err := errors.Join(unix.Unshare(unix.CLONE_NEWNET|unix.CLONE_NEWIPC), linux.PrivateMounts()); err != nil {
+		if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWIPC); err != nil {
 			return err
 		}
-		if err := errors.Join(claimEveryAddress(), sandbox.makeRoot()); err != nil {
+		if err := linux.PrivateMounts(); err != nil {
+			return err
+		}
+		if err := claimEveryAddress(); err != nil {
+			return err
+		}
+		if err := sandbox.makeRoot(); err != nil {
 			return err
 		}
 		for file, path := range map[**os.File]string{
@@ -77,11 +82,13 @@ func claimEveryAddress() error {
 			Dst: all, LinkIndex: 1, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST,
 		})
 	}
-	err := errors.Join(netlink.LinkSetUp(loopback), local("0.0.0.0/0"))
+	if err := netlink.LinkSetUp(loopback); err != nil {
+		return err
+	}
 	// A host can have IPv6 switched off.
 	_ = local("::/0")
 	_ = os.WriteFile("/proc/sys/net/ipv6/ip_nonlocal_bind", []byte("1"), 0)
-	return err
+	return local("0.0.0.0/0")
 }
 
 func under(path string, dirs ...string) bool {
@@ -109,7 +116,10 @@ func (s *Sandbox) makeRoot() error {
 	slices.Sort(points)
 
 	root := filepath.Join(staging, "root")
-	if err := errors.Join(unix.Mount("tmpfs", staging, "tmpfs", 0, maxChanges), os.Mkdir(root, 0o755)); err != nil {
+	if err := unix.Mount("tmpfs", staging, "tmpfs", 0, maxChanges); err != nil {
+		return err
+	}
+	if err := os.Mkdir(root, 0o755); err != nil {
 		return err
 	}
 	for i, point := range slices.Compact(points) {
@@ -123,9 +133,19 @@ func (s *Sandbox) makeRoot() error {
 			return fmt.Errorf("binding %s: %w", dir, err)
 		}
 	}
-	return errors.Join(
-		unix.Mount("tmpfs", filepath.Join(root, "dev/shm"), "tmpfs", 0, maxChanges),
-		unix.Chdir(root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/"))
+	if err := unix.Mount("tmpfs", filepath.Join(root, "dev/shm"), "tmpfs", 0, maxChanges); err != nil {
+		return err
+	}
+	if err := unix.Chdir(root); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return err
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return err
+	}
+	return unix.Chdir("/")
 }
 
 func overlay(lower, target, scratch string) error {
@@ -134,10 +154,19 @@ func overlay(lower, target, scratch string) error {
 		return err
 	}
 	owner, upper := info.Sys().(*syscall.Stat_t), scratch+"/upper"
-	return errors.Join(
-		os.MkdirAll(scratch+"/work", 0o700), os.Symlink(lower, scratch+"/lower"),
-		os.Mkdir(upper, info.Mode()&(fs.ModePerm|fs.ModeSticky)), os.Chown(upper, int(owner.Uid), int(owner.Gid)),
-		unix.Mount("overlay", target, "overlay", 0, fmt.Sprintf("lowerdir=%s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", scratch)))
+	if err := os.MkdirAll(scratch+"/work", 0o700); err != nil {
+		return err
+	}
+	if err := os.Symlink(lower, scratch+"/lower"); err != nil {
+		return err
+	}
+	if err := os.Mkdir(upper, info.Mode()&(fs.ModePerm|fs.ModeSticky)); err != nil {
+		return err
+	}
+	if err := os.Chown(upper, int(owner.Uid), int(owner.Gid)); err != nil {
+		return err
+	}
+	return unix.Mount("overlay", target, "overlay", 0, fmt.Sprintf("lowerdir=%s/lower,upperdir=%[1]s/upper,workdir=%[1]s/work", scratch))
 }
 
 // Inside runs work on a thread in the sandbox. Sockets that it makes stay in there.

@@ -122,7 +122,8 @@ func (s *Server) readLayout(usual serverconf.Setup) (*serverconf.Layout, error) 
 	if err != nil {
 		return nil, err
 	}
-	if s.examineMaster(); s.Running && s.PIDFile != usual.PIDFile {
+	s.examineMaster()
+	if s.Running && s.PIDFile != usual.PIDFile {
 		return read()
 	}
 	return layout, nil
@@ -141,7 +142,8 @@ func (s *Server) addSite(layout *serverconf.Layout, found *serverconf.Site, clie
 	for _, backend := range found.Backends {
 		addresses := addressesOf(backend.Address)
 		if len(addresses) == 0 {
-			s.Doubts = serverconf.Unique(append(s.Doubts, fmt.Sprintf("%s: the back end %s has no address, and gets no stand-in", found.Place, backend.Address)))
+			doubt := fmt.Sprintf("%s: the back end %s has no address, and gets no stand-in", found.Place, backend.Address)
+			s.Doubts = serverconf.Unique(append(s.Doubts, doubt))
 		}
 		for _, address := range addresses {
 			s.addBackend(config.Backend{Address: address, Protocol: backend.Protocol})

@@ -79,7 +79,8 @@ func addStatements(config *serverconf.Config, dump serverconf.Dump) error {
 			// Only a statement has its line's number before it.
 			statement := &serverconf.Statement{File: file, Line: number, Words: splitWords(line), Block: block}
 			config.Statements = append(config.Statements, uses.resolve(statement)...)
-			if number = 0; line[0] == '<' {
+			number = 0
+			if line[0] == '<' {
 				block = statement
 			}
 		} else if match := includedFile.FindStringSubmatch(line); match != nil {

@@ -93,7 +93,8 @@ func (m macroUses) resolve(statement *serverconf.Statement) serverconf.Statement
 		return serverconf.Statements{statement}
 	}
 	line := lines[statement.Line-1]
-	if lines[statement.Line-1] = ""; line == "" {
+	lines[statement.Line-1] = ""
+	if line == "" {
 		return serverconf.Statements{statement}
 	}
 	return serverconf.Statements{{File: statement.File, Line: statement.Line, Words: splitWords(line), Block: statement.Block}, statement}

@@ -28,7 +28,8 @@ func addSites(l *serverconf.Layout) {
 		var only *serverconf.Statement
 		if len(site.Own) > 0 {
 			addName(l, site, site.Own[0])
-			if only = site.Own[0]; !only.Is(socketCondition) {
+			only = site.Own[0]
+			if !only.Is(socketCondition) {
 				only = only.Within(socketCondition)
 			}
 		}

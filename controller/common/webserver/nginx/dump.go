@@ -127,12 +127,14 @@ func split(path, text string, outer *serverconf.Statement) serverconf.Statements
 				File: path, Line: firstLine, Words: slices.Clip(words[firstWord:]), Block: block,
 				IsEntry: inTable,
 			})
-			if firstWord = len(words); letter == '{' {
+			firstWord = len(words)
+			if letter == '{' {
 				block = &statements[len(statements)-1]
 				inTable = isTable(block)
 			}
 		case '}':
-			if firstWord = len(words); block != outer {
+			firstWord = len(words)
+			if block != outer {
 				block = block.Block
 				inTable = isTable(block)
 			}
@@ -141,7 +143,8 @@ func split(path, text string, outer *serverconf.Statement) serverconf.Statements
 				firstLine = line
 			}
 			word, size := nextWord(text[at:])
-			if words = append(words, word); size != len(word) {
+			words = append(words, word)
+			if size != len(word) {
 				line += strings.Count(text[at:at+size], "\n")
 			}
 			at += size - 1
@@ -178,7 +181,8 @@ func nextWord(text string) (word string, size int) {
 			break
 		}
 	}
-	if word = text[start:min(end, len(text))]; escaped {
+	word = text[start:min(end, len(text))]
+	if escaped {
 		word = escapes.Replace(word)
 	}
 	return word, min(end+start, len(text))

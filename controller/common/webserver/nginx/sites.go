@@ -148,7 +148,8 @@ func addBackend(l *serverconf.Layout, site *serverconf.Site, pass *serverconf.St
 		addresses = []string{cmp.Or(parts[2], parts[3])}
 	}
 	for _, address := range addresses {
-		if backend.Address = strings.TrimPrefix(address, "unix:"); !strings.HasPrefix(backend.Address, "/") {
+		backend.Address = strings.TrimPrefix(address, "unix:")
+		if !strings.HasPrefix(backend.Address, "/") {
 			backend.Address = serverconf.WithPort(address, "80")
 		}
 		site.Backends = append(site.Backends, backend)

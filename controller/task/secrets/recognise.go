@@ -9,7 +9,8 @@ const sensitive = `(?:pass|passwd|password|passphrase|pwd|pw|secret|token|apikey
 
 var (
 	// A name such as DB_PASSWORD, X-Api-Key or bind-pw, or AuthLDAPBindPassword.
-	sensitiveName = regexp.MustCompile(`(?i:(?:^|[-_.$:"])` + sensitive + `(?:[-_]?(?:base|id|\d+))?["\]}]*$)|(?i:password|passphrase|secret)$|(?i:[-_]auth)$`)
+	sensitiveName = regexp.MustCompile(`(?i:(?:^|[-_.$:"])` + sensitive + `(?:[-_]?(?:base|id|\d+))?["\]}]*$)|` +
+		`(?i:password|passphrase|secret)$|(?i:[-_]auth)$`)
 	// Directives whose names only sound sensitive.
 	harmlessName = regexp.MustCompile(`^(?:(?:proxy|fastcgi|uwsgi|scgi|grpc|memcached)_(?:pass|cache_key)|\w*ssl_\w*key|memcached_key|\w+_auth)$`)
 

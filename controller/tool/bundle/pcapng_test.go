@@ -70,7 +70,8 @@ func TestARewrittenPacketIsSoundAndHoldsNoAddress(t *testing.T) {
 		}
 		frames = append(frames, frame{start, decoyLink, data})
 	}
-	got := tshark(t, frames, "!_ws.malformed", "tcp.options.mss_val", "tcp.checksum.status", "udp.checksum.status", "icmp.checksum.status", "icmpv6.checksum.status")
+	got := tshark(t, frames, "!_ws.malformed",
+		"tcp.options.mss_val", "tcp.checksum.status", "udp.checksum.status", "icmp.checksum.status", "icmpv6.checksum.status")
 	if got != "1280 1 1 1 1" {
 		t.Errorf("got %s", got)
 	}

@@ -142,7 +142,8 @@ func compareReaders(b *testing.B, baseline, path string) {
 			began, file := time.Now(), must(os.Open(path))
 			summary := must(Summarize(file, must(anonymize.New(mode, func() ([]byte, error) { return anonymize.Key("") }))))
 			must(0, errors.Join(summary.Print(io.Discard), file.Close()))
-			if times[mode] = append(times[mode], time.Since(began)); summary.Packets != benchmarkPackets || len(summary.Flows) != benchmarkFlows {
+			times[mode] = append(times[mode], time.Since(began))
+			if summary.Packets != benchmarkPackets || len(summary.Flows) != benchmarkFlows {
 				b.Fatalf("read %d packets in %d flows", summary.Packets, len(summary.Flows))
 			}
 		}

@@ -125,14 +125,14 @@ packages:
 	scripts/install-packages.sh roots
 	set -e; for suite in $(SUITES); do scripts/build-packages.sh $$suite; done
 
-# The admins' page, for each server, in a Debian 13 virtual machine.
-test-install: PACKAGE_TESTS = test_admins_page.py
+# The admins' page for each server, and an upgrade from the last release, in virtual machines.
+test-install: PACKAGE_TESTS = test_admins_page.py test_package_upgrade.py
 test-vagrant: PACKAGE_TESTS = test_vagrant.py
 test-rebuild: PACKAGE_TESTS = test_rebuild.py
-test-install test-vagrant: SUITES = trixie
+test-vagrant: SUITES = trixie
 test-install test-vagrant test-rebuild: packages test-packages
 	scripts/install-packages.sh vm
-	SUITES='$(SUITES)' $(VENV)/pytest packaging/tests/$(PACKAGE_TESTS) $(PYTEST)
+	SUITES='$(SUITES)' $(VENV)/pytest $(addprefix packaging/tests/,$(PACKAGE_TESTS)) $(PYTEST)
 
 # ---- Measuring
 

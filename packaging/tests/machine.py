@@ -1,7 +1,8 @@
-"""A Debian 13 virtual machine with no network, driven through QEMU's guest agent."""
+"""A Debian virtual machine with no network, driven through QEMU's guest agent."""
 
 import base64
 import json
+import os
 import socket
 import subprocess
 import time
@@ -9,10 +10,18 @@ from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
 TIMEOUT = 1800
+KERNELS = {"trixie": "6.12.", "bookworm": "6.1."}
+SUITES = os.environ.get("SUITES", " ".join(KERNELS)).split()
+
+
+def cached_by(script, suite):
+    """The folder that one of the scripts keeps in the build cache."""
+    return Path(subprocess.check_output([TOP / "scripts" / script, suite], text=True).strip())
 
 
 class Guest:
-    def __init__(self, path):
+    def __init__(self, path, suite):
+        self.suite = suite
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(TIMEOUT)
         self.socket.connect(str(path))
@@ -48,7 +57,7 @@ class Guest:
         while not (status := self.call("guest-exec-status", **started))["exited"]:
             assert time.monotonic() < began + TIMEOUT, f"timed out: {script}"
             # The guest logs each question, which is slow under emulation.
-            time.sleep(min(10, 1 + (time.monotonic() - began) / 5))
+            time.sleep(min(4, 0.3 + (time.monotonic() - began) / 8))
         output = base64.b64decode(status.get("out-data", "")).decode(errors="replace")
         print(f"$ {script.strip()}\n{output}[{time.monotonic() - began:.0f} s]", flush=True)
         return status.get("exitcode", -1), output
@@ -61,7 +70,7 @@ class Guest:
     def until(self, condition):
         """Waits for a shell condition to hold."""
         return self.run(
-            f"for _ in $(seq 100); do if {condition}; then exit; fi; sleep 5; done; exit 1"
+            f"for _ in $(seq 150); do if {condition}; then exit; fi; sleep 3; done; exit 1"
         )
 
     def stretch_deadlines(self):
@@ -78,9 +87,9 @@ def make_disk(folder, disk):
     subprocess.run(["mkfs.ext4", "-qF", "-d", folder, disk, "1G"], check=True)
 
 
-def boot(scratch, ours):
+def boot(scratch, suite, ours):
     """Starts QEMU on a throw-away copy of the disk. `ours` is a disk to mount at /media/ours."""
-    machine = subprocess.check_output([TOP / "scripts/make-test-machine.sh"], text=True).strip()
+    machine = cached_by("make-test-machine.sh", suite)
     options = f"""
         -accel tcg -cpu qemu64 -smp 1 -m 2G -nic none -display none -no-reboot
         -serial file:{scratch}/console -kernel {machine}/vmlinuz -initrd {machine}/initrd.img

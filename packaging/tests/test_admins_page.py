@@ -1,67 +1,12 @@
 """Follows docs/admins.md word for word, from Debian's stock server to decoys and back."""
 
-import json
 import re
 from urllib.parse import unquote
 
 import pytest
+from admin import CURL, Admin, look_at_processes, set_up_stock_site
 
-from harness.real_site import admins_commands
-from sites import COMMON, PROBES, SITES
-
-PACKAGES = "/media/ours/build/packages/trixie"
-CURL = "curl --silent --show-error --max-time 300 --cacert /etc/ssl/shop.pem"
-
-
-class Admin:
-    def __init__(self, guest, server):
-        self.guest, self.server, self.run = guest, server, guest.run
-        self.service = server.replace("apache", "apache2")
-
-    def follow(self, heading):
-        """Runs the commands under one of the page's headings."""
-        return self.run(f"cd {PACKAGES}\n{admins_commands(heading)}")
-
-    def site_is_served(self):
-        return "The shop" in self.run(
-            f"{CURL} --retry 20 --retry-all-errors https://localhost/index.html"
-        )
-
-    def runs_honey_patched(self):
-        """Looks at the processes, since a package that is installed need not be running."""
-        self.guest.until(
-            f"! ls -l $(pgrep -x {self.service} | sed 's|.*|/proc/&/exe|') | grep -c deleted"
-        )
-        return "libhp" in self.run(
-            f"cat /proc/$(pgrep -ox {self.service})/maps | awk '{{print $6}}' | sort -u | xargs"
-        )
-
-    def settings(self):
-        """The server's configuration and packages, and which of those apt may remove."""
-        return self.run(f"""
-            find /etc/{self.service} -type f -o -type l | sort | xargs sha256sum | sha256sum
-            dpkg-query -Wf '${{Package}}\\n' | grep {self.service}
-            apt-mark showmanual | grep {self.service}""")
-
-    def incidents(self):
-        return json.loads(self.run("kipper incidents list --json | tr -d ' \\n'"))
-
-    def probe(self):
-        """Returns the outcome of one probe over TLS."""
-        before = len(self.incidents())
-        self.run(f"{CURL} --output /dev/null --write-out '%{{http_code}}\\n' {PROBES[self.server]}")
-        self.guest.until(
-            f"[ $(kipper incidents list --json | grep -c '\"outcome\"') -gt {before} ]"
-        )
-        incident = self.incidents()[-1]
-        assert incident["tls"]
-        return incident["outcome"]
-
-
-def set_up_stock_site(admin):
-    admin.run(COMMON + SITES[admin.server])
-    assert admin.site_is_served()
-    assert not admin.runs_honey_patched()
+from sites import SITES
 
 
 def install(admin):
@@ -121,24 +66,12 @@ def restart_in_either_order(admin):
         assert admin.probe() == "decoy"
 
 
-def upgrade(admin):
-    before = [each["id"] for each in admin.incidents()]
-    main_pid = "systemctl show --value -p MainPID kipper"
-    earlier = admin.run(main_pid)
-    admin.run("apt-get install -qq --no-install-recommends /media/ours/upgrade/*.deb")
-    assert admin.run("dpkg-query -Wf '${Version}' kipper").endswith("u1")
-    assert admin.run(main_pid) not in (earlier, "0\n")
-    assert [each["id"] for each in admin.incidents()] == before
-    admin.guest.await_decoys()
-    assert admin.probe() == "decoy"
-
-
 def get_update_from_debian(admin):
     """First goes back by choice and forth again, since the update leaves nothing to go back from."""
     admin.run("kipper-servers revert")
     assert admin.site_is_served()
     assert not admin.runs_honey_patched()
-    admin.run(f"kipper-servers install {PACKAGES}; systemctl restart kipper")
+    admin.run(f"kipper-servers install {admin.packages}; systemctl restart kipper")
 
     alert = f"the honey-patches are gone from {admin.server}"
     count_alerts = f"grep -c '{alert}' /var/log/kipper/events.jsonl || true"
@@ -149,10 +82,10 @@ def get_update_from_debian(admin):
     assert admin.site_is_served()
     assert not admin.runs_honey_patched()
 
-    status, output = admin.guest.attempt(f"kipper-servers install {PACKAGES}")
+    status, output = admin.guest.attempt(f"kipper-servers install {admin.packages}")
     assert status != 0
     assert "is older; nothing was changed" in output
-    assert "+deb13u99" in admin.run(f"dpkg-query -W {admin.service}")
+    assert "+update99" in admin.run(f"dpkg-query -W {admin.service}")
 
 
 def take_it_off(admin):
@@ -176,11 +109,11 @@ def test_from_stock_to_decoys_and_back(guest, server):
     install(admin)
     switch_on(admin)
     try_it(admin)
+    look_at_processes(admin)
     assert "lxc.payload.kipper" in leftovers(admin)
     reload_badly(admin)
     rotate_log(admin)
     restart_in_either_order(admin)
-    upgrade(admin)
     assert "atchdog" not in admin.run("journalctl -u kipper --output cat | tail -n 200")
     get_update_from_debian(admin)
     take_it_off(admin)

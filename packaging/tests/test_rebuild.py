@@ -6,12 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from machine import TOP
+from machine import SUITES, TOP
 
 CACHE = Path(os.environ.get("KIPPER_CACHE", "/var/cache/kipper-build"))
 
 
-@pytest.fixture(params=os.environ.get("SUITES", "trixie bookworm").split())
+@pytest.fixture(params=SUITES)
 def run(request):
     suite, root = request.param, CACHE / f"install-{request.param}"
 

@@ -1,0 +1,97 @@
+"""What an admin does and sees in the machine."""
+
+import json
+import re
+import time
+
+from harness.real_site import admins_commands
+from sites import COMMON, PROBES, SITES
+
+FIRST_UID = 0x70000000
+CONSOLE_PORT = 8741
+CURL = "curl --silent --show-error --max-time 300 --cacert /etc/ssl/shop.pem"
+
+
+class Admin:
+    def __init__(self, guest, server):
+        self.guest, self.server, self.run = guest, server, guest.run
+        self.service = server.replace("apache", "apache2")
+        self.packages = f"/media/ours/build/packages/{guest.suite}"
+
+    def follow(self, heading, folder=None):
+        """Runs the commands under one of the page's headings."""
+        return self.run(f"cd {folder or self.packages}\n{admins_commands(heading)}")
+
+    def site_is_served(self):
+        return "The shop" in self.run(
+            f"{CURL} --retry 20 --retry-all-errors https://localhost/index.html"
+        )
+
+    def runs_honey_patched(self):
+        """Looks at the processes, since a package that is installed need not be running."""
+        self.guest.until(
+            f"! ls -l $(pgrep -x {self.service} | sed 's|.*|/proc/&/exe|') | grep -c deleted"
+        )
+        return "libhp" in self.run(
+            f"cat /proc/$(pgrep -ox {self.service})/maps | awk '{{print $6}}' | sort -u | xargs"
+        )
+
+    def settings(self):
+        """The server's configuration and packages, and which of those apt may remove."""
+        return self.run(f"""
+            find /etc/{self.service} -type f -o -type l | sort | xargs sha256sum | sha256sum
+            dpkg-query -Wf '${{Package}}\\n' | grep {self.service}
+            apt-mark showmanual | grep {self.service}""")
+
+    def incidents(self):
+        return json.loads(self.run("kipper incidents list --json | tr -d ' \\n'"))
+
+    def probe(self):
+        """Returns the outcome of one probe over TLS."""
+        before = len(self.incidents())
+        self.run(f"{CURL} --output /dev/null --write-out '%{{http_code}}\\n' {PROBES[self.server]}")
+        self.guest.until(
+            f"[ $(kipper incidents list --json | grep -c '\"outcome\"') -gt {before} ]"
+        )
+        incident = self.incidents()[-1]
+        assert incident["tls"]
+        return incident["outcome"]
+
+
+def set_up_stock_site(admin):
+    admin.run(COMMON + SITES[admin.server])
+    assert admin.site_is_served()
+    assert not admin.runs_honey_patched()
+
+
+def root_programs(admin, monitor):
+    """The names of root's processes at or below the monitor. LXC takes its own out of the unit."""
+    listed = admin.run("ps -e -o pid=,ppid=,ruid=,euid=,suid=,comm= | awk '$2 != 2'")
+    rows = [line.split(maxsplit=5) for line in listed.splitlines()]
+    family = {monitor}
+    while children := {row[0] for row in rows if row[1] in family} - family:
+        family |= children
+    return {name for pid, _, *uids, name in rows if pid in family and "0" in uids}
+
+
+def look_at_processes(admin):
+    """Looks from outside at what systemd has started."""
+    admin.guest.await_decoys()
+    monitor = admin.run("systemctl show --value -p MainPID kipper").strip()
+    assert admin.run(f"cat /proc/{monitor}/comm") == "kipper-monitor\n"
+    # A task is root for its short life, and any other child for its first moments.
+    deadline = time.monotonic() + 120
+    while others := root_programs(admin, monitor) - {"kipper-monitor", "lxc-start", "criu"}:
+        assert time.monotonic() < deadline, f"these stay root: {others}"
+        time.sleep(3)
+
+    listeners = admin.run("ss -Hltnp")
+    assert f"pid={monitor}," not in listeners
+    [console] = [line for line in listeners.splitlines() if f":{CONSOLE_PORT} " in line]
+    [recorder] = set(re.findall(r"pid=(\d+)", console))
+    lines = admin.run(f"cat /proc/{recorder}/status").splitlines()
+    facts = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
+    assert facts["Name"] == ["kipper-recorder"]
+    assert min(map(int, facts["Uid"] + facts["Gid"])) >= FIRST_UID
+    assert {int(facts[f"Cap{kind}"][0], 16) for kind in ("Inh", "Prm", "Eff", "Amb")} == {0}
+    assert facts["Seccomp"] == ["2"]

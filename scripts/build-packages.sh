@@ -16,7 +16,7 @@ in_root() { PURPOSE=packages KEEP=1 "$TOP/scripts/in-fresh-debian.sh" "$suite" "
 
 mkdir -p "$output"
 # The root may last have built another version, which make would take for newer than these sources.
-rm -rf "${built%/*}"/{obj,lib}
+rm -rf "$CACHE/packages-$suite/src/kipper/build"/{obj,lib}
 for part; do
     rm -rf "$built"
     if [[ $part == kipper ]]; then

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from pathlib import Path
 
 from harness.real_site import admins_commands
 from sites import COMMON, PROBES, SITES
@@ -65,13 +66,15 @@ def set_up_stock_site(admin):
 
 
 def root_programs(admin, monitor):
-    """The names of root's processes at or below the monitor. LXC takes its own out of the unit."""
-    listed = admin.run("ps -e -o pid=,ppid=,ruid=,euid=,suid=,comm= | awk '$2 != 2'")
-    rows = [line.split(maxsplit=5) for line in listed.splitlines()]
+    """The programs that run as root at or below the monitor. LXC takes its own out of the unit."""
+    listed = admin.run("ps -e -o pid=,ppid=,ruid=,euid=,suid= | awk '$2 != 2'")
+    rows = [line.split() for line in listed.splitlines()]
     family = {monitor}
     while children := {row[0] for row in rows if row[1] in family} - family:
         family |= children
-    return {name for pid, _, *uids, name in rows if pid in family and "0" in uids}
+    # By its program and not its name, since CRIU is started from a descriptor.
+    links = " ".join(f"/proc/{pid}/exe" for pid, _, *uids in rows if pid in family and "0" in uids)
+    return {Path(each).name for each in admin.run(f"readlink {links} || true").splitlines()}
 
 
 def look_at_processes(admin):

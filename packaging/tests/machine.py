@@ -70,7 +70,7 @@ class Guest:
     def until(self, condition):
         """Waits for a shell condition to hold."""
         return self.run(
-            f"for _ in $(seq 150); do if {condition}; then exit; fi; sleep 3; done; exit 1"
+            f"for _ in $(seq 100); do if {condition}; then exit; fi; sleep 3; done; exit 1"
         )
 
     def stretch_deadlines(self):

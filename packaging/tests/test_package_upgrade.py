@@ -32,7 +32,8 @@ def await_ends(admin):
 
 def use_the_release(admin):
     if admin.server == "apache":
-        admin.run("a2enmod -q cgid")
+        # a2enmod would choose mod_cgid, whose socket's folder the release leaves out of `writable`.
+        admin.run("ln -s ../mods-available/cgi.load /etc/apache2/mods-enabled/")
     admin.follow("Install", "/media/ours/released")
     admin.follow("Set up")
     admin.guest.stretch_deadlines()
@@ -44,7 +45,7 @@ def use_the_release(admin):
     admin.guest.await_decoys()
     assert admin.probe() == "decoy"
     if admin.server == "apache":
-        run_in_decoy(admin, "echo from before >/tmp/left")
+        assert run_in_decoy(admin, "echo from before | tee /tmp/left") == "from before\n"
     await_ends(admin)
     admin.run(f"kipper incidents hold {admin.incidents()[0]['id']}")
 

@@ -29,6 +29,12 @@ test: lint test-units test-e2e
 
 # ---- Building. Slow results are cached by their inputs, in /var/cache/kipper-build.
 
+# A variant has some of the controller's programs built with a tag, in a folder of that name.
+PROGRAMS := kipper-monitor kipper-recorder kipper-helper kipper-task
+build-as = $(GO) build -tags $1 -ldflags '-X kipper/controller/common/paths.build=$1/'
+variant = $(call build-as,$1) -o build/lib/kipper/$1/ $(2:%=./controller/cmd/%) && \
+	ln -sf $(addprefix ../,$(filter-out $2,$(PROGRAMS))) build/lib/kipper/$1/
+
 runtime: kipper libhp build/lib/kipper/decoy-init
 	scripts/build-criu.sh
 	decoy-images/build-root.sh
@@ -40,6 +46,8 @@ build-packages:
 kipper: build-packages
 	echo '==> building kipper' >&2
 	$(GO) build -o build/bin/kipper ./controller/cmd/kipper
+	$(GO) build -o build/lib/kipper/ $(PROGRAMS:%=./controller/cmd/%)
+	$(call variant,demo,kipper-monitor kipper-helper)
 
 libhp: build-packages
 	$(MAKE) -s -C hp-lib
@@ -90,7 +98,8 @@ test-units: test-packages
 
 test-e2e: all test-packages
 	scripts/build-site-root.sh >/dev/null
-	$(GO) build -tags faults -o build/bin/kipper-faults ./controller/cmd/kipper
+	$(call build-as,faults) -o build/bin/kipper-faults ./controller/cmd/kipper
+	$(call variant,faults,kipper-monitor kipper-task)
 	$(VENV)/pytest $(PYTEST)
 
 # 1,000 hand-offs on each server, each searched for leaks, and the whole corpus of innocent requests.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 )
 
@@ -21,9 +22,12 @@ type Secrets struct {
 	Keys [][]byte
 	// Guessable are overwritten like Keys. A client could send them, so an image may hold them.
 	Guessable [][]byte
-	// Erased are zeroed wherever they stand whole.
-	Erased [][]byte
+	// Environment is NAME=value texts. Each is zeroed, unless it is known to be harmless.
+	Environment [][]byte
 }
+
+// HarmlessVariable says nothing that a decoy's own files do not.
+var HarmlessVariable = regexp.MustCompile(`^(PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|APACHE_(RUN|LOCK|LOG|PID)_[A-Z]+)=`)
 
 // Cleaned says what CleanBaseline did.
 type Cleaned struct {
@@ -54,8 +58,11 @@ func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets 
 	}
 
 	overwriteKeys(pages, slices.Concat(secrets.Keys, secrets.Guessable))
-	for _, text := range secrets.Erased {
-		replaceAll(pages, Substitution{text, make([]byte, len(text))})
+	// The longest first, as one may end in another.
+	for _, variable := range slices.SortedFunc(slices.Values(secrets.Environment), func(a, b []byte) int { return len(b) - len(a) }) {
+		if !HarmlessVariable.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
+			replaceAll(pages, Substitution{Old: append(slices.Clone(variable), 0)})
+		}
 	}
 	placed := map[string]bool{}
 	for _, match := range texts.Replace(pages) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	"kipper/redaction/bypass"
+
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/pagemap"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
 	"google.golang.org/protobuf/proto"
@@ -79,7 +81,7 @@ func (p *pagePlan) collect() {
 			page := p.dumped.from(at)
 			copy(content[at-kept.Start:], page[:min(uint64(len(page)), PageSize-at%PageSize)])
 		}
-		if !p.job.Unredacted {
+		if !bypass.On {
 			p.texts.Replace(content)
 		}
 		p.kept = append(p.kept, content)
@@ -133,7 +135,7 @@ func (p *pagePlan) write(pages io.Writer) ([]proto.Message, error) {
 	for _, mapping := range p.mappings {
 		base := p.baseline
 		// The vDSO is the kernel's code, which CRIU reads to find its symbols.
-		if mapping.GetStatus()&areaVDSO != 0 || p.job.Unredacted {
+		if mapping.GetStatus()&areaVDSO != 0 || bypass.On {
 			base = p.dumped
 		}
 		var last *pagemap.PagemapEntry

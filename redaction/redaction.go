@@ -33,8 +33,6 @@ type Job struct {
 	// Canary, unless it is zero, is production's stack canary and the value that replaces it.
 	Canary Replacement
 	Policy Policy
-	// Unredacted takes every page from the dump, to measure what redaction costs.
-	Unredacted bool
 }
 
 // Prepared is the bytes that all hand-offs of a worker share.

@@ -107,7 +107,7 @@ func TestCleanBaseline(t *testing.T) {
 	copy(pages[300:], "TOKEN=sesame\x00 sesame stays")
 
 	cleaned, err := CleanBaseline([]uint64{heap, heap + PageSize}, pages, heap, Secrets{
-		Keys: [][]byte{key}, Erased: [][]byte{[]byte("TOKEN=sesame\x00")},
+		Keys: [][]byte{key}, Environment: [][]byte{[]byte("TOKEN=sesame")},
 	}, NewTexts([]Substitution{{[]byte("sesame"), []byte("qzhwke")}}))
 	if err != nil || cleaned.Canary.Old != canary || string(bytes.Join(cleaned.Placed, nil)) != "qzhwke" {
 		t.Fatalf("got %+v, %v", cleaned, err)

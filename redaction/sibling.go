@@ -13,6 +13,9 @@ import (
 // A secret can reach this far into pages that look the same as the cleaned ones, and is found only whole.
 const marginPages = 3
 
+// libhp's own limit.
+const maxBaselineBytes = 256 << 20
+
 // Layout says at which addresses a baseline's pages belong. Each list has starts and ends.
 type Layout struct {
 	Own []uint64
@@ -29,8 +32,8 @@ func addPage(bounds []uint64, address uint64) []uint64 {
 }
 
 // Difference writes to own the pages of a raw baseline that it cannot borrow from a cleaned one.
-func Difference(bounds []uint64, raw *io.SectionReader, siblingBounds []uint64, siblingPages []byte, own io.Writer) (Layout, error) {
-	ranges, err := ParseRanges(bounds, uint64(raw.Size()))
+func Difference(bounds []uint64, raw io.Reader, siblingBounds []uint64, siblingPages []byte, own io.Writer) (Layout, error) {
+	ranges, err := ParseRanges(bounds, maxBaselineBytes)
 	if err != nil {
 		return Layout{}, err
 	}
@@ -46,29 +49,40 @@ func Difference(bounds []uint64, raw *io.SectionReader, siblingBounds []uint64, 
 	}
 	buffer, isOwn := make([]byte, 64*PageSize), make([]bool, len(addresses))
 	defer clear(buffer)
+	lastChange := -marginPages - 1
 	for i, address := range addresses {
 		at := i * PageSize % len(buffer)
 		if at == 0 {
-			if _, err := raw.ReadAt(buffer[:min(len(buffer), (len(addresses)-i)*PageSize)], int64(i)*PageSize); err != nil {
+			if _, err := io.ReadFull(raw, buffer[:min(len(buffer), (len(addresses)-i)*PageSize)]); err != nil {
 				return Layout{}, err
 			}
 		}
+		first := i
 		if !bytes.HasPrefix(sibling.from(address), buffer[at:at+PageSize]) {
-			for near := max(0, i-marginPages); near < min(len(isOwn), i+marginPages+1); near++ {
-				isOwn[near] = true
+			first, lastChange = max(0, i-marginPages), i
+		}
+		for near := first; near <= i && i <= lastChange+marginPages; near++ {
+			if isOwn[near] {
+				continue
+			}
+			page := buffer[at : at+PageSize]
+			if near < i {
+				// It may have left the buffer, and was the same as the sibling's.
+				page = sibling.from(addresses[near])[:PageSize]
+			}
+			isOwn[near] = true
+			if _, err := own.Write(page); err != nil {
+				return Layout{}, err
 			}
 		}
 	}
 
 	layout := Layout{Sibling: siblingBounds}
 	for i, address := range addresses {
-		if !isOwn[i] {
+		if isOwn[i] {
+			layout.Own = addPage(layout.Own, address)
+		} else {
 			layout.Borrowed = addPage(layout.Borrowed, address)
-			continue
-		}
-		layout.Own = addPage(layout.Own, address)
-		if _, err := io.CopyBuffer(struct{ io.Writer }{own}, io.NewSectionReader(raw, int64(i)*PageSize, PageSize), buffer); err != nil {
-			return Layout{}, err
 		}
 	}
 	return layout, nil

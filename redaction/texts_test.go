@@ -2,7 +2,6 @@ package redaction
 
 import (
 	"bytes"
-	"io"
 	"math/rand/v2"
 	"testing"
 )
@@ -76,7 +75,7 @@ func TestASiblingLendsOnlyPagesThatAreFarFromAnyDifference(t *testing.T) {
 	copy(cleaned[100*PageSize:], "honey!")
 
 	var own bytes.Buffer
-	layout, err := Difference([]uint64{heap, heap + pages*PageSize}, io.NewSectionReader(bytes.NewReader(raw), 0, int64(len(raw))),
+	layout, err := Difference([]uint64{heap, heap + pages*PageSize}, bytes.NewReader(raw),
 		[]uint64{heap, heap + (pages-1)*PageSize}, cleaned, &own)
 	if err != nil || own.Len() != (3*marginPages+2)*PageSize || !bytes.Contains(own.Bytes(), []byte("sk_live_secret")) {
 		t.Fatalf("it has %d pages of its own; %v", own.Len()/PageSize, err)

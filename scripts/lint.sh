@@ -14,7 +14,7 @@ say "gofmt, go vet and staticcheck"
 unformatted=$(gofmt -l controller redaction decoy-images hp-lib patches)
 [[ -z $unformatted ]] || die "run gofmt on: $unformatted"
 go vet ./...
-go vet -tags faults ./controller/common/fault
+go vet -tags faults,demo ./controller/common/fault ./redaction/bypass
 go tool staticcheck ./...
 
 say "eslint"

@@ -24,7 +24,7 @@ def backend_port(site, protocol):
 
 
 def test_fastcgi_parameters_are_not_kept(site):
-    stand_ins = host.wait_for(lambda: host.helper(site.controller_pid, "stand-in"), "the helper")
+    stand_ins = host.wait_for(lambda: host.helper(site.controller_pid, "fakenet"), "the helper")
 
     def peak_mb():
         return int(host.status(stand_ins)["VmHWM"][0]) >> 10

@@ -146,7 +146,7 @@ def test_a_missed_deadline_spares_the_other_hand_offs_in_flight():
 
 def test_stuck_helpers_are_started_again_and_never_hold_up_a_stop():
     def stop_helpers():
-        helpers = host.children_with(site.controller_pid, "internal-helper")
+        helpers = host.children_with(site.controller_pid, "kipper-helper")
         stopped = host.of_those_left(lambda pid: os.kill(pid, signal.SIGSTOP), helpers)
         assert stopped
         return stopped

@@ -106,3 +106,10 @@ def test_a_leak_is_a_failure_of_safety(team):
         ]
         assert alert["kipper"]["severity"] == "safety"
         assert "found key material" in alert["event"]["reason"]
+
+
+def test_an_outputs_host_is_found_by_name_from_the_recorders_own_root(team):
+    settings = team.webhook.output("/named", "heartbeats = true").replace("127.0.0.1", "localhost")
+    assert "//localhost:" in settings
+    with Site("nginx", "--settings", f'mode = "observe"\nheartbeat = "1s"\n{settings}'):
+        wait_for(lambda: team.webhook.bodies("/named"), "a heartbeat")

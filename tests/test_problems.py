@@ -185,7 +185,11 @@ def test_a_part_of_kipper_is_missing(part, cause, cure, tmp_path):
     parts = tmp_path / "lib/kipper"
     parts.mkdir(parents=True)
     for each in (TOP / "build/lib/kipper").iterdir():
-        (parts / each.name).symlink_to(each)
+        # The programs find the other parts from their own paths.
+        if each.name.startswith("kipper-"):
+            shutil.copy(each, parts)
+        else:
+            (parts / each.name).symlink_to(each)
     with reporting_site("lighttpd") as site:
         site.program = shutil.copy(KIPPER, tmp_path / "bin")
         aside = (parts / part).rename(tmp_path / "aside")

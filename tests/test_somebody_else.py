@@ -130,7 +130,7 @@ def test_shellshock_in_a_referer_goes_on_and_nothing_passes_without_the_helper()
         site.enter_decoy(connection)
         assert connection.probe(probe).matches(probe["unfixed"])
 
-        helper = host.wait_for(lambda: host.helper(site.controller_pid, "witness"), "the helper")
+        helper = host.wait_for(lambda: host.helper(site.controller_pid, "relay"), "the helper")
         os.kill(helper, signal.SIGKILL)
         host.wait_for(lambda: not host.running(helper), "the helper to end")
         assert connection.request("GET /index.html").status == 0

@@ -135,8 +135,25 @@ def test_sighup_is_caught_before_the_programs_libraries_have_started(site):
         try:
             assert any(b"init net " in line for line in controller.stderr)
             os.kill(controller.pid, signal.SIGHUP)
-            assert any(b"the settings are unchanged" in line for line in controller.stderr)
+            assert any(b"INFO ready" in line for line in controller.stderr)
             assert site.status()["pid"] == controller.pid
         finally:
             controller.terminate()
             controller.stderr.read()
+
+
+def test_a_strict_umask_changes_nothing(site):
+    usual = os.umask(0o077)
+    try:
+        site.reconfigure(str)
+    finally:
+        os.umask(usual)
+    visit(site)
+
+
+def test_the_whole_state_folder_is_deleted_and_the_store_comes_back(site):
+    first = visit(site)
+    site.await_idle()
+    shutil.rmtree((site.dir / "state").rename(site.dir / "gone"))
+    await_alert(site, "incidents.db was deleted")
+    assert [each["id"] for each in site.incidents()] == [first]

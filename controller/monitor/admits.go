@@ -3,20 +3,20 @@ package monitor
 import (
 	"os"
 
-	"github.com/google/renameio/v2"
+	"kipper/controller/common/plan"
 
-	"kipper/controller/common/config"
+	"github.com/google/renameio/v2"
 )
 
 // admitsLink tells workers whose connections can be moved, so that they wait for no verdict that
 // must be no. hp-lib/wire.proto describes it.
 type admitsLink struct{ path, target string }
 
-func newAdmitsLink(settings *config.Config) admitsLink {
+func newAdmitsLink(settings *plan.Plan) admitsLink {
 	link := admitsLink{settings.Socket + ".admits", "tools"}
-	if settings.Mode != config.Decoy {
+	if settings.Mode != plan.Decoy {
 		link.target = "nobody"
-	} else if settings.Admission.Browsers == config.Decoy {
+	} else if settings.Admission.Browsers == plan.Decoy {
 		link.target = "browsers"
 	}
 	return link

@@ -11,14 +11,14 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"kipper/controller/common/config"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
 	"kipper/controller/monitor/handoff"
 )
 
 const (
 	// Enough for every decoy, and for a burst of questions beside them.
-	maxServed = config.MaxDecoys + 512
+	maxServed = plan.MaxDecoys + 512
 	// Callers that are being identified. One process's share is above a threaded Apache's need.
 	maxUnidentified, maxUnidentifiedOfAProcess = 1024, 128
 	// Other users are never workers. A few are identified all the same, so that the log can say
@@ -66,7 +66,7 @@ func (r *reception) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		conn, err := r.socket.Accept()
 		if err == nil {
-			r.receive(ctx, conn.(*net.UnixConn))
+			r.receive(ctx, conn)
 		} else if ctx.Err() == nil {
 			slog.Error("cannot accept a worker", "error", err)
 			time.Sleep(time.Second)

@@ -3,78 +3,72 @@ package monitor
 import (
 	"context"
 	"fmt"
-	"path/filepath"
+	"os"
 	"time"
 
-	"kipper/controller/monitor/handoff"
-	"kipper/controller/monitor/problem"
-	"kipper/controller/recorder/store"
-	"kipper/decoy-images/honey"
+	"github.com/google/renameio/v2"
+
+	"kipper/controller/common/calls"
+	"kipper/controller/common/ipc"
+	"kipper/controller/common/problem"
 )
+
+// This file puts back the files that somebody deletes under a running controller, and says so. It
+// also posts the recorder's lasting problems.
 
 const keepInterval = time.Second
 
-// kept is a file that the controller can make again.
-type kept interface {
-	mend() (mended bool, err error)
-}
-
-// keeper puts back the files that somebody deletes under a running controller, and says so. It
-// also posts the store's lasting problems.
-type keeper struct {
-	service *handoff.Service
-	files   []keptFile
-}
-
+// keptFile is one that the controller can make again.
 type keptFile struct {
 	path string
-	kept
+	mend func() (mended bool, err error)
 }
 
-func newKeeper(service *handoff.Service, seed honey.Seed, workers *socket, admits admitsLink, commands *socket) keeper {
+func (m *monitor) keptFiles(workers *socket, admits admitsLink, commands *socket) []keptFile {
 	// The sockets come first, as they make their folders.
-	files := []keptFile{{workers.path, workers}, {commands.path, commands}, {admits.path, admits}}
-	for _, name := range []string{seedName, spareSeedName} {
-		path := filepath.Join(service.Config.StateDir, name)
-		files = append(files, keptFile{path, seedFile{path, seed}})
+	files := []keptFile{{workers.path, workers.mend}, {commands.path, commands.mend}, {admits.path, admits.mend}}
+	for _, path := range []string{m.Plan.Seed.Path, m.Plan.Seed.SparePath} {
+		files = append(files, keptFile{path, func() (bool, error) {
+			// A file with another seed stays, as an admin may have put it there for the next start.
+			if _, err := os.Lstat(path); err == nil {
+				return false, nil
+			}
+			return true, renameio.WriteFile(path, m.Plan.Seed.Value, 0o600)
+		}})
 	}
-	return keeper{service, files}
+	return files
 }
 
-func (k keeper) run(ctx context.Context) {
+func (m *monitor) keep(ctx context.Context, files []keptFile) {
 	for {
 		select {
 		case <-time.After(keepInterval):
-			k.check()
+			m.check(ctx, files)
+		case <-m.options.ReopenLogs:
+			// A recorder that does not answer is replaced, and the next opens them anyway.
+			if call, err := calls.ReopenLogs.Open(ctx, m.Recorder, ipc.None{}); err == nil {
+				call.Close()
+			}
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (k keeper) check() {
+func (m *monitor) check(ctx context.Context, files []keptFile) {
 	var problems []problem.Problem
-	for _, file := range k.files {
+	for _, file := range files {
 		if mended, err := file.mend(); err != nil {
 			err = fmt.Errorf("it is gone, and cannot be made again: %w", err)
 			problems = append(problems, problem.Of(file.path, err, "remove what is in its place, or make room on the disk"))
 		} else if mended {
-			k.service.Recorder.Alert(file.path + " was deleted or changed; the controller has put it back")
+			m.Recorder.Alert(file.path + " was deleted or changed; the controller has put it back")
 		}
 	}
-	if cause := k.service.Recorder.Health().Error; cause != "" {
-		problems = append(problems, problem.Problem{
-			Subject: "the store", Cause: "it cannot be written: " + cause, Cure: "make room on the disk of state_dir, or check that disk",
-		})
+	m.Problems.Set("files", problems...)
+	report, err := m.Recorder.Report(ctx)
+	if err != nil && ctx.Err() == nil {
+		report.Problems = []problem.Problem{problem.Of("recording", err, "wait 10 seconds for another recorder; the log says why one fails")}
 	}
-	if err := k.service.Recorder.Displaced(); err != nil {
-		problems = append(problems, problem.Of("the store", err, "make room for a copy; stopping the controller first loses all incidents"))
-	}
-	for _, folder := range store.SetAside(k.service.Config.Database()) {
-		problems = append(problems, problem.Problem{
-			Subject: "the store", Cause: "one that was damaged, or not the controller's own, is set aside in " + folder,
-			Cure: "read what is left with sqlite3's .recover, then move that folder away",
-		})
-	}
-	k.service.Problems.Set("files", problems...)
+	m.Problems.Set("recorder", report.Problems...)
 }

@@ -94,18 +94,15 @@ func (s *socket) current() *net.UnixListener {
 }
 
 // Accept goes on waiting across a mend.
-func (s *socket) Accept() (net.Conn, error) {
+func (s *socket) Accept() (*net.UnixConn, error) {
 	for {
 		listener := s.current()
-		conn, err := listener.Accept()
+		conn, err := listener.AcceptUnix()
 		if !errors.Is(err, net.ErrClosed) || listener == s.current() {
 			return conn, err
 		}
 	}
 }
-
-// Addr is the path.
-func (s *socket) Addr() net.Addr { return s.current().Addr() }
 
 // Close removes the file too.
 func (s *socket) Close() error {

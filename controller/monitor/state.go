@@ -1,21 +1,12 @@
 package monitor
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
-	"kipper/controller/common/config"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/serverhost"
-	"kipper/controller/monitor/decoy"
-	"kipper/controller/task/production"
-	"kipper/controller/task/secrets"
-	"kipper/controller/task/snapshot"
 )
 
 // The kernel takes a while to close a killed controller's packet sockets, and its lock and its
@@ -41,56 +32,4 @@ func lockState(dir string) (*os.File, error) {
 		return nil, err
 	}
 	return lock, nil
-}
-
-// checkPublic catches a mistyped folder when the settings change, and not at the next snapshot.
-func checkPublic(server *production.Server) error {
-	return serverhost.Host(server.Container).Within(func() error {
-		for _, dir := range server.Public {
-			if _, err := os.Stat(dir); err != nil {
-				return fmt.Errorf("public: %w", err)
-			}
-		}
-		return nil
-	})
-}
-
-// TakeSnapshot crawls one server's sites for its decoys.
-func TakeSnapshot(ctx context.Context, settings *config.Config, configured config.Server, progress io.Writer) error {
-	server, err := production.Resolve(configured)
-	if err != nil {
-		return err
-	}
-	seed, err := Seed(settings.StateDir)
-	if err != nil {
-		return err
-	}
-	return snapshot.Job{Settings: settings, Server: server, Seed: seed, Progress: progress}.Take(ctx)
-}
-
-// TryImages builds each server's layer as the controller would, and discards it.
-func TryImages(settings *config.Config) error {
-	seed, err := Seed(settings.StateDir)
-	if err != nil {
-		return err
-	}
-	scratch, err := os.MkdirTemp(settings.StateDir, "trial-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(scratch)
-	for _, configured := range settings.Servers {
-		server, err := production.Resolve(configured)
-		if err != nil {
-			return err
-		}
-		site := decoy.Site{Server: server, Seed: seed, Secrets: secrets.NewFinder(server, settings.Secrets, seed)}
-		if _, err := site.Secrets.Read(); err != nil {
-			return err
-		}
-		if _, err := site.Build(filepath.Join(scratch, server.Name), settings); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -26,7 +26,9 @@ const (
 type Scanner struct {
 	// Any PieceBytes of data include an aligned word, so only those are looked up.
 	filter [1 << filterBits / 64]uint64
-	places map[uint64][]place
+	// latest has the number of each word's last place, counted from 1.
+	latest map[uint64]int32
+	places []place
 	chunk  [chunkBytes]byte
 }
 
@@ -34,13 +36,19 @@ type place struct {
 	secret int
 	bytes  []byte
 	offset int
+	// earlier is the number of the same word's place before this one, or 0.
+	earlier int32
 }
 
 func slot(word uint64) uint64 { return word * 0xd6e8feb86659fd93 >> (64 - filterBits) }
 
 // NewScanner indexes the secrets.
 func NewScanner(secrets [][]byte) *Scanner {
-	scanner := &Scanner{places: map[uint64][]place{}}
+	words := 0
+	for _, secret := range secrets {
+		words += 2 * len(secret)
+	}
+	scanner := &Scanner{latest: make(map[uint64]int32, words), places: make([]place, 0, words)}
 	for index, secret := range secrets {
 		reversed := slices.Clone(secret)
 		slices.Reverse(reversed)
@@ -51,7 +59,8 @@ func NewScanner(secrets [][]byte) *Scanner {
 					continue // most of an image would match
 				}
 				scanner.filter[slot(word)/64] |= 1 << (slot(word) % 64)
-				scanner.places[word] = append(scanner.places[word], place{index, form, offset})
+				scanner.places = append(scanner.places, place{index, form, offset, scanner.latest[word]})
+				scanner.latest[word] = int32(len(scanner.places))
 			}
 		}
 	}
@@ -99,8 +108,8 @@ func (s *Scanner) Scan(data []byte) (Hit, bool) {
 		if s.mayHold(data[at:]) == 0 {
 			continue
 		}
-		for _, candidate := range s.places[binary.LittleEndian.Uint64(data[at:])] {
-			if candidate.matchesAround(data, at) {
+		for number := s.latest[binary.LittleEndian.Uint64(data[at:])]; number > 0; number = s.places[number-1].earlier {
+			if candidate := s.places[number-1]; candidate.matchesAround(data, at) {
 				return Hit{candidate.secret, at}, true
 			}
 		}

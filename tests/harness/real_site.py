@@ -123,7 +123,7 @@ class RealSite:
         server = BUILD / "lib/kipper/servers" / self.server
         for folder, files in {
             "usr/bin": [BUILD / "bin/kipper"],
-            "usr/lib/kipper": [BUILD / "lib/kipper/criu", BUILD / "lib/kipper/decoy-init"],
+            "usr/lib/kipper": [each for each in BUILD.glob("lib/kipper/*") if each.is_file()],
             "usr/lib/x86_64-linux-gnu": [libhp],
             "usr/lib/systemd/system": [TOP / "debian/kipper.service"],
             "usr/sbin": server.glob("sbin/*"),

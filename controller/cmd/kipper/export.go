@@ -14,7 +14,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
-	"kipper/controller/common/privsep"
+	"kipper/controller/common/jail"
 	"kipper/controller/recorder/store"
 	"kipper/controller/tool/anonymize"
 	"kipper/controller/tool/bundle"
@@ -101,11 +101,7 @@ func export(path string, records *store.Store, manifest bundle.Manifest, mapper 
 			return err
 		}
 	}
-	// Only anonymising reads what a visitor sent.
-	if mapper != nil {
-		err = privsep.Renounce()
-	}
-	if err == nil {
+	if err = jail.Renounce(); err == nil {
 		err = errors.Join(bundle.Write(file, records, manifest, mapper), file.Close())
 	}
 	if err != nil {
@@ -127,7 +123,7 @@ func captureCommand() *cobra.Command {
 				file, err = os.Open(arguments[0])
 			}
 			if err == nil {
-				err = privsep.Renounce()
+				err = jail.Renounce()
 			}
 			if err != nil {
 				return err

@@ -12,6 +12,7 @@ import (
 	"kipper/controller/common/config"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/jail"
 	"kipper/controller/recorder/store"
 	"kipper/controller/tool/display"
 )
@@ -27,7 +28,7 @@ func analystCommands() []*cobra.Command {
 	}
 }
 
-// withStore adapts a command that reads the store.
+// withStore adapts a command that reads the store. The recorder writes that, so it is not read as root.
 func withStore(run func(*cobra.Command, *store.Store, []string) error) func(*cobra.Command, []string) error {
 	return configured(func(command *cobra.Command, settings *config.Config, arguments []string) error {
 		records, err := store.Read(settings.Database())
@@ -35,6 +36,9 @@ func withStore(run func(*cobra.Command, *store.Store, []string) error) func(*cob
 			return err
 		}
 		defer records.Close()
+		if err := jail.Renounce(); err != nil {
+			return err
+		}
 		return run(command, records, arguments)
 	})
 }
@@ -179,6 +183,9 @@ func holdCommand(name, summary string, held bool) *cobra.Command {
 				return err
 			}
 			defer records.Close()
+			if err := jail.Renounce(); err != nil {
+				return err
+			}
 			return records.Hold(held, ids...)
 		}),
 	}

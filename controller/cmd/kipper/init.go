@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
-	"kipper/controller/monitor"
 	"kipper/controller/tool/setup"
 )
 
@@ -94,15 +93,19 @@ func initialise(ctx context.Context, found setup.Findings, force bool) error {
 		return err
 	}
 	fmt.Printf("\nwrote %s, in observe mode\n", found.ConfigPath)
-	for _, server := range settings.Servers {
+	subjects, err := subjectsOf(settings)
+	if err != nil {
+		return err
+	}
+	for _, subject := range subjects {
 		// A server may well be stopped at this point, and the controller tries again by itself.
-		if err := monitor.TakeSnapshot(ctx, settings, server, os.Stdout); ctx.Err() != nil {
+		if err := subject.Snapshot(os.Stdout).Take(ctx); ctx.Err() != nil {
 			return err
 		} else if err != nil {
 			fmt.Printf("%v\nDecoys have none of its content until `kipper decoy build` succeeds.\n", err)
 		}
 	}
-	if err := monitor.TryImages(settings); err != nil {
+	if err := tryLayers(subjects); err != nil {
 		return fmt.Errorf("building the decoy image: %w\nhint: mend %s, then run `kipper decoy build`", err, found.ConfigPath)
 	}
 	fmt.Println("built the decoy image, and found none of your keys or known credentials in it")

@@ -1,4 +1,4 @@
-// Kipper is the controller of a honey-patched web server, and the command that admins use.
+// Kipper is the command that admins use. `kipper run` becomes the monitor, and so leaves all of this behind.
 package main
 
 import (
@@ -12,13 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
-	"kipper/controller/common/privsep"
-	"kipper/controller/monitor/lifecycle/hangup"
+	"kipper/controller/tool/hangup"
 )
 
 func main() {
-	privsep.RunIfHelper()
-
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()

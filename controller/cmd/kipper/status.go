@@ -14,11 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
-	"kipper/controller/helper/admin"
+	"kipper/controller/common/status"
 	"kipper/controller/recorder/console"
+	"kipper/controller/tool/adminclient"
 )
 
-func controller(settings *config.Config) admin.Client { return admin.Client(settings.AdminSocket()) }
+func controller(settings *config.Config) adminclient.Client {
+	return adminclient.Client(settings.AdminSocket())
+}
 
 func newTable() *tabwriter.Writer { return tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0) }
 
@@ -35,7 +38,7 @@ func statusCommand() *cobra.Command {
 	})
 }
 
-func printStatus(status admin.Status) {
+func printStatus(status status.Status) {
 	table := newTable()
 	defer table.Flush()
 	fmt.Fprintf(table, "node\t%s\nmode\t%s\nworkers\t%d\n", status.Node, status.Mode, status.Workers)

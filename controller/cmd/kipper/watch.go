@@ -12,6 +12,7 @@ import (
 	"kipper/controller/common/config"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/jail"
 	"kipper/controller/recorder/store"
 	"kipper/controller/tool/display"
 )
@@ -34,6 +35,9 @@ func watchIncidentsCommand() *cobra.Command {
 				return err
 			}
 			defer records.Close()
+			if err := jail.Renounce(); err != nil {
+				return err
+			}
 			watcher := watcher{store: records, filter: filter, asJSON: wantsJSON(command)}
 			if filter.Since.IsZero() {
 				watcher.last, err = records.LastEvent()

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"kipper/controller/common/plan"
 )
 
 const maxSocketPath = 107
@@ -49,10 +51,10 @@ func (c *Config) check() error {
 		absolute("state_dir", c.StateDir),
 		within("the length of socket", len(c.Socket), 0, maxSocketPath),
 		within("the length of state_dir", len(c.StateDir), 0, maxSocketPath-len("/admin.sock")),
-		c.Admission.check(),
+		checkAdmission(c.Admission),
 		c.Patches.check(),
 		c.checkReporting(),
-		within("decoys.max", c.Decoys.Max, 1, MaxDecoys),
+		within("decoys.max", c.Decoys.Max, 1, plan.MaxDecoys),
 		within("decoys.warm", c.Decoys.Warm, 1, max(1, c.Decoys.Max/max(1, len(c.Servers)))),
 		within("decoys.memory_mb", c.Decoys.MemoryMB, 32, 65536),
 		within("decoys.disk_mb", c.Decoys.DiskMB, 16, 65536),

@@ -2,18 +2,15 @@
 package config
 
 import (
-	"net/netip"
 	"path/filepath"
 	"time"
 
 	"kipper/controller/common/paths"
+	"kipper/controller/common/plan"
 )
 
 // DefaultPath is where the file is unless --config says otherwise.
 const DefaultPath = "/etc/kipper/kipper.toml"
-
-// MaxDecoys is how many uid ranges one controller has.
-const MaxDecoys = 255
 
 // Config is the whole file.
 type Config struct {
@@ -36,32 +33,17 @@ type Config struct {
 	Servers   []Server    `toml:"server"`
 }
 
-// Values of Config.Mode and Admission.Browsers.
-const (
-	Decoy   = "decoy"
-	Observe = "observe"
+// The monitor needs these as they are, and does not link this package.
+type (
+	Admission = plan.Admission
+	Decoys    = plan.Decoys
+	Deadlines = plan.Deadlines
+	Duration  = plan.Duration
+	Networks  = plan.Networks
 )
 
-// Decoys sizes the pool and each container.
-type Decoys struct {
-	Warm        int      `toml:"warm"`
-	Max         int      `toml:"max"`
-	MemoryMB    int      `toml:"memory_mb"`
-	DiskMB      int      `toml:"disk_mb"`
-	Processes   int      `toml:"processes"`
-	CPUPercent  int      `toml:"cpu_percent"`
-	Lifetime    Duration `toml:"lifetime"`
-	IdleTimeout Duration `toml:"idle_timeout"`
-	Remember    Duration `toml:"remember"`
-	RememberMB  int      `toml:"remember_mb"`
-	BaseImage   string   `toml:"base_image"`
-}
-
-// Deadlines bound the work of one hand-off.
-type Deadlines struct {
-	Stage          Duration `toml:"stage"`
-	ContainerStart Duration `toml:"container_start"`
-}
+// Values of Config.Mode and Admission.Browsers.
+const Decoy, Observe = plan.Decoy, plan.Observe
 
 // FakeNetwork is the world outside, as a decoy sees it.
 type FakeNetwork struct {
@@ -102,13 +84,13 @@ func Default() Config {
 		},
 		Decoys: Decoys{
 			Warm: 4, Max: 32, MemoryMB: 256, DiskMB: 64, Processes: 64, CPUPercent: 50,
-			Lifetime: Duration{10 * time.Minute}, IdleTimeout: Duration{time.Minute},
-			Remember: Duration{24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
+			Lifetime: Duration{Duration: 10 * time.Minute}, IdleTimeout: Duration{Duration: time.Minute},
+			Remember: Duration{Duration: 24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
 		},
-		Deadlines: Deadlines{Stage: Duration{5 * time.Second}, ContainerStart: Duration{30 * time.Second}},
-		Snapshot:  Snapshot{Pages: 20_000, TotalMB: 4096, FileMB: 256, PerSecond: 100, Time: Duration{time.Hour}, Refresh: Duration{24 * time.Hour}},
-		Heartbeat: Duration{5 * time.Minute},
-		Evidence:  Evidence{IncidentMB: 16, TotalMB: 2048, Incidents: 200_000, Retention: Duration{180 * 24 * time.Hour}},
+		Deadlines: Deadlines{Stage: Duration{Duration: 5 * time.Second}, ContainerStart: Duration{Duration: 30 * time.Second}},
+		Snapshot:  Snapshot{Pages: 20_000, TotalMB: 4096, FileMB: 256, PerSecond: 100, Time: Duration{Duration: time.Hour}, Refresh: Duration{Duration: 24 * time.Hour}},
+		Heartbeat: Duration{Duration: 5 * time.Minute},
+		Evidence:  Evidence{IncidentMB: 16, TotalMB: 2048, Incidents: 200_000, Retention: Duration{Duration: 180 * 24 * time.Hour}},
 		Console:   Listener{Listen: "127.0.0.1:8741"},
 	}
 }
@@ -118,22 +100,3 @@ func (c *Config) AdminSocket() string { return filepath.Join(c.StateDir, "admin.
 
 // Database holds the incidents.
 func (c *Config) Database() string { return filepath.Join(c.StateDir, "incidents", "incidents.db") }
-
-// Duration is written like "90s" or "10m".
-type Duration struct{ time.Duration }
-
-// Networks is a list of addresses and prefixes.
-type Networks []Network
-
-// Network is written like "192.0.2.7" or "2001:db8::/32".
-type Network struct{ netip.Prefix }
-
-// Contain reports whether any of them holds the address.
-func (networks Networks) Contain(address netip.Addr) bool {
-	for _, network := range networks {
-		if network.Contains(address) {
-			return true
-		}
-	}
-	return false
-}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -89,32 +88,4 @@ func explain(err error) error {
 		return fmt.Errorf("line %d: %s", line, wrongType.ReplaceAllString(problem, "this key takes a value of type $2, not a TOML $1"))
 	}
 	return err
-}
-
-// UnmarshalText reads a duration.
-func (d *Duration) UnmarshalText(text []byte) (err error) {
-	if d.Duration, err = time.ParseDuration(string(text)); err != nil {
-		return fmt.Errorf(`%q is not a duration such as "500ms", "90s" or "24h"`, text)
-	}
-	return nil
-}
-
-// MarshalText writes a duration.
-func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
-
-// UnmarshalText reads an address or a prefix.
-func (n *Network) UnmarshalText(text []byte) error {
-	prefix, err := netip.ParsePrefix(string(text))
-	if address, addressErr := netip.ParseAddr(string(text)); addressErr == nil {
-		prefix, err = address.Prefix(address.BitLen())
-	}
-	if err != nil {
-		return fmt.Errorf(`%q is not an address or a prefix such as "192.0.2.0/24"`, text)
-	}
-	// Clients are compared in their plain IPv4 form.
-	if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
-		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
-	}
-	n.Prefix = prefix.Masked()
-	return nil
 }

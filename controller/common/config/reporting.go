@@ -136,7 +136,7 @@ func (l Listener) check(table string) error {
 func (o *Output) fillDefaults() {
 	if o.Type == WebhookOutput {
 		o.Threshold, o.Format = cmp.Or(o.Threshold, "interaction"), cmp.Or(o.Format, "json")
-		o.Group, o.PerMinute = cmp.Or(o.Group, Duration{10 * time.Second}), cmp.Or(o.PerMinute, 6)
+		o.Group, o.PerMinute = cmp.Or(o.Group, Duration{Duration: 10 * time.Second}), cmp.Or(o.PerMinute, 6)
 	}
 	o.Threshold = cmp.Or(o.Threshold, "probe")
 }

@@ -1,6 +1,10 @@
 package evidence
 
-import "kipper/controller/common/incident"
+import (
+	"strconv"
+
+	"kipper/controller/common/incident"
+)
 
 func rewriteAll(texts []string, rewrite func(string) string) (rewritten []string) {
 	for _, text := range texts {
@@ -41,4 +45,12 @@ func RewriteIncident(i incident.Incident, rewrite func(string) string) incident.
 		i.Contacts = append(i.Contacts, contact)
 	}
 	return i
+}
+
+// Raw undoes incident.Printable. Other text comes back as it is.
+func Raw(printable string) []byte {
+	if raw, err := strconv.Unquote(`"` + printable + `"`); err == nil {
+		return []byte(raw)
+	}
+	return []byte(printable)
 }

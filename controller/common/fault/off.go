@@ -19,7 +19,7 @@ func SpoilPolicy(mappedFiles map[string]string) {}
 func SpoilDump(dir string) {}
 
 // SpoilRedaction is called before redacted images are verified.
-func SpoilRedaction(dir string, keys [][]byte) {}
+func SpoilRedaction(dir string, manifest *os.File) {}
 
 // Sabotaged is always false.
 func Sabotaged(string) bool { return false }

@@ -10,6 +10,11 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"kipper/controller/common/linux"
+	"kipper/controller/common/wire"
+
+	"google.golang.org/protobuf/proto"
 )
 
 // Reached kills the controller if the test asks for "kill:STAGE", and stalls the caller for two
@@ -63,9 +68,12 @@ func SpoilDump(dir string) {
 }
 
 // SpoilRedaction lets 16 bytes of a key through, as a broken redactor might.
-func SpoilRedaction(dir string, keys [][]byte) {
+func SpoilRedaction(dir string, manifest *os.File) {
 	if wanted("leak-key") {
-		write(dir, "pages-1.img", keys[0][3:3+16])
+		packed, _ := os.ReadFile(linux.PathOf(manifest))
+		var unpacked wire.Manifest
+		_ = proto.Unmarshal(packed, &unpacked)
+		write(dir, "pages-1.img", unpacked.Keys[0][3:3+16])
 	}
 }
 

@@ -13,14 +13,6 @@ func Printable(raw []byte) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// Raw undoes Printable. Other text comes back as it is.
-func Raw(printable string) []byte {
-	if raw, err := strconv.Unquote(`"` + printable + `"`); err == nil {
-		return []byte(raw)
-	}
-	return []byte(printable)
-}
-
 // Inert escapes all but printable ASCII, and so leaves the result of Printable as it is. It is
 // for text that should be harmless already, such as an error's or a helper's.
 func Inert(text string) string {

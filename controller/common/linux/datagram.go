@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"runtime"
 	"syscall"
@@ -94,4 +95,29 @@ func Peer(conn *net.UnixConn) (peer *unix.Ucred, err error) {
 		return err
 	})
 	return peer, err
+}
+
+// HasHungUp reports whether either end of a connection has been closed.
+func HasHungUp(conn syscall.Conn) (hungUp bool) {
+	err := Control(conn, func(socket int) error {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLRDHUP}}, 0)
+		hungUp = err == nil && ready > 0
+		return nil
+	})
+	return hungUp || err != nil
+}
+
+// TCPPeer is the address at the other end of a TCP socket.
+func TCPPeer(socket *os.File) (netip.Addr, error) {
+	if protocol, _ := unix.GetsockoptInt(int(socket.Fd()), unix.SOL_SOCKET, unix.SO_PROTOCOL); protocol != unix.IPPROTO_TCP && protocol != unix.IPPROTO_MPTCP {
+		return netip.Addr{}, errors.New("it is no TCP socket")
+	}
+	switch peer, err := unix.Getpeername(int(socket.Fd())); peer := peer.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrFrom4(peer.Addr), nil
+	case *unix.SockaddrInet6:
+		return netip.AddrFrom16(peer.Addr), nil
+	default:
+		return netip.Addr{}, err
+	}
 }

@@ -56,14 +56,22 @@ func Seal(file *os.File) error {
 	return err
 }
 
-// SocketPair returns our end of a pair of Unix sockets, and the end for another process.
-func SocketPair(kind int) (*net.UnixConn, *os.File, error) {
+// FilePair returns both ends of a pair of Unix sockets, for other processes.
+func FilePair(kind int) (one, other *os.File, err error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, fmt.Errorf("making a socket pair: %w", err)
 	}
-	theirs := os.NewFile(uintptr(pair[1]), "socket")
-	ours, err := Conn[*net.UnixConn](os.NewFile(uintptr(pair[0]), "socket"))
+	return os.NewFile(uintptr(pair[0]), "socket"), os.NewFile(uintptr(pair[1]), "socket"), nil
+}
+
+// SocketPair returns our end of a pair of Unix sockets, and the end for another process.
+func SocketPair(kind int) (*net.UnixConn, *os.File, error) {
+	own, theirs, err := FilePair(kind)
+	if err != nil {
+		return nil, nil, err
+	}
+	ours, err := Conn[*net.UnixConn](own)
 	if err != nil {
 		theirs.Close()
 		return nil, nil, err

@@ -190,3 +190,18 @@ func OpenPeer(conn *net.UnixConn) (*Process, error) {
 	_ = unix.SetNonblock(pidfd, true)
 	return &Process{PID: int(peer.Pid), pidfd: os.NewFile(uintptr(pidfd), "pidfd")}, nil
 }
+
+// OnlySocket returns the inode number of a parked process's one descriptor.
+func (p *Process) OnlySocket() (string, error) {
+	descriptors, err := os.ReadDir(p.Path("fd"))
+	if err != nil {
+		return "", err
+	}
+	if len(descriptors) == 1 {
+		target, _ := os.Readlink(p.Path("fd/" + descriptors[0].Name()))
+		if inode, isSocket := strings.CutPrefix(target, "socket:["); isSocket {
+			return strings.TrimSuffix(inode, "]"), nil
+		}
+	}
+	return "", fmt.Errorf("process %d holds other descriptors than the socket that it is parked on", p.PID)
+}

@@ -1,6 +1,9 @@
 package linux
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // StaysTrue reports whether busy holds for the whole wait. It is for what the kernel lets go of
 // only some time after a process has died, and without a signal.
@@ -11,4 +14,14 @@ func StaysTrue(wait time.Duration, busy func() bool) bool {
 		}
 	}
 	return false
+}
+
+// Sleep reports whether the time has passed before ctx ended.
+func Sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

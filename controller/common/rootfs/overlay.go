@@ -5,14 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"kipper/controller/common/linux"
 )
 
 // IDMap returns a user namespace whose ids start at firstUID, for Mount.
@@ -40,7 +37,7 @@ func Mount(layers []string, idMap *os.File, firstUID int) (*os.File, error) {
 			return nil, fmt.Errorf("mounting %s with shifted ids: %w", layer, err)
 		}
 	}
-	if err := mountOverlay(len(layers), Owner{firstUID, firstUID}); err != nil {
+	if err := MountOverlay(len(layers), Owner{firstUID, firstUID}); err != nil {
 		return nil, fmt.Errorf("mounting an overlay: %w", err)
 	}
 	return os.Open("upper")
@@ -62,8 +59,8 @@ func bindShifted(source, target string, idMap *os.File) error {
 	return unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
-// mountOverlay mounts a new ./upper over the layers ./0, ./1 and so on, on ./root.
-func mountOverlay(layers int, root Owner) error {
+// MountOverlay mounts a new ./upper over the layers ./0, ./1 and so on, on ./root.
+func MountOverlay(layers int, root Owner) error {
 	for name, mode := range map[string]os.FileMode{"upper": 0o755, "work": 0o700, "root": 0o755} {
 		if err := os.Mkdir(name, mode); err != nil {
 			return err
@@ -78,45 +75,4 @@ func mountOverlay(layers int, root Owner) error {
 	}
 	options := "upperdir=upper,workdir=work,index=off,metacopy=off,lowerdir=" + strings.Join(lower, ":")
 	return unix.Mount("overlay", "root", "overlay", unix.MS_NODEV|unix.MS_NOSUID, options)
-}
-
-// BuildLayer makes a layer at dir from what fill writes. Fill runs with the layers below as its
-// root, so links resolve as they will in a decoy, and folders keep their owners and modes.
-func BuildLayer(dir string, below []string, fill func() error) error {
-	scratch := dir + ".partial"
-	defer os.RemoveAll(scratch)
-	err := linux.OnThread(func() error {
-		unix.Umask(0)
-		if err := linux.PrivateMounts(); err != nil {
-			return err
-		}
-		if err := os.MkdirAll(scratch, 0o700); err != nil {
-			return err
-		}
-		if err := unix.Chdir(scratch); err != nil {
-			return err
-		}
-		for i, layer := range below {
-			if err := os.Symlink(layer, strconv.Itoa(i)); err != nil {
-				return err
-			}
-		}
-		if err := mountOverlay(len(below), Owner{}); err != nil {
-			return fmt.Errorf("mounting an overlay: %w", err)
-		}
-		defer unix.Unmount("root", unix.MNT_DETACH)
-		root, err := os.Open("root")
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		return linux.InRoot(root, fill)
-	})
-	if err != nil {
-		return err
-	}
-	if err := os.RemoveAll(dir); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(scratch, "upper"), dir)
 }

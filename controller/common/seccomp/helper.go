@@ -39,8 +39,8 @@ var Ownership = []uint32{
 // Accepting is for serving on sockets that are already bound and listening.
 var Accepting = []uint32{unix.SYS_ACCEPT4, unix.SYS_RECVFROM, unix.SYS_SENDTO}
 
-// Connecting is for making Unix, TCP and UDP sockets, and connecting them.
-var Connecting = []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_CONNECT, unix.SYS_BIND}
+// Connecting is for making Unix, TCP and UDP sockets, connecting them, and asking what they have yet to send.
+var Connecting = []uint32{unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_IOCTL}
 
 // Database is what SQLite, its C library and Prometheus's process collector need beside Files.
 var Database = []uint32{
@@ -97,6 +97,7 @@ func Helper(more ...uint32) []byte {
 		when(bpf.JumpEqual, unix.SYS_FCNTL, argumentIs(1, fcntlCommands...)),
 		ifListed(unix.SYS_SOCKET, helperSockets()),
 		ifListed(unix.SYS_SOCKETPAIR, argumentIs(0, unix.AF_UNIX)),
+		ifListed(unix.SYS_IOCTL, argumentIs(1, unix.SIOCOUTQ)),
 		ifListed(unix.SYS_PRLIMIT64, argumentIs(0, 0, self)),
 		// The numbers of x32 lie above all of these.
 		only(unix.EPERM, slices.Concat(helperCalls, more)...),

@@ -30,7 +30,7 @@ type Source struct {
 
 // Launch is one way to run the server's program.
 type Launch struct {
-	serverhost.Identity
+	Identity
 	// Arguments are those that the running server has, if they are known.
 	Arguments []string
 }
@@ -69,7 +69,7 @@ func (s Source) read(launch Launch) (config *Config, err error) {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), dumpTimeout, errors.New("it took over 2 minutes"))
 	defer cancel()
 	var output, messages boundedText
-	if err := s.Home.Run(ctx, launch.Identity, line, &output, &messages); err != nil {
+	if err := run(ctx, s.Home, launch.Identity, line, &output, &messages); err != nil {
 		return nil, errors.Join(context.Cause(ctx), fmt.Errorf("%s (%w)", s.Server.withoutValues(messages.String()), err))
 	}
 	err = s.Home.Within(func() (err error) {

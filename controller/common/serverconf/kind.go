@@ -23,6 +23,8 @@ type Kind struct {
 	DumpCommand   func(Source, Launch) ([]string, error)
 	AddStatements func(*Config, Dump) error
 	AddSites      func(*Layout)
+	// Reread reads the same files again, where the server lives. It returns nil if that takes a new dump.
+	Reread func(*Kind, *Includes) *Config
 	// Chatter has patterns for the starts of its messages that are no complaint.
 	Chatter []string
 	// DumpHidesFiles means that all statements seem to be the main file's.

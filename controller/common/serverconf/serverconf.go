@@ -120,15 +120,10 @@ type Config struct {
 	Includes *Includes
 }
 
-// Includes remember which files a dump named.
-type Includes struct{ Read func() *Config }
-
-// Reread reads the same files again, where the server lives. It returns nil if that takes a new dump.
-func (i *Includes) Reread() *Config {
-	if i == nil {
-		return nil
-	}
-	return i.Read()
+// Includes are the files that a server read for each pattern, by its last dump.
+type Includes struct {
+	Main, Base string
+	Files      map[string][]string
 }
 
 // Path resolves a path of the configuration's.

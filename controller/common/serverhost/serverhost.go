@@ -51,8 +51,8 @@ func (h Host) open(entry string) (*os.File, error) {
 	return file, err
 }
 
-// lxc makes one of LXC's commands, for this container.
-func (h Host) lxc(ctx context.Context, program string, flags ...string) *exec.Cmd {
+// LXC makes one of LXC's commands, for this container.
+func (h Host) LXC(ctx context.Context, program string, flags ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, program, append(flags, "--name", filepath.Base(string(h)))...)
 	if filepath.IsAbs(string(h)) {
 		command.Args = append(command.Args, "--lxcpath", filepath.Dir(filepath.Clean(string(h))))
@@ -63,7 +63,7 @@ func (h Host) lxc(ctx context.Context, program string, flags ...string) *exec.Cm
 func (h Host) findInit() (*linux.Process, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lxcTimeout)
 	defer cancel()
-	output, _ := h.lxc(ctx, "lxc-info", "--no-humanize", "--pid").Output()
+	output, _ := h.LXC(ctx, "lxc-info", "--no-humanize", "--pid").Output()
 	pid, err := strconv.Atoi(strings.TrimSpace(string(output)))
 	if err != nil {
 		return nil, fmt.Errorf("the container %s is not running", h)

@@ -1,7 +1,5 @@
 package fakenet
 
-// This file runs in the helper.
-
 import (
 	"bufio"
 	"bytes"

@@ -1,11 +1,10 @@
 package fakenet
 
-// This file runs in the helper. It is the world outside, as a decoy sees it.
+// This file is the world outside, as a decoy sees it.
 
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"hash/fnv"
 	"io"
@@ -17,7 +16,9 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/time/rate"
 
+	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/listing"
 )
 
 const (
@@ -26,28 +27,24 @@ const (
 	quietTime = 2 * time.Second
 )
 
-// reporter tells the controller what the decoy has tried to reach.
+// reporter tells the recorder what the decoy has tried to reach.
 type reporter struct {
 	// answering is held for reading by each connection that has yet to be reported.
 	answering sync.RWMutex
-
-	mutex   sync.Mutex
-	encoder *json.Encoder
+	findings  *evidence.Findings
 }
 
 func (r *reporter) report(at time.Time, kind string, destination net.Addr, sent []byte) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	_ = r.encoder.Encode(incident.Contact{
+	r.findings.Report(evidence.Finding{Contact: &incident.Contact{
 		Time: at.UTC(), Kind: kind, Destination: destination.String(), Sent: incident.Printable(sent),
-	})
+	}})
 }
 
 // answerPort shows the banner, or answers an HTTP request with the page, and records what is sent.
 func (s service) answerPort(conn net.Conn, contacts *reporter) {
 	defer conn.Close()
 	contacts.answering.RLock()
-	began, isHTTP := time.Now(), s.Protocol == outsideHTTP
+	began, isHTTP := time.Now(), s.Protocol == listing.OutsideHTTP
 	if !isHTTP {
 		_, _ = conn.Write(s.Page)
 	}

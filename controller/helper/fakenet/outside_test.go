@@ -1,7 +1,6 @@
 package fakenet
 
 import (
-	"context"
 	"io"
 	"net/netip"
 	"os"
@@ -14,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/linux"
-	"kipper/controller/common/privsep"
+	"kipper/controller/common/listing"
 	"kipper/controller/monitor/decoy/network"
 )
 
@@ -57,11 +56,8 @@ func BenchmarkFakeNetwork(b *testing.B) {
 	decoy := must(linux.OpenProcess(holder.Process.Pid))
 	fake := must(network.Attach(decoy, []netip.Prefix{netip.MustParsePrefix("198.19.0.2/24")}))
 	defer fake.Close()
-	call := privsep.Call{Files: []*os.File{must(fake.Listen(netip.MustParseAddrPort("0.0.0.0:80"))), nil}, Stream: io.Discard}
-	var stop context.CancelFunc
-	call.Context, stop = context.WithCancel(b.Context())
-	defer stop()
-	go serveAll(call, []service{{Protocol: outsideHTTP}})
+	listener := must(fake.Listen(netip.MustParseAddrPort("0.0.0.0:80")))
+	go serveAll(b.Context(), []listing.StandIn{{Protocol: listing.OutsideHTTP}}, []*os.File{listener}, nil, io.Discard)
 
 	for _, spread := range []struct {
 		name      string

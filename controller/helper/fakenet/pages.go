@@ -1,7 +1,5 @@
 package fakenet
 
-// This file runs in the helper.
-
 import (
 	"bufio"
 	"bytes"
@@ -19,7 +17,10 @@ import (
 	"kipper/decoy-images/honey"
 )
 
-const maxMissingPageBytes = 256 << 10
+const (
+	maxMissingPageBytes = 256 << 10
+	emptyPage           = "<!DOCTYPE html>\n<html><head><title></title></head><body></body></html>\n"
+)
 
 // answer is what a back end's stand-in says. Close it.
 type answer struct {
@@ -45,7 +46,7 @@ func (s service) answerFor(host, uri string) answer {
 			return page
 		}
 	}
-	if s.Page != nil {
+	if s.HasPage {
 		return plainAnswer(s.Page)
 	}
 	missing, found := s.open(folder, honey.MissingURI)

@@ -1,22 +1,25 @@
+// Package fakenet answers for all that a decoy cannot reach: the server's back ends, DNS, and chosen
+// ports of every address.
 package fakenet
-
-// This file runs in the helper.
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"log"
 	"maps"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"golang.org/x/net/netutil"
 	"golang.org/x/time/rate"
 
+	"kipper/controller/common/calls"
+	"kipper/controller/common/evidence"
+	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/privsep"
+	"kipper/controller/common/listing"
 )
 
 // What one decoy can cost the helper. docs/incidents.md lists these with the other such limits.
@@ -28,33 +31,47 @@ const (
 	queriesPerSecond, queriesAtOnce           = 50, 200
 )
 
-var serveMethod = privsep.Declare("stand-in", serveAll)
+// Methods are its role's.
+var Methods = []ipc.Handler{calls.AnswerDecoy.Handle(func(call ipc.Call, _ ipc.None) (ipc.None, error) {
+	standIns, err := listing.Read[[]listing.StandIn](call.Files[2])
+	if err != nil {
+		return ipc.None{}, err
+	}
+	return ipc.None{}, serveAll(call.Context, standIns, call.Files[3:], call.Files[1], call.Files[0])
+})}
 
-func serveAll(call privsep.Call, services []service) (struct{}, error) {
-	contacts := &reporter{encoder: json.NewEncoder(call.Stream)}
+// service is one listener's behaviour, with the folder of the snapshot's pages.
+type service struct {
+	listing.StandIn
+	pages *os.File
+}
+
+func serveAll(decoy context.Context, standIns []listing.StandIn, listeners []*os.File, pages *os.File, findings io.Writer) error {
+	contacts := &reporter{findings: evidence.NewFindings(findings)}
 	places, queries := make(chan struct{}, maxConnections), rate.NewLimiter(queriesPerSecond, queriesAtOnce)
-	for i, service := range services {
-		service.pages = call.Files[len(services)]
-		if service.Protocol == dns {
-			conn, err := linux.Conn[*net.UDPConn](call.Files[i])
+	for i, standIn := range standIns {
+		if standIn.Protocol == listing.DNS {
+			conn, err := linux.Conn[*net.UDPConn](listeners[i])
 			if err != nil {
-				return struct{}{}, err
+				return err
 			}
 			defer conn.Close()
-			go serveDNS(call.Context, conn, queries, contacts)
+			go serveDNS(decoy, conn, queries, contacts)
 			continue
 		}
-		listener, err := net.FileListener(call.Files[i])
-		if call.Files[i].Close(); err != nil {
-			return struct{}{}, err
+		listener, err := net.FileListener(listeners[i])
+		listeners[i].Close()
+		if err != nil {
+			return err
 		}
 		defer listener.Close()
-		go service.serve(boundedListener{netutil.LimitListener(listener, maxConnectionsOfAListener), call.Context, places}, contacts)
+		go service{standIn, pages}.serve(boundedListener{netutil.LimitListener(listener, maxConnectionsOfAListener), decoy, places}, contacts)
 	}
-	<-call.Context.Done()
+	<-decoy.Done()
 	contacts.answering.Lock()
 	defer contacts.answering.Unlock()
-	return struct{}{}, nil
+	contacts.findings.Report(evidence.Finding{Finished: true})
+	return nil
 }
 
 func (s service) serve(listener net.Listener, contacts *reporter) {

@@ -1,16 +1,15 @@
 package traffic
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
-// Focus readies a packet socket for one visit. It has packets timed, and keeps out those of the
+// focus readies a packet socket for one visit. It has packets timed, and keeps out those of the
 // visitor's own connection, which the tap has and which would crowd out the others.
-func Focus(packets *os.File, clientPort, serverPort uint16) error {
+func focus(packets *os.File, clientPort, serverPort uint16) error {
 	const ipv6HeaderBytes = 40
 	program, err := bpf.Assemble([]bpf.Instruction{
 		bpf.LoadExtension{Num: bpf.ExtProto},
@@ -33,7 +32,8 @@ func Focus(packets *os.File, clientPort, serverPort uint16) error {
 		filter[i] = unix.SockFilter{Code: each.Op, Jt: each.Jt, Jf: each.Jf, K: each.K}
 	}
 	descriptor := int(packets.Fd())
-	return errors.Join(
-		unix.SetsockoptInt(descriptor, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1),
-		unix.SetsockoptSockFprog(descriptor, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}))
+	if err := unix.SetsockoptInt(descriptor, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1); err != nil {
+		return err
+	}
+	return unix.SetsockoptSockFprog(descriptor, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]})
 }

@@ -1,126 +1,126 @@
 package traffic
 
 import (
-	"bufio"
-	"context"
-	"encoding/binary"
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"time"
+	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
-	"kipper/controller/common/linux"
-	"kipper/controller/common/privsep"
 	"kipper/controller/common/wire"
+	"kipper/hp-lib/marks"
 )
 
 const (
-	// A head of maxHeldHeadBytes fits, even in small TLS records.
-	maxHeldBytes    = 1 << 20
-	maxVerdictBytes = 4 << 10
-	maxWhyBytes     = 200
+	// Twice what any of the servers accepts by default.
+	maxHeldHeadBytes = 128 << 10
+	// Such a head fits, even in small TLS records.
+	maxHeldBytes = 1 << 20
+	// No browser or proxy has a longer name for a header.
+	maxNameBytes = 128
 )
 
-// Why a guard stops a connection.
-var (
-	ErrSomebodyElse = errors.New("somebody else may be on the connection")
-	ErrUnfollowed   = errors.New("the client's requests cannot be followed")
-)
-
-// Brief is what the helper must know to guard a connection.
+// Brief is what the guard knows of a connection.
 type Brief struct {
-	// Line is the triggering request's first line.
-	Line  []byte
-	HTTP2 bool
-	// Secrets is nil without TLS.
-	Secrets *wire.TrafficSecrets
-	// Browsers means that a browser's headers stop nothing.
-	Browsers bool
+	Line            []byte
+	HTTP2, Browsers bool
+	Secrets         *wire.TrafficSecrets
 }
 
-// verdict answers the brief, and then each chunk. Nothing passes unless GoOn is set.
-type verdict struct {
-	GoOn bool
-	// Held is how many of the last bytes so far must wait for more.
-	Held         int
-	SomebodyElse bool
-	Why          string
+func briefOf(told calls.Brief) Brief {
+	return Brief{told.Line, incident.Incident{Request: string(told.Line)}.IsHTTP2(), told.Browsers, told.Secrets}
 }
 
-// Guard keeps other people's requests from a decoy. It holds the client's bytes until the helper
-// has read them. One goroutine at a time uses it.
+// follower reads what a client sends. It says how many of the last bytes so far may be part of a
+// request whose headers are not all known yet. After an error it is of no more use.
+type follower interface {
+	read(data []byte) (held int, err error)
+}
+
+// markedHeader is the error for a header that a plain tool does not send.
+type markedHeader struct {
+	sender marks.Sender
+	name   string
+}
+
+func (m markedHeader) Error() string {
+	return fmt.Sprintf("a request had a %s's header, %s", strings.ToLower(string(m.sender)), m.name)
+}
+
+// judge goes by the list that libhp uses before a hand-off.
+func (b Brief) judge(name, value string) error {
+	if len(name) > maxNameBytes {
+		return nil
+	}
+	sender := marks.Of(name)
+	// A Shellshock probe is no browser's. A second Referer, which may be, is joined on with a comma.
+	isProbe := isReferer(name) && strings.HasPrefix(value, "() {") && !strings.Contains(value, ", http")
+	if sender == marks.Anyone || isProbe || (sender == marks.Browser && b.Browsers) {
+		return nil
+	}
+	return markedHeader{sender, strings.ToLower(name)}
+}
+
+func isReferer(name string) bool { return strings.EqualFold(name, "referer") }
+
+func (b Brief) follower() follower {
+	// The hand-off can come in the middle of a head, so the first lines count as headers.
+	var plain follower = &heads{brief: b, inHead: true}
+	if b.HTTP2 {
+		plain = newBlocks(b)
+	}
+	if b.Secrets == nil {
+		return plain
+	}
+	opened := &sealed{plain: plain}
+	opened.records, _, opened.keysErr = newRecords(b.Secrets)
+	return opened
+}
+
+// JudgeMemory says whose request a decoy's memory holds already, if that is somebody else's.
+func JudgeMemory(brief calls.Brief, memory *os.File) (whose string, err error) {
+	defer survive(&err)
+	err = withPages(memory, briefOf(brief).judgeMemory)
+	if _, marked := errors.AsType[markedHeader](err); marked {
+		return err.Error(), nil
+	}
+	return "", err
+}
+
+// One helper serves all visits, and a fault in reading one must not end the others.
+func survive(err *error) {
+	if fault := recover(); fault != nil {
+		*err = fmt.Errorf("%w: %v", calls.ErrUnfollowed, fault)
+	}
+}
+
+// Guard holds a client's bytes until it knows that they are the same client's. One goroutine at a time uses it.
 type Guard struct {
-	chunks, answers *net.UnixConn
-	verdicts        *bufio.Scanner
-	patience        time.Duration
-	held            []byte
+	client follower
+	held   []byte
 }
 
-// StartGuard fails if memory, the pages that the decoy is to get, holds somebody else's request
-// already. The helper has `patience` for that, and for each later chunk.
-func StartGuard(ctx context.Context, helper *privsep.Helper, brief Brief, memory *os.File, patience time.Duration) (*Guard, error) {
-	chunks, theirs, err := linux.SocketPair(unix.SOCK_STREAM)
-	if err != nil {
-		return nil, err
-	}
-	answers, err := guardMethod.Open(ctx, helper, brief, theirs, memory)
-	theirs.Close()
-	if err != nil {
-		chunks.Close()
-		return nil, err
-	}
-	guard := &Guard{chunks: chunks, answers: answers, verdicts: bufio.NewScanner(answers), patience: patience}
-	guard.verdicts.Buffer(nil, maxVerdictBytes)
-	if _, err := guard.await(); err != nil {
-		guard.Close()
-		return nil, err
-	}
-	return guard, nil
-}
-
-func (g *Guard) await() (held int, err error) {
-	_ = g.answers.SetReadDeadline(time.Now().Add(g.patience))
-	var answer verdict
-	if !g.verdicts.Scan() || json.Unmarshal(g.verdicts.Bytes(), &answer) != nil {
-		return 0, fmt.Errorf("%w: the helper did not answer", ErrUnfollowed)
-	}
-	if answer.GoOn {
-		return max(0, answer.Held), nil
-	}
-	cause := ErrUnfollowed
-	if answer.SomebodyElse {
-		cause = ErrSomebodyElse
-	}
-	return 0, fmt.Errorf("%w: %s", cause, incident.Shorten(incident.Inert(answer.Why), maxWhyBytes))
-}
+// NewGuard makes one.
+func NewGuard(brief calls.Brief) *Guard { return &Guard{client: briefOf(brief).follower()} }
 
 // Pass takes the client's next bytes, and returns those that may now go to the decoy. After an
 // error none may.
-func (g *Guard) Pass(data []byte) ([]byte, error) {
-	_ = g.chunks.SetWriteDeadline(time.Now().Add(g.patience))
-	chunk := net.Buffers{binary.NativeEndian.AppendUint32(nil, uint32(len(data))), data}
-	if _, err := chunk.WriteTo(g.chunks); err != nil {
-		return nil, fmt.Errorf("%w: the helper does not read", ErrUnfollowed)
-	}
-	held, err := g.await()
-	if err != nil {
-		return nil, err
+func (g *Guard) Pass(data []byte) (_ []byte, err error) {
+	defer survive(&err)
+	// The follower gets a copy, as it may keep or change what it reads.
+	held, err := g.client.read(bytes.Clone(data))
+	if _, marked := errors.AsType[markedHeader](err); marked {
+		return nil, fmt.Errorf("%w: %w", calls.ErrSomebodyElse, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %w", calls.ErrUnfollowed, err)
 	}
 	all := append(g.held, data...)
-	cleared := max(0, len(all)-held)
-	if g.held = all[cleared:]; len(g.held) > maxHeldBytes {
-		return nil, fmt.Errorf("%w: a request's headers take over %d bytes", ErrUnfollowed, maxHeldBytes)
+	cleared := max(0, len(all)-max(0, held))
+	g.held = all[cleared:]
+	if len(g.held) > maxHeldBytes {
+		return nil, fmt.Errorf("%w: a request's headers take over %d bytes", calls.ErrUnfollowed, maxHeldBytes)
 	}
 	return all[:cleared], nil
-}
-
-// Close drops what is still held.
-func (g *Guard) Close() {
-	g.chunks.Close()
-	g.answers.Close()
 }

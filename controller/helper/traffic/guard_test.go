@@ -3,6 +3,7 @@ package traffic
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -11,20 +12,26 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/wire"
 )
 
 // pass returns what a guard lets through when the stream comes in pieces of that size.
 func pass(client follower, stream []byte, size int) (passed []byte, last verdict) {
-	read := 0
+	guard := &Guard{client: client}
 	for piece := range slices.Chunk(stream, size) {
-		if last = verdictOn(client.read(piece)); !last.GoOn {
-			break
+		cleared, err := guard.Pass(piece)
+		if err != nil {
+			return passed, verdict{SomebodyElse: errors.Is(err, calls.ErrSomebodyElse), Why: err}
 		}
-		read += len(piece)
-		passed = stream[:max(len(passed), read-last.Held)]
+		passed = append(passed, cleared...)
 	}
-	return passed, last
+	return passed, verdict{GoOn: true}
+}
+
+type verdict struct {
+	GoOn, SomebodyElse bool
+	Why                error
 }
 
 func noise(size int) []byte {
@@ -156,8 +163,15 @@ func FuzzGuard(f *testing.F) {
 			brief.Secrets = &wire.TrafficSecrets{Version: tls.VersionTLS12, Suite: "TLS_RSA_WITH_AES_128_GCM_SHA256", Master: []byte("x")}
 		}
 		_ = brief.judgeMemory(data)
-		if _, last := pass(brief.follower(), data, 1+int(kind>>2)); last.Held < 0 || last.Held > len(data) {
-			t.Errorf("got %+v", last)
+		// Not through a Guard, which would hide a panic.
+		client := brief.follower()
+		for piece := range slices.Chunk(data, 1+int(kind>>2)) {
+			held, err := client.read(piece)
+			if err != nil {
+				return
+			} else if held < 0 || held > len(data) {
+				t.Errorf("it holds %d bytes", held)
+			}
 		}
 	})
 }

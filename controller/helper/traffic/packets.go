@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/capture"
 	"kipper/controller/common/evidence"
 )
@@ -28,7 +29,7 @@ type attempt struct {
 }
 
 type sniffer struct {
-	job      Job
+	job      calls.Conversation
 	findings *reporter
 	read     int
 	seen     map[attempt]bool
@@ -36,11 +37,15 @@ type sniffer struct {
 }
 
 // sniff reports the decoy's packets until stop.
-func sniff(socket *os.File, job Job, findings *reporter) (stop func()) {
+func sniff(socket *os.File, job calls.Conversation, findings *reporter) (stop func()) {
+	if err := focus(socket, job.ClientPort, job.ServerPort); err != nil {
+		findings.report(evidence.Finding{Missing: calls.NoPackets + err.Error()})
+		return func() {}
+	}
 	// Only a file that is made from a non-blocking descriptor waits without a thread.
 	descriptor, err := unix.Dup(int(socket.Fd()))
 	if err != nil {
-		findings.report(Finding{Missing: "packets: " + err.Error()})
+		findings.report(evidence.Finding{Missing: calls.NoPackets + err.Error()})
 		return func() {}
 	}
 	_ = unix.SetNonblock(descriptor, true)
@@ -58,7 +63,7 @@ func sniff(socket *os.File, job Job, findings *reporter) (stop func()) {
 		<-done
 		s.drain(descriptor)
 		if counts, err := unix.GetsockoptTpacketStats(descriptor, unix.SOL_PACKET, unix.PACKET_STATISTICS); err == nil {
-			findings.report(Finding{LostEvents: max(0, int64(counts.Packets)-int64(s.read))})
+			findings.report(evidence.Finding{LostEvents: max(0, int64(counts.Packets)-int64(s.read))})
 		}
 	}
 }
@@ -92,7 +97,7 @@ func (s *sniffer) take(at time.Time, data []byte, outgoing bool) {
 	if isVisit || isChatter {
 		return
 	}
-	s.findings.report(Finding{Piece: &evidence.Piece{Source: evidence.Packet, Time: at, Data: data}})
+	s.findings.report(evidence.Finding{Piece: &evidence.Piece{Source: evidence.Packet, Time: at, Data: data}})
 	if whole && outgoing {
 		s.noteAttempt(at, &packet)
 	}

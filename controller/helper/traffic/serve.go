@@ -1,9 +1,10 @@
+// Package traffic turns one visit's traffic into evidence: it opens TLS records, finds requests and
+// responses, and reads the decoy's packets. Its Guard serves the relay.
 package traffic
 
 import (
 	"bufio"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -11,69 +12,82 @@ import (
 	"sync"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
+	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/privsep"
 )
 
 // This file and all but witness.go, guard.go and filter.go run in the helper.
 
 const (
 	maxPieceBytes = 64 << 10
+	// The reading starts this late, to leave the processor to the decoy's first answer.
+	headStart = 30 * time.Millisecond
 	// A message is reported when its sender has been quiet for this long.
 	quietTime = 50 * time.Millisecond
 )
 
-var witnessMethod = privsep.Declare("witness", serve)
+// Methods are those of the role that gathers evidence.
+var Methods = []ipc.Handler{calls.FollowTraffic.Handle(serve)}
 
-// reporter sends findings to the controller.
+// Chunk goes before each run of bytes on the tap.
+type Chunk struct {
+	UnixNano int64
+	// Skipped is how many of this side's bytes were lost just before.
+	Skipped    int64
+	Size       uint32
+	FromClient bool
+}
+
+// reporter sends only as much of each source as the recorder would keep.
 type reporter struct {
-	room int64
+	findings      *evidence.Findings
+	incidentBytes int64
 
-	mutex   sync.Mutex
-	encoder *json.Encoder
-	used    map[evidence.Source]int64
+	mutex sync.Mutex
+	used  map[evidence.Source]int64
 }
 
-func newReporter(output io.Writer, room int64) *reporter {
-	return &reporter{room: room, encoder: json.NewEncoder(output), used: map[evidence.Source]int64{}}
+func newReporter(output io.Writer, incidentBytes int64) *reporter {
+	return &reporter{findings: evidence.NewFindings(output), incidentBytes: incidentBytes, used: map[evidence.Source]int64{}}
 }
 
-func (r *reporter) report(finding Finding) {
+func (r *reporter) report(finding evidence.Finding) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if piece := finding.Piece; piece != nil {
-		if r.used[piece.Source] += int64(len(piece.Data)); r.used[piece.Source] > r.room {
-			finding = Finding{LostBytes: int64(len(piece.Data))}
+		r.used[piece.Source] += int64(len(piece.Data))
+		if r.used[piece.Source] > evidence.Share(r.incidentBytes, piece.Source) {
+			finding = evidence.Finding{LostBytes: int64(len(piece.Data))}
 		}
 	}
-	_ = r.encoder.Encode(finding)
+	r.findings.Report(finding)
 }
 
-func (r *reporter) event(event evidence.Event) { r.report(Finding{Event: &event}) }
+func (r *reporter) event(event evidence.Event) { r.report(evidence.Finding{Event: &event}) }
 
-func serve(call privsep.Call, job Job) (struct{}, error) {
-	findings := newReporter(call.Stream, job.Room)
-	tap, err := linux.Conn[*net.UnixConn](call.Files[0])
+func serve(call ipc.Call, job calls.Conversation) (ipc.None, error) {
+	findings := newReporter(call.Files[0], job.IncidentBytes)
+	tap, err := linux.Conn[*net.UnixConn](call.Files[1])
 	if err != nil {
-		return struct{}{}, err
+		return ipc.None{}, err
 	}
 	defer tap.Close()
 	stopSniffing := func() {}
-	if job.HasPackets {
-		stopSniffing = sniff(call.Files[len(call.Files)-1], job, findings)
+	if len(call.Files) > 3 {
+		stopSniffing = sniff(call.Files[3], job, findings)
 	}
+	time.Sleep(headStart)
 	var request []byte
-	if job.HasMemory {
-		_ = withPages(call.Files[1], func(pages []byte) error {
-			request = recoverRequest(pages, job.Line)
-			return nil
-		})
-	}
+	_ = withPages(call.Files[2], func(pages []byte) error {
+		request = recoverRequest(pages, job.Line)
+		return nil
+	})
 	follow(tap, newConversation(job, request, findings))
 	stopSniffing()
-	findings.report(Finding{Finished: true})
-	return struct{}{}, nil
+	findings.report(evidence.Finding{Finished: true})
+	return ipc.None{}, nil
 }
 
 // follow reads the tap to its end.
@@ -81,7 +95,7 @@ func follow(tap net.Conn, talk *conversation) {
 	// One helper serves all visits, and a fault in reading one must not blind it to the others.
 	defer func() {
 		if fault := recover(); fault != nil {
-			talk.findings.report(Finding{Missing: fmt.Sprint("the rest of the conversation: ", fault)})
+			talk.findings.report(evidence.Finding{Missing: fmt.Sprint("the rest of the conversation: ", fault)})
 			_, _ = io.Copy(io.Discard, tap)
 		}
 	}()
@@ -93,7 +107,7 @@ func follow(tap net.Conn, talk *conversation) {
 			talk.pause()
 		}
 		_ = tap.SetReadDeadline(time.Time{})
-		var header chunkHeader
+		var header Chunk
 		if binary.Read(chunks, binary.NativeEndian, &header) != nil {
 			return
 		}
@@ -120,7 +134,7 @@ type side struct {
 	unopened bool
 }
 
-func newConversation(job Job, request []byte, findings *reporter) *conversation {
+func newConversation(job calls.Conversation, request []byte, findings *reporter) *conversation {
 	c := &conversation{
 		findings: findings,
 		client:   side{source: evidence.FromClient, text: messages{kind: evidence.KindRequest, start: requestLine, emit: findings.event}},
@@ -130,14 +144,14 @@ func newConversation(job Job, request []byte, findings *reporter) *conversation 
 		var err error
 		if c.client.records, c.decoy.records, err = newRecords(job.Secrets); err != nil {
 			c.client.unopened, c.decoy.unopened = true, true
-			findings.report(Finding{Missing: "the conversation: " + err.Error()})
+			findings.report(evidence.Finding{Missing: "the conversation: " + err.Error()})
 		}
 	}
 	if request == nil {
 		request = slices.Concat(job.Line, []byte("\r\n\r\n"))
-		findings.report(Finding{Missing: "the triggering request's headers: they were not found whole in the decoy's memory"})
+		findings.report(evidence.Finding{Missing: "the triggering request's headers: they were not found whole in the decoy's memory"})
 	}
-	if job.HTTP2 {
+	if briefOf(job.Brief).HTTP2 {
 		c.client.frames, c.decoy.frames = newFrames(&c.client.text), newFrames(&c.decoy.text)
 		c.client.text.begin(job.Began, request)
 	} else {
@@ -146,7 +160,7 @@ func newConversation(job Job, request []byte, findings *reporter) *conversation 
 	return c
 }
 
-func (c *conversation) carried(header chunkHeader, data []byte) {
+func (c *conversation) carried(header Chunk, data []byte) {
 	from := &c.decoy
 	if header.FromClient {
 		from = &c.client
@@ -158,11 +172,11 @@ func (c *conversation) carried(header chunkHeader, data []byte) {
 		var err error
 		if data, err = from.records.open(data, header.Skipped > 0); err != nil {
 			from.unopened = true
-			c.findings.report(Finding{Missing: "the rest of what the " + string(from.source) + " sent: " + err.Error()})
+			c.findings.report(evidence.Finding{Missing: "the rest of what the " + string(from.source) + " sent: " + err.Error()})
 		}
 	}
 	if lost > 0 {
-		c.findings.report(Finding{LostBytes: lost})
+		c.findings.report(evidence.Finding{LostBytes: lost})
 	}
 	if header.Skipped > 0 && from.frames != nil {
 		from.frames.unread = nil
@@ -174,7 +188,7 @@ func (c *conversation) carried(header chunkHeader, data []byte) {
 
 func (c *conversation) said(from *side, at time.Time, data []byte) {
 	for part := range slices.Chunk(data, maxPieceBytes) {
-		c.findings.report(Finding{Piece: &evidence.Piece{Source: from.source, Time: at, Data: part}})
+		c.findings.report(evidence.Finding{Piece: &evidence.Piece{Source: from.source, Time: at, Data: part}})
 	}
 	if from.frames != nil {
 		from.frames.add(at, data)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"kipper/controller/common/images"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -26,15 +28,12 @@ var (
 // withPages maps the decoy's memory while use runs.
 func withPages(memory *os.File, use func(pages []byte) error) error {
 	defer memory.Close()
-	info, err := memory.Stat()
+	var mapped images.Mapped
+	defer mapped.Close()
+	pages, err := mapped.Add(memory, unix.PROT_READ)
 	if err != nil {
 		return err
 	}
-	pages, err := unix.Mmap(int(memory.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_POPULATE)
-	if err != nil {
-		return err
-	}
-	defer unix.Munmap(pages)
 	return use(pages)
 }
 

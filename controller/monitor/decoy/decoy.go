@@ -7,47 +7,46 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/rootfs"
-	"kipper/controller/common/seccomp"
-	"kipper/controller/helper/fakenet"
+	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/decoy/network"
-	"kipper/controller/monitor/decoy/remember"
+	"kipper/controller/monitor/decoy/standin"
 	"kipper/controller/monitor/handoff/restore"
 	"kipper/controller/monitor/worker"
-	"kipper/decoy-images/honey"
 )
 
 // ErrConnectionFile is a failure that a client can bring about, as with too large an upload.
 var ErrConnectionFile = errors.New("copying a file of the connection's into the decoy")
 
-// Decoy is one fresh container that is ready for a restore.
+// Decoy is one fresh container that is ready for a restore. The pool owns it until Take, and then the hand-off.
 type Decoy struct {
 	Container *container.Container
 	Network   *network.Network
 	Restorer  *restore.Restorer
-	StandIns  *fakenet.Running
-	Vantage   Vantage
+	StandIns  *standin.Running
+	Watches   Watches
 
 	server    *worker.Server
 	libraries *layer
 	writable  *os.File
 
-	remembered *remember.Store
+	archives   archives
 	visitor    netip.Addr
-	leftBefore []byte
+	leftBefore *os.File
+	unpacker   *child.Child
 }
 
 // start takes over the caller's use of the layer.
 func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
-	decoy := &Decoy{server: p.site.Server.Running, libraries: layer, remembered: p.remembered}
+	decoy := &Decoy{server: p.server, libraries: layer, archives: p.archives}
 	defer func() {
 		if err != nil {
 			decoy.close()
@@ -62,12 +61,12 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), p.Config.Deadlines.ContainerStart.Duration)
+	ctx, cancel := context.WithTimeout(context.Background(), p.Plan.Deadlines.ContainerStart.Duration)
 	defer cancel()
 
-	settings := p.Config.Decoys
+	settings := p.Plan.Decoys
 	decoy.Container, err = container.Start(ctx, container.Spec{
-		Slot: slot, Hostname: hostname, Seccomp: seccomp.Decoy(),
+		Slot: slot, Hostname: hostname, Seccomp: p.Plan.DecoyFilter,
 		Limits: container.Limits{
 			MemoryBytes: int64(settings.MemoryMB) << 20, DiskBytes: int64(settings.DiskMB) << 20,
 			Processes: settings.Processes, CPUPercent: settings.CPUPercent,
@@ -76,11 +75,12 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 			decoy.writable, err = rootfs.Mount([]string{layer.dir, layer.below.dir, settings.BaseImage}, idMap, slot.FirstUID())
 			return err
 		},
-		Programs: p.standIns.Programs(), UID: decoy.server.UID, GID: decoy.server.GID,
+		Programs: p.server.Programs, UID: decoy.server.UID, GID: decoy.server.GID,
 		BeforePrograms: func(started *container.Container) (err error) {
 			if decoy.Network, err = network.Attach(started.Init, p.addresses); err == nil {
-				decoy.StandIns, err = p.standIns.Start(ctx, p.StandInHelper, fakenet.Place{
-					Container: started, Network: decoy.Network, Pages: filepath.Join(layer.below.dir, honey.PagesDir),
+				decoy.StandIns, err = standin.Start(ctx, p.FakeNetwork, p.server.StandIns, standin.Place{
+					Container: started, Network: decoy.Network,
+					Pages: filepath.Join(layer.below.dir, p.server.PagesDir), Behaviour: layer.below.built.StandIns,
 				})
 			}
 			return err
@@ -89,12 +89,13 @@ func (p *Pool) start(slot container.Slot, layer *layer) (_ *Decoy, err error) {
 	if err != nil {
 		return nil, err
 	}
-	decoy.takeVantage()
+	decoy.Watches.Packets, decoy.Watches.PacketsErr = decoy.Network.Packets()
+	decoy.Watches.Files, decoy.Watches.FilesErr = NewFileWatch(slot.FirstUID())
 	decoy.Restorer, err = restore.Start(p.CRIU, decoy.Container)
 	return decoy, err
 }
 
-// idMap makes each slot's only once, since that takes a fork of the whole controller.
+// idMap makes each slot's only once, since that takes a process.
 func (p *Pool) idMap(slot container.Slot) (_ *os.File, err error) {
 	if p.idMaps[slot] == nil {
 		p.idMaps[slot], err = rootfs.IDMap(slot.FirstUID(), container.UIDsPerSlot)
@@ -115,17 +116,12 @@ func (d *Decoy) owner(uid, gid int) rootfs.Owner {
 
 // Match gives the decoy those of a worker's mapped files that it was not built with, as just after
 // an upgrade. Its disk grows by their size.
-func (d *Decoy) Match(files worker.Files) error {
+func (d *Decoy) Match(ctx context.Context, files worker.Files) error {
 	missing := d.libraries.lacks(files)
 	if len(missing) == 0 {
 		return nil
 	}
-	if err := rootfs.Exempt(d.writable, uint64(len(missing)), missing.Bytes(), func() error {
-		return linux.InRoot(d.Container.Root, func() error { return copyFiles(missing, d.owner(0, 0)) })
-	}); err != nil {
-		return fmt.Errorf("copying the server's libraries into the decoy: %w", err)
-	}
-	return nil
+	return copyLibraries(ctx, missing, calls.Libraries{RootUID: d.Container.Slot.FirstUID()}, d.Container.Root, d.writable)
 }
 
 // CopyIn makes a file of the decoy's with the content and offset of one of the connection's. It
@@ -153,27 +149,18 @@ func (d *Decoy) CopyIn(source *os.File, path string) (copied *os.File, err error
 	if err == nil {
 		// The decoy's disk limit bounds this.
 		_, err = io.Copy(copied, io.NewSectionReader(source, 0, info.Size()))
-		_, seekErr := copied.Seek(offset, io.SeekStart)
-		err = errors.Join(err, seekErr, copied.Chown(user.UID, user.GID))
+	}
+	if err == nil {
+		_, err = copied.Seek(offset, io.SeekStart)
+	}
+	if err == nil {
+		err = copied.Chown(user.UID, user.GID)
 	}
 	if err != nil {
 		copied.Close()
 		return nil, fmt.Errorf("%w: %w", ErrConnectionFile, err)
 	}
 	return copied, nil
-}
-
-// Welcome gives the decoy the files that its visitor left before, and has it keep those that they
-// leave now. Call it once CRIU has gone, so that root never opens one.
-func (d *Decoy) Welcome(visitor netip.Addr, mapped worker.Files) error {
-	if d.visitor, d.leftBefore = visitor, d.remembered.Load(visitor); d.leftBefore == nil {
-		return nil
-	}
-	var paths []string
-	for _, file := range mapped {
-		paths = append(paths, file.Path)
-	}
-	return remember.Unpack(d.leftBefore, d.Container.Root, d.owner(d.server.UID, d.server.GID), paths)
 }
 
 func (d *Decoy) close() {
@@ -184,21 +171,21 @@ func (d *Decoy) close() {
 		d.Restorer.Close()
 	}
 	if d.StandIns != nil {
-		d.StandIns.Close()
+		d.StandIns.Stop()
+		d.StandIns.Contacts.Close()
 	}
-	// Closing a packet socket waits for every processor, and the slot need not.
-	go d.Vantage.Packets.Close()
+	// Closing these waits for every processor, and the slot need not.
+	go linux.CloseAll(d.Watches.Packets, d.Watches.Files)
 	if d.Network != nil {
 		d.Network.Close()
 	}
 	if d.Container != nil {
 		d.Container.Close()
 	}
-	if d.visitor.IsValid() {
-		if err := d.remembered.Save(d.visitor, d.writable, d.owner(d.server.UID, d.server.GID), d.leftBefore); err != nil {
-			slog.Warn("cannot keep a visitor's files", "source", d.visitor, "error", err)
-		}
+	if d.unpacker != nil {
+		d.unpacker.Close()
 	}
+	d.leftBefore.Close()
 	d.writable.Close()
 	d.libraries.release()
 }

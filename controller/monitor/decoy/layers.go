@@ -1,24 +1,29 @@
 package decoy
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 	"time"
 
-	"kipper/controller/common/rootfs"
+	"kipper/controller/common/calls"
+	"kipper/controller/common/linux"
+	"kipper/controller/common/serverhost"
+	"kipper/controller/monitor/child"
+	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
 )
 
-// layer is a read-only folder that many decoys share, so that it costs them no memory. A site's
+// layer is a read-only folder that many decoys share, so that it costs them no memory. A server's
 // layer lies on the base image, and on it a layer of the files that the server's workers map.
 type layer struct {
 	dir   string
 	below *layer
-	// base is what a site's layer was built on, and built what it holds.
-	base  baseVersion
-	built Built
+	// base is what a server's layer was built on, and built what it holds.
+	base  serverhost.Stamp
+	built prepare.Layer
 	// versions are those of the mapped files in it.
 	versions map[string]string
 	users    atomic.Int32
@@ -32,6 +37,7 @@ func (l *layer) use() *layer {
 func (l *layer) release() {
 	if l != nil && l.users.Add(-1) == 0 {
 		os.RemoveAll(l.dir)
+		linux.CloseAll(l.built.Listing, l.built.StandIns)
 		l.below.release()
 	}
 }
@@ -46,11 +52,14 @@ func (l *layer) lacks(files worker.Files) (missing worker.Files) {
 	return missing
 }
 
-func copyFiles(files worker.Files, root rootfs.Owner) error {
+// copyLibraries names the files by the monitor's descriptors, as there can be more than one call carries.
+func copyLibraries(ctx context.Context, files worker.Files, to calls.Libraries, decoys ...*os.File) error {
 	for _, file := range files {
-		if err := rootfs.Copy(file.Content, file.Path, root); err != nil {
-			return err
-		}
+		to.Sources, to.Paths = append(to.Sources, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Content.Fd())), append(to.Paths, file.Path)
+	}
+	to.Bytes = files.Bytes()
+	if _, err := child.RunTask(ctx, calls.CopyLibraries, to, decoys...); err != nil {
+		return fmt.Errorf("copying the server's libraries: %w", err)
 	}
 	return nil
 }
@@ -60,17 +69,17 @@ func (p *Pool) newLayer() *layer {
 	return (&layer{dir: filepath.Join(p.dir, fmt.Sprint(p.generation)), versions: map[string]string{}}).use()
 }
 
-// replaceLibraries has later decoys built from the site and the files.
-func (p *Pool) replaceLibraries(site *layer, files worker.Files) error {
+// replaceLibraries has later decoys built from a server's layer and the files.
+func (p *Pool) replaceLibraries(content *layer, files worker.Files) error {
 	next := p.newLayer()
-	next.below = site.use()
+	next.below = content.use()
 	for _, file := range files {
 		next.versions[file.Path] = file.Version
 	}
-	below := []string{site.dir, p.Config.Decoys.BaseImage}
-	if err := rootfs.BuildLayer(next.dir, below, func() error { return copyFiles(files, rootfs.Owner{}) }); err != nil {
+	layer := calls.Libraries{Dir: next.dir, Below: []string{content.dir, p.Plan.Decoys.BaseImage}}
+	if err := copyLibraries(context.Background(), files, layer); err != nil {
 		next.release()
-		return fmt.Errorf("copying the server's libraries: %w", err)
+		return err
 	}
 	p.mutex.Lock()
 	previous := p.libraries
@@ -81,20 +90,18 @@ func (p *Pool) replaceLibraries(site *layer, files worker.Files) error {
 	return nil
 }
 
-// Rebuild makes the site's layer again from the snapshot and the overlay as they now are. If that fails, decoys keep
+// Rebuild makes the server's layer again from the snapshot and the overlay as they now are. If that fails, decoys keep
 // the layer that they had.
-func (p *Pool) Rebuild() (err error) {
+func (p *Pool) Rebuild(ctx context.Context) (err error) {
 	p.building.Lock()
 	defer p.building.Unlock()
-	site := p.newLayer()
-	defer site.release()
-	if site.base, err = versionOfBase(p.Config.Decoys.BaseImage); err != nil {
+	content := p.newLayer()
+	defer content.release()
+	content.base = p.baseVersion()
+	if content.built, err = p.prepare.BuildLayer(ctx, content.dir); err != nil {
 		return err
 	}
-	if site.built, err = p.site.Build(site.dir, p.Config); err != nil {
-		return err
-	}
-	return p.replaceLibraries(site, p.expected)
+	return p.replaceLibraries(content, p.expected)
 }
 
 // Expect has later decoys built with a worker's mapped files, if it is the newest worker.

@@ -12,12 +12,14 @@ import (
 	"sync"
 	"time"
 
-	"kipper/controller/common/config"
-	"kipper/controller/common/privsep"
-	"kipper/controller/helper/fakenet"
+	"kipper/controller/common/calls"
+	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
+	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/criu"
 	"kipper/controller/monitor/decoy/container"
-	"kipper/controller/monitor/decoy/remember"
+	"kipper/controller/monitor/decoy/network"
+	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
 )
 
@@ -30,22 +32,22 @@ const (
 
 // Shared is what the pools of all servers have in common.
 type Shared struct {
-	Config        *config.Config
-	Slots         *container.Block
-	CRIU          *criu.Program
-	StandInHelper *privsep.Helper
+	Plan        *plan.Plan
+	Slots       *container.Block
+	CRIU        *criu.Program
+	FakeNetwork *child.Child
 }
 
 // Pool keeps one server's decoys warm.
 type Pool struct {
 	Shared
-	site       Site
-	remembered *remember.Store
-	dir        string
-	standIns   *fakenet.Set
-	addresses  []netip.Prefix
-	wake       chan struct{}
-	idMaps     map[container.Slot]*os.File // Run's alone
+	server    *worker.Server
+	prepare   *prepare.Server
+	archives  archives
+	dir       string
+	addresses []netip.Prefix
+	wake      chan struct{}
+	idMaps    map[container.Slot]*os.File // Run's alone
 
 	building   sync.Mutex // held while a layer is made; guards the three below
 	generation int
@@ -63,18 +65,19 @@ type Pool struct {
 }
 
 // NewPool makes an empty pool. Mend builds its layers, and Run then starts its decoys.
-func NewPool(shared Shared, site Site) (_ *Pool, err error) {
+func NewPool(shared Shared, server *worker.Server, preparer *prepare.Server) (*Pool, error) {
+	limits := shared.Plan.Decoys
 	pool := &Pool{
-		Shared: shared, site: site, wake: make(chan struct{}, 1), idMaps: map[container.Slot]*os.File{},
-		dir: filepath.Join(shared.Config.StateDir, "layers", site.Server.Name),
+		Shared: shared, server: server, prepare: preparer, wake: make(chan struct{}, 1), idMaps: map[container.Slot]*os.File{},
+		dir:       filepath.Join(shared.Plan.StateDir, "layers", server.Name),
+		archives:  archives{filepath.Join(shared.Plan.StateDir, "remembered", server.Name), limits.Remember.Duration, int64(limits.RememberMB) << 20},
+		addresses: append(network.HostAddresses(), server.ProgramAddresses...),
 	}
-	if err := errors.Join(os.RemoveAll(pool.dir), os.MkdirAll(pool.dir, 0o700)); err != nil {
+	if err := os.RemoveAll(pool.dir); err != nil {
 		return nil, err
 	}
-	if pool.remembered, err = remember.Open(shared.Config, site.Server.Name); err != nil {
-		return nil, err
-	}
-	return pool, nil
+	pool.archives.prune()
+	return pool, errors.Join(os.MkdirAll(pool.dir, 0o700), os.MkdirAll(pool.archives.dir, 0o700))
 }
 
 // Take returns a warm decoy, or nil at once. Pass it to PutBack or Destroy.
@@ -126,22 +129,11 @@ func (p *Pool) Refill() {
 	}
 }
 
-// Status is a pool's health.
-type Status struct {
-	Server string `json:"server"`
-	// Warm counts the decoys that have the newest worker's libraries.
-	Warm  int    `json:"warm"`
-	InUse int    `json:"in_use"`
-	Error string `json:"error,omitempty"`
-	// Snapshot is when that of new decoys was taken.
-	Snapshot time.Time `json:"snapshot,omitzero"`
-}
-
 // Status reports on the pool.
-func (p *Pool) Status() Status {
+func (p *Pool) Status() calls.Pool {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	status := Status{Server: p.site.Server.Name, InUse: p.inUse}
+	status := calls.Pool{Server: p.server.Name, InUse: p.inUse}
 	if p.libraries != nil {
 		status.Snapshot = p.libraries.below.built.Snapshot
 	}
@@ -165,7 +157,7 @@ func (p *Pool) isCurrent(decoy *Decoy) bool {
 func (p *Pool) takeOutdated() *Decoy {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	replaceable := len(p.warm) > p.Config.Decoys.Warm || len(p.Slots.Free()) == 0
+	replaceable := len(p.warm) > p.Plan.Decoys.Warm || len(p.Slots.Free()) == 0
 	for i, decoy := range p.warm {
 		if !decoy.isWhole() || (replaceable && !p.isCurrent(decoy)) {
 			p.warm = slices.Delete(p.warm, i, i+1)
@@ -191,7 +183,7 @@ func (p *Pool) Run(ctx context.Context) {
 			p.discard(outdated)
 		}
 		var slots chan container.Slot
-		if p.Status().Warm < p.Config.Decoys.Warm {
+		if p.Status().Warm < p.Plan.Decoys.Warm {
 			slots = p.Slots.Free()
 		} else if outdated != nil {
 			continue
@@ -203,18 +195,11 @@ func (p *Pool) Run(ctx context.Context) {
 				continue
 			}
 			backoff = min(2*backoff, maxBackoff)
-			sleep(ctx, backoff)
+			linux.Sleep(ctx, backoff)
 		case <-p.wake:
 		case <-time.After(checkInterval):
 		case <-ctx.Done():
 		}
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
 	}
 }
 
@@ -234,7 +219,7 @@ func (p *Pool) add(slot container.Slot) error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.lastError = err; err != nil {
-		slog.Error("cannot start a decoy", "server", p.site.Server.Name, "error", err)
+		slog.Error("cannot start a decoy", "server", p.server.Name, "error", err)
 		p.failedStarts++
 		p.Slots.Free() <- slot
 		return err

@@ -3,6 +3,7 @@ package handoff
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"time"
 
 	"kipper/controller/common/fault"
@@ -10,6 +11,7 @@ import (
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/handoff/admit"
+	"kipper/redaction/bypass"
 )
 
 // A child must outwait the stages from the verdict to the end of its dump, and its restored copy
@@ -38,11 +40,11 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, adm
 	}
 	var balancer netip.Addr
 	if !ask.Forwarded && claimed.IsValid() && claimed.Addr().Unmap() != peer.Addr().Unmap() &&
-		s.Config.Admission.Balancers.Contain(peer.Addr().Unmap()) {
+		s.Plan.Admission.Balancers.Contain(peer.Addr().Unmap()) {
 		balancer, peer = peer.Addr().Unmap(), claimed
 	}
 	attempt := admit.Attempt{
-		Server: caller.target.Server.Name, Patch: ask.Patch, Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
+		PatchIsOff: slices.Contains(caller.target.Server.DisabledPatches, ask.Patch), Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
 		Browser: ask.Browser, Proxied: ask.Proxied, Forwarded: ask.Forwarded, Obstacle: incident.Printable([]byte(ask.Obstacle)),
 	}
 	record := incident.Incident{
@@ -95,7 +97,7 @@ func (h *handoff) reserve() (refusal string) {
 	if hindrance := h.ofCaller(h.caller, h.ask.Worker); hindrance != nil {
 		return hindrance.reason()
 	}
-	if h.caller.hasHungUp() {
+	if linux.HasHungUp(h.caller.conn) {
 		return errNotReleased.Error()
 	}
 	if h.decoy = target.Pool.Take(); h.decoy == nil {
@@ -126,8 +128,12 @@ func (h *handoff) admit(ctx context.Context) (refusal string) {
 	if !caller.target.breaker.admits(h.source) {
 		return "hand-offs keep failing, and are paused"
 	}
-	park := stagesWhileParked * h.Config.Deadlines.Stage.Duration
-	wholeDump := h.Options.Unredacted || h.Options.Inspect != nil
+	park := stagesWhileParked * h.Plan.Deadlines.Stage.Duration
+	// The monitor keeps no key between hand-offs, and a worker may end as soon as it has let go.
+	if h.manifest, err = caller.worker.CopyManifest(h.ask.Worker); err != nil {
+		return unreadable(err).reason()
+	}
+	wholeDump := bypass.On || h.Options.Inspect != nil
 	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: wholeDump}
 	if linux.PassCredentials(caller.conn) != nil || wire.Send(caller.conn, verdict) != nil {
 		return errNotReleased.Error()
@@ -138,11 +144,11 @@ func (h *handoff) admit(ctx context.Context) (refusal string) {
 // awaitCheck reports whether the worker still waits once it has been checked. A check that another
 // has passed since this one sealed will do, as both read the same configuration.
 func (h *handoff) awaitCheck() bool {
-	for deadline := h.caller.accepted.Add(h.Config.Deadlines.Stage.Duration); !isClosed(h.worker.checked); {
+	for deadline := h.caller.accepted.Add(h.Plan.Deadlines.Stage.Duration); !isClosed(h.worker.checked); {
 		if passed := h.caller.target.lastPass.Load(); passed != nil && passed.After(h.worker.sealed) {
 			break
 		}
-		if h.caller.hasHungUp() || time.Now().After(deadline) {
+		if linux.HasHungUp(h.caller.conn) || time.Now().After(deadline) {
 			return false
 		}
 		select {

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"kipper/controller/helper/traffic"
+	"kipper/controller/common/calls"
 	"kipper/controller/monitor/decoy"
 	"kipper/controller/monitor/handoff/redact"
 )
@@ -22,7 +22,7 @@ const (
 )
 
 // passingCauses are a client's own doing, or else have the alarm.
-var passingCauses = []error{errClientGone, decoy.ErrConnectionFile, traffic.ErrSomebodyElse, redact.ErrLeak}
+var passingCauses = []error{errClientGone, decoy.ErrConnectionFile, calls.ErrSomebodyElse, redact.ErrLeak}
 
 // breaker stops admitting a server's attempts once its hand-offs keep failing for a cause that no
 // check foresaw. After each pause it lets one attempt through, to see whether the cause has gone.

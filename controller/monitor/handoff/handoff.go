@@ -5,27 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
+	"slices"
 	"sync"
-	"syscall"
 	"time"
 
-	"kipper/controller/common/evidence"
+	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
-	"kipper/controller/helper/traffic"
 	"kipper/controller/monitor/decoy"
 	"kipper/controller/monitor/handoff/admit"
 	"kipper/controller/monitor/handoff/dump"
 	"kipper/controller/monitor/handoff/redact"
-	"kipper/controller/monitor/handoff/relay"
-	"kipper/controller/recorder/timeline"
-	"kipper/redaction"
+	"kipper/controller/monitor/watch"
 )
 
 const (
@@ -41,7 +36,12 @@ var (
 	errLifetime    = errors.New("the decoy's lifetime ended")
 )
 
-// handoff is one admitted attempt. Each stage fills in its own fields.
+// otherPatch stands in the metrics for any name that is not known, as each would be a series for good.
+const otherPatch = "other"
+
+// handoff is one admitted attempt. The goroutine that serves the worker's call owns it, and each stage
+// fills in its own fields. A stage that starts another goroutine waits for it. After the last stage, one
+// runs tidy, and the owner keeps to what the visit needs: record, decoy, client, decoyEnd and visit.
 type handoff struct {
 	*Service
 	caller Caller
@@ -50,38 +50,38 @@ type handoff struct {
 	record incident.Incident
 	decoy  *decoy.Decoy
 	worker *registration
+	// manifest holds the worker's keys, for the verifier.
+	manifest *os.File
 
-	client   *net.TCPConn
+	client   *os.File
 	ownFiles []*os.File
 	released *wire.Released
 	child    *linux.Process
 	parked   *wire.Parked
 
-	raw        *dump.Raw
-	furnishing sync.WaitGroup
-	furnished  error
-	decoyEnd   *net.TCPConn
-	forDecoy   []*os.File
+	decoyEnd *os.File
+	forDecoy []*os.File
 
-	screening *redact.Screening
-	verified  redact.Verified
-	guard     *traffic.Guard
-	restored  *linux.Process
-	visit     *timeline.Visit
+	raw      *dump.Raw
+	images   *redact.Images
+	verified redact.Verified
+	// memory is the verified pages.
+	memory   *os.File
+	restored *linux.Process
+	visit    *watch.Visit
 }
 
 func (h *handoff) run(ctx context.Context) {
 	err := h.move(ctx)
-	if h.guard != nil {
-		defer h.guard.Close()
-	}
-
 	if errors.Is(err, errNotReleased) {
 		h.giveBack(errNotReleased.Error())
 		return
 	}
 	defer h.Gate.Leave(h.source)
 	defer h.caller.target.Pool.Destroy(h.decoy)
+	if h.visit != nil {
+		defer h.visit.Close()
+	}
 	h.record.Decoy = h.decoy.Name()
 	if err != nil {
 		h.noteFailure(ctx, err)
@@ -93,8 +93,7 @@ func (h *handoff) run(ctx context.Context) {
 	h.resume(h.caller.target)
 	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
 	h.record.Honeytokens = h.worker.baseline.Honeytokens
-	h.conclude(&h.record, incident.Decoy, "")
-	h.visit.Begin(h.record, h.ask, h.verifiedPages())
+	h.count(&h.record, incident.Decoy, "")
 	h.caller.target.Reexec.Request()
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
@@ -102,7 +101,7 @@ func (h *handoff) run(ctx context.Context) {
 		time.Sleep(firstAnswerTime)
 		h.tidy()
 	})
-	h.relay(ctx)
+	h.relay(ctx, h.restored.PID)
 }
 
 // move runs the stages in order, each under its own deadline.
@@ -118,35 +117,19 @@ func (h *handoff) move(ctx context.Context) error {
 		{"redact", h.redact},
 		{"verify", h.verify},
 		{"restore", h.restore},
-		{"confine", h.watchAndConfine},
+		{"confine", h.confine},
 	} {
-		stageCtx, cancel := context.WithTimeout(ctx, h.Config.Deadlines.Stage.Duration)
+		stageCtx, cancel := context.WithTimeout(ctx, h.Plan.Deadlines.Stage.Duration)
 		fault.Reached(stage.name)
 		err := stage.run(stageCtx)
 		cancel()
 		h.record.Stages = append(h.record.Stages, incident.Stage{Name: stage.name, MS: incident.Milliseconds(time.Since(began))})
-		if began = time.Now(); err != nil {
+		if err != nil {
 			return fmt.Errorf("%s: %w", stage.name, err)
 		}
+		began = time.Now()
 	}
 	return nil
-}
-
-// watchAndConfine starts the watch after the restore, whose opens are not the visitor's.
-func (h *handoff) watchAndConfine(ctx context.Context) error {
-	h.visit = h.Gatherer.Watch(h.decoy, h.record)
-	err := h.confine(ctx)
-	if err != nil && ctx.Err() == nil && h.restored.Alive() && !errors.Is(err, syscall.EPIPE) {
-		// The process is there, and is not confined as it should be.
-		h.record.Severity = incident.Safety
-	}
-	return err
-}
-
-// verifiedPages opens the memory that the decoy was given, or returns nil.
-func (h *handoff) verifiedPages() *os.File {
-	pages, _ := os.Open(filepath.Join(linux.PathOf(h.verified.Dir()), redaction.PagesName))
-	return pages
 }
 
 func (h *handoff) fail(err error) {
@@ -156,20 +139,13 @@ func (h *handoff) fail(err error) {
 	}
 	slog.Error("a hand-off failed", "incident", h.record.ID, "error", err)
 	h.conclude(&h.record, incident.Failed, err.Error())
-	h.furnishing.Wait()
-	for _, conn := range []*net.TCPConn{h.client, h.decoyEnd} {
-		if conn != nil {
-			conn.Close()
-		}
-	}
-	if h.visit != nil {
-		h.visit.Abandon()
-	}
+	linux.CloseAll(h.client, h.decoyEnd, h.memory)
 }
 
 // tidy frees all that the relay does not need, and gets ready for the worker's next hand-off.
 func (h *handoff) tidy() {
 	h.caller.conn.Close()
+	h.manifest.Close()
 	linux.CloseAll(h.ownFiles...)
 	linux.CloseAll(h.forDecoy...)
 	if h.raw != nil {
@@ -193,21 +169,21 @@ func (h *handoff) tidy() {
 	h.caller.target.Pool.Refill()
 }
 
-func (h *handoff) relay(ctx context.Context) {
+func (h *handoff) relay(ctx context.Context, pid int) {
 	fault.Reached("relay")
-	ctx, cancel := context.WithTimeoutCause(ctx, h.Config.Decoys.Lifetime.Duration, errLifetime)
+	ctx, cancel := context.WithTimeoutCause(ctx, h.Plan.Decoys.Lifetime.Duration, errLifetime)
 	defer cancel()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	defer h.Tally.begin(Active{h.record, h.restored.PID, end})()
-
-	h.visit.End(relay.Run(ctx, h.client, h.decoyEnd, h.Config.Decoys.IdleTimeout.Duration, h.guard.Pass, h.visit.Tap.Carried))
+	defer h.Tally.begin(&visit{calls.Active{Incident: h.record, PID: pid}, end})()
+	h.visit.Run(ctx, h.record, h.client, h.decoyEnd)
 }
 
 // conclude counts and records an attempt's outcome.
 func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, reason string) {
-	if s.count(record, outcome, reason); outcome != admit.Ignored {
-		s.Recorder.Add(evidence.Concluded(*record))
+	s.count(record, outcome, reason)
+	if outcome != admit.Ignored {
+		s.Recorder.Add(*record)
 	}
 }
 
@@ -217,8 +193,10 @@ func (s *Service) count(record *incident.Incident, outcome incident.Outcome, rea
 		// Each failure reads differently, and its incident has the text.
 		reason = ""
 	}
-	s.Tally.count(outcome, reason)
-	if s.Concluded != nil {
-		s.Concluded(*record)
+	s.Tally.add(outcome, reason, 1)
+	attempt := calls.AttemptCount{Server: record.Server, Patch: otherPatch, Outcome: outcome, Test: record.Test}
+	if slices.Contains(s.Plan.Patches, record.Patch) {
+		attempt.Patch = record.Patch
 	}
+	s.Tally.addAttempts(attempt, 1)
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"kipper/controller/common/incident"
+	"kipper/controller/common/problem"
 	"kipper/controller/common/wire"
-	"kipper/controller/monitor/problem"
 )
 
 const (

@@ -7,15 +7,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
+	"os"
 	"time"
 
 	"kipper/controller/common/fault"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/handoff/redact"
+	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
-	"kipper/controller/task/secrets"
 )
 
 // enrol returns the worker's entry, whose load may have only just begun. Release the result.
@@ -63,7 +63,12 @@ func (r *registration) prepare() {
 // load has a quick half, for which an attempt may wait, and a slow half that copies the baseline.
 func (s *Service) load(ctx context.Context, entry *registration) {
 	defer close(entry.loaded)
-	manifest, found, failure := s.check(entry)
+	var found prepare.Found
+	manifest, failure := s.manifestOf(entry)
+	if failure == nil {
+		defer manifest.Close()
+		found, failure = s.check(ctx, entry, manifest)
+	}
 	entry.checkFault, entry.loadFault = failure, failure
 	if failure == nil {
 		entry.target.lastPass.Store(new(time.Now()))
@@ -76,58 +81,65 @@ func (s *Service) load(ctx context.Context, entry *registration) {
 	}
 }
 
-func (s *Service) check(entry *registration) (manifest *wire.Manifest, found secrets.Found, _ *hindrance) {
+func (s *Service) manifestOf(entry *registration) (*os.File, *hindrance) {
 	if failure := s.faultInHello(entry.hello); failure != nil {
-		return nil, found, failure
+		return nil, failure
 	}
+	manifest, err := entry.worker.CopyManifest(entry.hello)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return manifest, nil
+}
+
+func (s *Service) check(ctx context.Context, entry *registration, manifest *os.File) (found prepare.Found, _ *hindrance) {
 	var err error
 	if entry.unaccepted, err = entry.worker.UnacceptedModules(entry.hello); err != nil {
-		return nil, found, unreadable(err)
+		return found, unreadable(err)
 	}
-	if manifest, err = entry.worker.ReadManifest(entry.hello); err != nil {
-		return nil, found, unreadable(err)
+	describing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage.Duration)
+	defer cancel()
+	described, err := s.Redaction.Describe(describing, manifest)
+	if err != nil {
+		return found, unreadable(err)
 	}
-	if entry.files, err = entry.worker.MappedFiles(manifest); err != nil {
-		return nil, found, unreadable(err)
+	if entry.files, err = entry.worker.MappedFiles(described.FileStarts); err != nil {
+		return found, unreadable(err)
 	}
 	// Reading a large configuration takes longer than a worker waits for its verdict.
-	if entry.target.Secrets.LooksUnchanged() {
+	if entry.target.Prepare.LooksUnchanged() {
 		entry.target.lastPass.Store(new(time.Now()))
 	}
 	fault.Reached("scan")
-	if found, err = entry.target.Secrets.For(entry.hello.GetGeneration(), manifest); err != nil {
+	if found, err = entry.target.Prepare.For(ctx, entry.hello.GetGeneration(), described.Environment, manifest); err != nil {
 		// A worker keeps the credentials that it started with, whatever is cut from the files.
-		return nil, found, &hindrance{error: err, cure: cureOfAFile, final: errors.Is(err, secrets.ErrTooMany)}
+		_, final := errors.AsType[prepare.TooMany](err)
+		return found, &hindrance{error: err, cure: cureOfAFile, final: final}
 	}
-	return manifest, found, nil
+	return found, nil
 }
 
 func (s *Service) faultInHello(hello *wire.Hello) *hindrance {
 	if text := hello.GetFailure(); text != "" {
 		return &hindrance{error: errors.New(text), cure: "mend that, then restart the server", final: true}
 	}
-	if needed := hello.GetPagesSize() >> 20; needed >= uint64(s.Config.Decoys.MemoryMB) {
+	if needed := hello.GetPagesSize() >> 20; needed >= uint64(s.Plan.Decoys.MemoryMB) {
 		err := fmt.Errorf("the worker's baseline of %d MiB does not fit in a decoy's memory", needed)
 		return &hindrance{error: err, cure: "raise decoys.memory_mb, then reload the controller", final: true}
 	}
 	return nil
 }
 
-func (s *Service) clean(ctx context.Context, entry *registration, manifest *wire.Manifest, found secrets.Found) *hindrance {
-	sibling, done := entry.target.firstBaseline.await(entry.hello.GetGeneration(), found.Texts)
-	defer func() { done(entry.baseline) }()
-	var raw redact.RawBaseline
-	if err := entry.worker.ReadBaseline(entry.hello, func(pages *io.SectionReader) (err error) {
-		raw, err = redact.Copy(pages, manifest, sibling)
-		return err
-	}); err != nil {
-		raw.Close()
-		return unreadable(err)
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
-	defer cancel()
+func (s *Service) clean(ctx context.Context, entry *registration, manifest *os.File, found prepare.Found) *hindrance {
+	copyRaw := func(to *os.File) error { return entry.worker.CopyBaseline(to, entry.hello) }
 	var err error
-	if entry.baseline, err = s.Screen.Clean(ctx, raw, found); err != nil {
+	entry.baseline, err = entry.target.firstBaseline.cleanBeside(entry.hello.GetGeneration(), found.Texts,
+		func(sibling *redact.Baseline) (*redact.Baseline, error) {
+			ctx, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage.Duration)
+			defer cancel()
+			return s.Redaction.Clean(ctx, copyRaw, manifest, found, sibling)
+		})
+	if err != nil {
 		return &hindrance{error: err, cure: "raise deadlines.stage if it was missed; else restart the server", mayPass: true}
 	}
 	return nil

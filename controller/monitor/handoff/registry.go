@@ -57,9 +57,7 @@ func (r *registration) release() {
 	}
 	r.worker.Close()
 	r.files.Close()
-	if r.baseline != nil {
-		r.baseline.Close()
-	}
+	r.baseline.Close()
 }
 
 func isClosed(done chan struct{}) bool {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"kipper/controller/common/evidence"
+	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
@@ -21,15 +21,13 @@ func (s *Service) countUnsent(caller Caller, ask *wire.Ask) {
 		return
 	}
 	s.Tally.add(incident.Refused, "the controller was too far behind to be told", count)
-	if s.Unsent != nil {
-		s.Unsent(caller.target.Server.Name, count)
-	}
+	s.Tally.addAttempts(calls.AttemptCount{Server: caller.target.Server.Name, Patch: otherPatch, Outcome: incident.Refused}, count)
 }
 
 // hearReports takes note of attempts that the worker has refused without waiting. In a flood it
 // sends thousands a second on one connection.
 func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask) {
-	hearing, cancel := context.WithTimeout(ctx, s.Config.Deadlines.Stage.Duration)
+	hearing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage.Duration)
 	defer cancel()
 	// Unlike a deadline, this lets what has been sent be read, and tells the worker to call again.
 	_ = caller.conn.SetDeadline(time.Time{})
@@ -40,7 +38,7 @@ func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask)
 		_ = s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
 	}
 	// A source that is not flooding has a connection of its own, and must be recorded in any flood.
-	store := func(change evidence.Change) { s.Recorder.Add(change) }
+	store := s.Recorder.Add
 	for ; ask.GetObstacle() != ""; store = s.Recorder.AddIfRoomy {
 		if failure := ask.Worker.GetFailure(); failure != "" {
 			ask.Obstacle = failure
@@ -49,7 +47,7 @@ func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask)
 		decision := s.Gate.Judge(attempt)
 		s.count(&record, decision.Outcome, decision.Reason)
 		if decision.Outcome != admit.Ignored {
-			store(evidence.Concluded(record))
+			store(record)
 		}
 		request, datagram, _ := wire.Receive(caller.conn, wire.MaxOpeningBytes)
 		linux.CloseAll(datagram.Files...)

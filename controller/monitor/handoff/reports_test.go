@@ -3,21 +3,22 @@ package handoff
 import (
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/plan"
 	"kipper/controller/common/wire"
+	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/handoff/admit"
+	"kipper/controller/monitor/record"
 	"kipper/controller/monitor/worker"
-	"kipper/controller/recorder/store"
 )
 
 func must[T any](value T, err error) T {
@@ -28,15 +29,9 @@ func must[T any](value T, err error) T {
 }
 
 func TestEveryReportIsCountedWithTheAttemptsThatWereNotSent(t *testing.T) {
-	settings := config.Default()
-	records := must(store.Open(filepath.Join(t.TempDir(), "incidents.db")))
-	defer records.Close()
-	var told int64
-	service := &Service{
-		Config: &settings, Gate: admit.NewGate(&settings), Unsent: func(_ string, count int64) { told += count },
-		Recorder: must(store.NewWriter(records, store.Quota{Incidents: 100, Bytes: 1 << 30, Retention: time.Hour})),
-	}
-	defer service.Recorder.Close()
+	planned := &plan.Plan{Mode: plan.Decoy, Admission: config.Default().Admission, Deadlines: config.Default().Deadlines}
+	// The recorder's program is not there, so nothing is stored.
+	service := &Service{Plan: planned, Gate: admit.NewGate(planned), Recorder: record.New(child.New(child.Spec{Program: child.Recorder}))}
 
 	ours, theirs, err := linux.SocketPair(unix.SOCK_SEQPACKET)
 	reporter := must(linux.Conn[*net.UnixConn](must(theirs, err)))
@@ -48,11 +43,16 @@ func TestEveryReportIsCountedWithTheAttemptsThatWereNotSent(t *testing.T) {
 	target := &Target{Server: &worker.Server{Server: plan.Server{Name: "nginx"}}}
 	service.Serve(t.Context(), Caller{ours, &worker.Worker{Process: must(linux.OpenProcess(os.Getpid()))}, target, time.Now()})
 
-	want := []Count{
-		{incident.Refused, "it is resting", 3},
-		{incident.Refused, "the controller was too far behind to be told", 3 + maxUnsent},
+	want := []calls.Count{
+		{Outcome: incident.Refused, Reason: "it is resting", Count: 3},
+		{Outcome: incident.Refused, Reason: "the controller was too far behind to be told", Count: 3 + maxUnsent},
 	}
-	if got := service.Tally.Counts(); !slices.Equal(got, want) || told != 3+maxUnsent {
-		t.Errorf("got %v, and the metrics were told of %d", got, told)
+	forMetrics := []calls.AttemptCount{{Server: "nginx", Patch: otherPatch, Outcome: incident.Refused, Count: 6 + maxUnsent}}
+	if got := service.Tally.Read(); !slices.Equal(got.State.Counts, want) || !slices.Equal(got.Attempts, forMetrics) {
+		t.Errorf("got %v", got)
+	}
+	service.Recorder.Close()
+	if lost := service.Recorder.Lost(); lost != 3 {
+		t.Errorf("%d of the 3 reports are counted as not recorded", lost)
 	}
 }

@@ -11,31 +11,33 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 
-	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
+	"kipper/controller/common/problem"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/decoy"
 	"kipper/controller/monitor/handoff/admit"
 	"kipper/controller/monitor/handoff/dump"
 	"kipper/controller/monitor/handoff/redact"
-	"kipper/controller/monitor/problem"
+	"kipper/controller/monitor/prepare"
+	"kipper/controller/monitor/record"
 	"kipper/controller/monitor/reexec"
+	"kipper/controller/monitor/watch"
 	"kipper/controller/monitor/worker"
-	"kipper/controller/recorder/store"
-	"kipper/controller/recorder/timeline"
-	"kipper/controller/task/secrets"
-	"kipper/redaction"
 )
+
+// Any local user can connect, and must not be able to fill the log.
+var strangerLog = rate.NewLimiter(1, 1)
 
 // Target is one server and what serves it.
 type Target struct {
 	Server  *worker.Server
 	Pool    *decoy.Pool
 	Dumper  *dump.Dumper
-	Secrets *secrets.Finder
+	Prepare *prepare.Server
 	Reexec  *reexec.Scheduler
 
 	// lastPass is when a worker last passed its check, unless one has failed since.
@@ -49,48 +51,35 @@ type Target struct {
 type Options struct {
 	// KeepImages, if set, is a folder that gets a copy of each incident's verified images.
 	KeepImages string
-	// Unredacted restores whole dumps.
-	Unredacted bool
-	// Inspect, if set, is shown each hand-off just before its restore.
+	// Inspect, if set, is shown each hand-off just before its restore. Only the audit sets it.
 	Inspect func(Inspection)
-	// NeedsDecoys makes it an error to start while no decoy can be built.
-	NeedsDecoys bool
-	// Ready, if set, is called once the controller is listening.
-	Ready func()
 }
 
 // Inspection is all that an audit looks at. It is valid until Inspect returns.
 type Inspection struct {
 	// Raw is the whole dump, Images what will be restored, and Root the decoy's file system.
 	Raw, Images, Root *os.File
-	Secrets           redaction.Secrets
-	Site              decoy.Built
+	Manifest, Listing *os.File
 }
 
-// Service answers workers.
+// Service answers workers. Its exported fields are set before the first Serve, and lock themselves.
 type Service struct {
-	Config   *config.Config
-	Options  Options
-	Targets  []*Target
-	Gate     *admit.Gate
-	Alarm    *admit.Alarm
-	Screen   *redact.Screen
-	Recorder *store.Writer
-	// Gatherer is nil in observe mode.
-	Gatherer *timeline.Gatherer
-	// Concluded, if set, is shown each attempt that has its outcome.
-	Concluded func(incident.Incident)
-	// Unsent, if set, is told of attempts that a server's worker could only count.
-	Unsent func(server string, count int64)
-	Tally  Tally
-	Tests  Tests
+	Plan      *plan.Plan
+	Options   Options
+	Targets   []*Target
+	Gate      *admit.Gate
+	Alarm     *admit.Alarm
+	Redaction redact.Helpers
+	Recorder  *record.Recorder
+	// Watcher is nil in observe mode.
+	Watcher *watch.Watcher
+	Tally   Tally
+	Tests   Tests
 	// Problems is for every part of the controller.
 	Problems problem.Board
 
-	registry    registry
-	loading     sync.WaitGroup
-	strangerLog sync.Mutex
-	lastLogged  time.Time
+	registry registry
+	loading  sync.WaitGroup
 }
 
 // Caller is a connection from an identified worker.
@@ -123,25 +112,17 @@ func (s *Service) Identify(conn *net.UnixConn) (Caller, bool) {
 
 // TurnAway counts a caller that is not known to be a worker, and closes its connection.
 func (s *Service) TurnAway(conn *net.UnixConn, why error) {
-	s.Tally.count("stranger", "")
-	s.logStranger(why)
+	s.Tally.add("stranger", "", 1)
+	if strangerLog.Allow() {
+		slog.Warn("refused a caller", "reason", why)
+	}
 	conn.Close()
 }
 
 // Dismiss counts a worker's call that there is no room to hear, and closes its connection.
 func (s *Service) Dismiss(caller Caller, why error) {
-	s.Tally.count(incident.Refused, why.Error())
+	s.Tally.add(incident.Refused, why.Error(), 1)
 	caller.Close()
-}
-
-// Any local user can connect, and must not be able to fill the log.
-func (s *Service) logStranger(err error) {
-	s.strangerLog.Lock()
-	defer s.strangerLog.Unlock()
-	if time.Since(s.lastLogged) > time.Second {
-		s.lastLogged = time.Now()
-		slog.Warn("refused a caller", "reason", err)
-	}
 }
 
 // Close ends the connection.
@@ -150,20 +131,10 @@ func (c Caller) Close() {
 	c.worker.Close()
 }
 
-// hasHungUp reports whether the worker has stopped waiting for a verdict.
-func (c Caller) hasHungUp() (hungUp bool) {
-	err := linux.Control(c.conn, func(socket int) error {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLRDHUP}}, 0)
-		hungUp = err == nil && ready > 0
-		return nil
-	})
-	return hungUp || err != nil
-}
-
 // Serve handles one connection to its end, which for a hand-off is the decoy's.
 func (s *Service) Serve(ctx context.Context, caller Caller) {
 	defer caller.Close()
-	_ = caller.conn.SetDeadline(time.Now().Add(s.Config.Deadlines.Stage.Duration))
+	_ = caller.conn.SetDeadline(time.Now().Add(s.Plan.Deadlines.Stage.Duration))
 	request, datagram, err := wire.Receive(caller.conn, wire.MaxOpeningBytes)
 	linux.CloseAll(datagram.Files...)
 	s.countUnsent(caller, request.GetAsk())
@@ -188,6 +159,6 @@ func (s *Service) Close() {
 	s.loading.Wait()
 	s.registry.close()
 	for _, target := range s.Targets {
-		target.firstBaseline.close()
+		target.firstBaseline.whole.Close()
 	}
 }

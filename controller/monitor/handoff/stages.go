@@ -1,21 +1,25 @@
 package handoff
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 
-	"kipper/controller/common/evidence"
+	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/handoff/confine"
 )
+
+// pagesName is CRIU's name for the image of a process's memory.
+const pagesName = "pages-1.img"
 
 // awaitChild reads the worker's Released and its child's Parked, which come in either order.
 func (h *handoff) awaitChild(ctx context.Context) error {
@@ -43,30 +47,30 @@ func (h *handoff) awaitChild(ctx context.Context) error {
 	return nil
 }
 
-func (h *handoff) takeConnection(released *wire.Released, datagram linux.Datagram) (err error) {
+func (h *handoff) takeConnection(released *wire.Released, datagram linux.Datagram) error {
 	h.released, h.ownFiles = released, datagram.Files
 	if datagram.Sender != h.caller.worker.PID || len(datagram.Files) != 1+len(released.Files) {
 		return errors.New("the connection did not come from the worker, with one descriptor for each file")
 	}
-	h.ownFiles = datagram.Files[1:]
-	if h.client, err = linux.Conn[*net.TCPConn](datagram.Files[0]); err != nil {
+	h.client, h.ownFiles = datagram.Files[0], datagram.Files[1:]
+	// Admission went by the worker's word; this is the kernel's.
+	client, err := linux.TCPPeer(h.client)
+	if errors.Is(err, syscall.ENOTCONN) {
+		return errClientGone
+	} else if err != nil {
 		return fmt.Errorf("the client's socket: %w", err)
 	}
-	// Admission went by the worker's word; this is the kernel's.
-	peer, _ := h.client.RemoteAddr().(*net.TCPAddr)
-	if peer == nil {
-		return errClientGone
-	}
-	if peer.AddrPort().Addr().Unmap().WithZone("") != wire.Address(h.ask.Peer).Addr().Unmap() {
+	if client.Unmap() != wire.Address(h.ask.Peer).Addr().Unmap() {
 		return errors.New("the socket is not that of the admitted client")
 	}
 	return nil
 }
 
 func (h *handoff) dump(ctx context.Context) (err error) {
-	// Not earlier: writing it would compete with the worker, whose other clients are waiting.
+	// If the controller dies from here on, the next one finds this and records the failure. It is not
+	// stored earlier, as that would take the processor from the worker, whose other clients are waiting.
 	h.record.Outcome = incident.Pending
-	h.Recorder.Add(evidence.Change{Incident: &h.record})
+	h.Recorder.Add(h.record)
 	select {
 	case <-h.worker.loaded:
 	case <-ctx.Done():
@@ -75,26 +79,30 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 	if hindrance := h.ofEntry(h.worker); hindrance != nil {
 		return hindrance
 	}
-	policy := confine.Policy(h.caller.target.Server, h.worker.files)
-	h.screening = h.Screen.Begin(h.Config.Deadlines.Stage.Duration, h.worker.baseline, h.parked, policy, h.decoy.Restorer.Dir())
-	defer func() {
-		if err != nil {
-			h.screening.Abandon()
-		}
-	}()
-	h.furnishing.Go(func() { h.furnished = h.furnish(ctx) })
-	raw, err := h.caller.target.Dumper.Dump(ctx, h.child, h.caller.target.Server, h.worker.files)
+	server := h.caller.target.Server
+	job := calls.Redaction{
+		Keep: h.parked.Keep, WordAddress: h.parked.WordAddress, Policy: confine.Policy(server, h.worker.files, h.Plan.DecoyFilter),
+	}
+	h.images, err = h.Redaction.Begin(h.Plan.Deadlines.Stage.Duration, h.worker.baseline, h.manifest, job, h.decoy.Restorer.Dir())
 	if err != nil {
 		return err
 	}
-	h.raw = &raw
-	h.furnishing.Wait()
-	return h.furnished
+	equipped := make(chan error)
+	go func() { equipped <- h.equip(ctx) }()
+	raw, err := h.caller.target.Dumper.Dump(ctx, h.child, server, h.worker.files)
+	if err == nil {
+		h.raw = &raw
+	}
+	if err = cmp.Or(err, <-equipped); err != nil {
+		h.images.Abandon()
+	}
+	return err
 }
 
-// furnish readies the decoy while the dump runs.
-func (h *handoff) furnish(ctx context.Context) error {
-	if err := h.decoy.Match(h.worker.files); err != nil {
+// equip gives the decoy its connection and that one's files, while the dump runs.
+func (h *handoff) equip(ctx context.Context) error {
+	h.decoy.Expect(h.source)
+	if err := h.decoy.Match(ctx, h.worker.files); err != nil {
 		return err
 	}
 	ours, theirs, err := h.decoy.Network.Connect(ctx, wire.Address(h.ask.Peer), wire.Address(h.ask.Local))
@@ -113,37 +121,59 @@ func (h *handoff) furnish(ctx context.Context) error {
 }
 
 func (h *handoff) redact(ctx context.Context) error {
-	return h.screening.Redact(ctx, *h.raw)
+	return h.images.Redact(ctx, *h.raw)
 }
 
 func (h *handoff) verify(ctx context.Context) (err error) {
 	if h.Options.Inspect != nil {
-		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.worker.baseline.Secrets(), h.decoy.Built()})
+		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.manifest, h.decoy.Listing()})
 	}
-	if h.verified, err = h.screening.Verify(ctx); err != nil {
+	images := linux.PathOf(h.decoy.Restorer.Dir())
+	if h.memory, err = os.Open(filepath.Join(images, pagesName)); err != nil {
+		h.images.Abandon()
 		return err
 	}
-	if h.guard, err = h.Gatherer.Guard(ctx, h.record, h.ask, h.verifiedPages()); err != nil || h.Options.KeepImages == "" {
+	judged := make(chan error)
+	go func() { judged <- h.Watcher.Judge(ctx, h.ask, h.memory) }()
+	h.verified, err = h.images.Verify(ctx)
+	if err = cmp.Or(err, <-judged); err != nil || h.Options.KeepImages == "" {
 		return err
 	}
 	kept := filepath.Join(h.Options.KeepImages, h.record.ID)
-	return errors.Join(os.MkdirAll(kept, 0o700), os.CopyFS(kept, os.DirFS(linux.PathOf(h.verified.Dir()))))
+	if err := os.MkdirAll(kept, 0o700); err != nil {
+		return err
+	}
+	return os.CopyFS(kept, os.DirFS(images))
 }
 
 func (h *handoff) restore(ctx context.Context) (err error) {
+	prepared := make(chan error)
+	go func() {
+		var err error
+		h.visit, err = h.Watcher.Prepare(h.decoy, h.record, h.ask, h.memory)
+		prepared <- err
+	}()
 	h.restored, err = h.decoy.Restorer.Restore(ctx, h.verified)
-	return err
+	return cmp.Or(err, <-prepared)
 }
 
 // confine lets the restored process go on, once it is seen to be confined.
 func (h *handoff) confine(ctx context.Context) error {
-	if err := errors.Join(confine.Check(h.restored, h.decoy.Container, h.caller.target.Server), ctx.Err()); err != nil {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := h.decoy.Welcome(h.source, h.worker.files); err != nil {
+	if err := confine.Check(h.restored, h.decoy.Container, h.caller.target.Server); err != nil {
+		if h.restored.Alive() {
+			h.record.Severity = incident.Safety
+		}
+		return err
+	}
+	if err := h.decoy.Welcome(ctx, h.worker.files); err != nil {
 		slog.Warn("cannot give a visitor their files back", "incident", h.record.ID, "error", err)
 	}
+	// The watch starts only now, as the opens before this were not the visitor's.
+	h.visit.Attach()
 	fault.Reached("go")
-	message := &wire.Go{DisabledPatches: h.Gate.Disabled(h.record.Server), Confined: true}
+	message := &wire.Go{DisabledPatches: h.caller.target.Server.DisabledPatches, Confined: true}
 	return wire.Send(h.decoy.Restorer.Channel, message, h.forDecoy...)
 }

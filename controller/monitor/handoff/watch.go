@@ -7,6 +7,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"kipper/controller/common/linux"
 )
 
 const (
@@ -43,10 +45,7 @@ func (s *Service) Watch(ctx context.Context, target *Target) {
 			restUntil = time.Now().Add(restPerFailedLoad * s.retry(ctx, target))
 		}
 		s.review(target)
-		select {
-		case <-time.After(watchInterval):
-		case <-ctx.Done():
-		}
+		linux.Sleep(ctx, watchInterval)
 	}
 }
 

@@ -8,19 +8,20 @@ import (
 	"os/exec"
 	"time"
 
-	"kipper/controller/common/config"
+	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
 )
 
 const commandTimeout = 2 * time.Minute
 
 // Scheduler runs one server's reexec_command, at most once in each reexec_interval.
 type Scheduler struct {
-	server  config.Server
+	server  plan.Server
 	pending chan struct{}
 }
 
 // New makes a Scheduler. It does nothing for a server without a command.
-func New(server config.Server) *Scheduler { return &Scheduler{server, make(chan struct{}, 1)} }
+func New(server plan.Server) *Scheduler { return &Scheduler{server, make(chan struct{}, 1)} }
 
 // Request asks for a re-exec, now or as soon as the interval allows.
 func (s *Scheduler) Request() {
@@ -39,9 +40,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(s.server.ReexecInterval.Duration):
-		case <-ctx.Done():
+		if !linux.Sleep(ctx, s.server.ReexecInterval) {
 			return
 		}
 	}

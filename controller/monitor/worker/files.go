@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/linux"
-	"kipper/controller/common/wire"
 )
 
 const (
@@ -63,7 +62,7 @@ func (files Files) Reopen() (reopened Files, err error) {
 // MappedFiles opens the code and locale data that the worker had mapped privately when it sealed.
 // Any other such file could hold secrets, and without it no restore works, so it is an error.
 // A library that was loaded later is left out: no decoy maps it, and it would have all warm decoys replaced.
-func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
+func (w *Worker) MappedFiles(sealedStarts []uint64) (files Files, err error) {
 	maps, err := os.ReadFile(w.Path("maps"))
 	if err != nil {
 		return nil, err
@@ -76,7 +75,7 @@ func (w *Worker) MappedFiles(sealed *wire.Manifest) (files Files, err error) {
 			continue
 		}
 		var start uint64
-		if _, err := fmt.Sscanf(fields[0], "%x-", &start); err != nil || !slices.Contains(sealed.FileStarts, start) {
+		if _, err := fmt.Sscanf(fields[0], "%x-", &start); err != nil || !slices.Contains(sealedStarts, start) {
 			continue
 		}
 		seen[fields[3]+fields[4]] = true

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/linux"
-	"kipper/controller/common/wire"
 )
 
 // mappedAtSeal maps a file with that content, and lists this process's files as if it had sealed then.
@@ -34,7 +33,7 @@ func mappedAtSeal(t *testing.T, content string) (Files, error) {
 		t.Fatal(err)
 	}
 	defer self.Close()
-	return (&Worker{Process: self}).MappedFiles(&wire.Manifest{FileStarts: []uint64{uint64(uintptr(unsafe.Pointer(&mapping[0])))}})
+	return (&Worker{Process: self}).MappedFiles([]uint64{uint64(uintptr(unsafe.Pointer(&mapping[0])))})
 }
 
 func TestAMappedFileThatIsNotCodeIsNamed(t *testing.T) {

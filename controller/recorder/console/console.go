@@ -20,7 +20,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"kipper/controller/common/incident"
-	"kipper/controller/helper/admin"
+	"kipper/controller/common/status"
 	"kipper/controller/recorder/store"
 )
 
@@ -56,12 +56,12 @@ func Token(stateDir string) (string, error) {
 type badRequest struct{ error }
 
 // Handler serves the page and its data.
-func Handler(token string, records *store.Store, status func() admin.Status) http.Handler {
+func Handler(token string, records *store.Store, ask func() (status.Status, error)) http.Handler {
 	routes := http.NewServeMux()
 	page, _ := fs.Sub(files, "page")
 	routes.Handle("GET /", http.FileServerFS(page))
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
-		"status":         func(*http.Request) (any, error) { return status(), nil },
+		"status":         func(*http.Request) (any, error) { return ask() },
 		"overview":       func(request *http.Request) (any, error) { return overview(records, request) },
 		"incidents":      func(request *http.Request) (any, error) { return list(records, request) },
 		"incidents/{id}": func(request *http.Request) (any, error) { return records.Story(request.PathValue("id")) },

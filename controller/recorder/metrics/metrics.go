@@ -10,24 +10,19 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"kipper/controller/common/incident"
-	"kipper/controller/helper/admin"
-	"kipper/patches"
+	"kipper/controller/common/status"
 )
 
-// Metrics counts attempts as they end, and reads all else when it is scraped.
+// Metrics times hand-offs as they come, and reads all else when it is scraped.
 type Metrics struct {
-	attempts *prometheus.CounterVec
 	handoffs *prometheus.HistogramVec
-	status   func() admin.Status
+	status   func() (status.Status, error)
 }
 
 // New makes the metrics.
-func New(status func() admin.Status) *Metrics {
+func New(ask func() (status.Status, error)) *Metrics {
 	return &Metrics{
-		status: status,
-		attempts: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "kipper_attempts_total", Help: "Requests that met a honey-patch.",
-		}, []string{"server", "patch", "outcome", "test"}),
+		status: ask,
 		handoffs: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "kipper_handoff_seconds", Help: "From a worker's question to the word that lets its decoy go.",
 			Buckets: prometheus.ExponentialBuckets(0.005, 2, 10),
@@ -35,28 +30,15 @@ func New(status func() admin.Status) *Metrics {
 	}
 }
 
-// Count counts an attempt that has its outcome.
-func (m *Metrics) Count(attempt incident.Incident) {
-	// A worker can say any name, and each would be a series for good.
-	patch := attempt.Patch
-	if _, known := patches.Find(patch); !known {
-		patch = "other"
-	}
-	m.attempts.WithLabelValues(attempt.Server, patch, string(attempt.Outcome), strconv.FormatBool(attempt.Test)).Inc()
-	if attempt.Outcome == incident.Decoy {
-		m.handoffs.WithLabelValues(attempt.Server).Observe(attempt.HandoffMS / 1000)
-	}
-}
-
-// CountUnsent counts attempts that got the fixed answer, and of which nothing else is known.
-func (m *Metrics) CountUnsent(server string, count int64) {
-	m.attempts.WithLabelValues(server, "other", string(incident.Refused), "false").Add(float64(count))
+// Time counts a hand-off that has succeeded.
+func (m *Metrics) Time(moved incident.Incident) {
+	m.handoffs.WithLabelValues(moved.Server).Observe(moved.HandoffMS / 1000)
 }
 
 // Handler serves /metrics.
 func (m *Metrics) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.attempts, m.handoffs, m, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.handoffs, m, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	return routes
@@ -75,7 +57,11 @@ func (m *Metrics) Collect(series chan<- prometheus.Metric) {
 	}
 	gauge, counter, oneIf := add(prometheus.GaugeValue), add(prometheus.CounterValue), map[bool]int64{true: 1}
 
-	status := m.status()
+	status, err := m.status()
+	if err != nil {
+		series <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
+		return
+	}
 	gauge("armed", "0 while hand-offs are stopped by the verifier's alarm.", oneIf[status.Disarmed == ""])
 	gauge("recent_alerts", "Failures of Kipper's own safety in the last day, up to 10.", int64(len(status.Alerts)))
 	var problems int64
@@ -89,8 +75,12 @@ func (m *Metrics) Collect(series chan<- prometheus.Metric) {
 	gauge("store_incidents", "Incidents in the store.", status.Store.Incidents)
 	gauge("store_bytes", "Size of what the store holds.", status.Store.Bytes)
 	counter("deleted_incidents_total", "Incidents deleted for their age or a quota.", status.Store.Deleted)
-	counter("lost_records_total", "Records that the queue or the disk had no room for.", status.LostIncidents)
+	counter("lost_records_total", "Records that could not be stored.", status.LostIncidents)
 	counter("lost_events_total", "Events that are missing from timelines.", status.Store.LostEvents)
+	for _, each := range status.Attempts {
+		labels = prometheus.Labels{"server": each.Server, "patch": each.Patch, "outcome": string(each.Outcome), "test": strconv.FormatBool(each.Test)}
+		counter("attempts_total", "Requests that met a honey-patch.", each.Count)
+	}
 	for _, pool := range status.Pools {
 		labels = prometheus.Labels{"server": pool.Server}
 		gauge("pool_up", "0 while decoys fail to start.", oneIf[pool.Error == ""])

@@ -10,6 +10,8 @@ import (
 
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/linux"
+	"kipper/controller/common/status"
 	"kipper/controller/recorder/store"
 )
 
@@ -53,16 +55,7 @@ type feed struct {
 
 	mutex  sync.Mutex // others read these two
 	cursor int64
-	status Status
-}
-
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	status status.Output
 }
 
 func (f *feed) run(ctx context.Context) {
@@ -80,7 +73,7 @@ func (f *feed) run(ctx context.Context) {
 		}
 		if f.note(err); err != nil {
 			refusal, _ := errors.AsType[tooSoon](err)
-			sleep(ctx, max(backoff, refusal.wait))
+			linux.Sleep(ctx, max(backoff, refusal.wait))
 			backoff = min(2*backoff, maxBackoff)
 			continue
 		}
@@ -89,7 +82,7 @@ func (f *feed) run(ctx context.Context) {
 		}
 		select {
 		case <-changed:
-			sleep(ctx, rest)
+			linux.Sleep(ctx, rest)
 		case <-beat:
 			beat = time.After(f.Heartbeat)
 			if f.pace(ctx, 0) {
@@ -106,7 +99,7 @@ func (f *feed) run(ctx context.Context) {
 }
 
 func (f *feed) pace(ctx context.Context, atLeast time.Duration) bool {
-	return sleep(ctx, max(atLeast, time.Until(f.lastCall.Add(f.spacing))))
+	return linux.Sleep(ctx, max(atLeast, time.Until(f.lastCall.Add(f.spacing))))
 }
 
 func (f *feed) note(err error) {

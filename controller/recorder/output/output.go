@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -17,6 +16,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/evidence"
+	"kipper/controller/common/status"
 	"kipper/controller/recorder/store"
 )
 
@@ -35,17 +35,9 @@ type Source struct {
 	Changed         func() <-chan struct{}
 	Heartbeat       time.Duration
 	Health          func() Health
-}
-
-// Status is how one output is doing.
-type Status struct {
-	// Name is its type and target, without a webhook's path.
-	Name string `json:"name"`
-	// Behind counts the stored events that it has yet to look at.
-	Behind   int64  `json:"behind"`
-	Sent     int64  `json:"sent"`
-	Failures int64  `json:"failures"`
-	Error    string `json:"error,omitempty"`
+	// OpenLog and ReadFile reach the files that the settings name.
+	OpenLog  func(path string) (*os.File, error)
+	ReadFile func(path string) ([]byte, error)
 }
 
 // Set is the running outputs.
@@ -64,12 +56,12 @@ func New(outputs []config.Output, source Source) (*Set, error) {
 		name := settings.Type + " " + settings.Target()
 		switch settings.Type {
 		case config.FileOutput:
-			f.sink = &file{node: source.Node, path: settings.Path}
+			f.sink = &file{node: source.Node, path: settings.Path, openLog: source.OpenLog}
 		case config.SyslogOutput:
-			f.sink = &syslog{node: source.Node, settings: settings}
+			f.sink = &syslog{node: source.Node, readFile: source.ReadFile, settings: settings}
 		case config.WebhookOutput:
 			address, _ := url.Parse(settings.URL)
-			f.sink, name = &webhook{node: source.Node, settings: settings}, settings.Type+" "+address.Host
+			f.sink, name = &webhook{node: source.Node, readFile: source.ReadFile, settings: settings}, settings.Type+" "+address.Host
 			f.group, f.spacing = settings.Group.Duration, time.Minute/time.Duration(settings.PerMinute)
 			if !settings.Heartbeats {
 				f.Heartbeat = 0
@@ -80,8 +72,10 @@ func New(outputs []config.Output, source Source) (*Set, error) {
 		}
 		var err error
 		f.status.Name = name
-		f.cursor, err = source.Cursors.Cursor(f.key)
-		if err = errors.Join(err, f.threshold.UnmarshalText([]byte(settings.Threshold))); err != nil {
+		if f.cursor, err = source.Cursors.Cursor(f.key); err == nil {
+			err = f.threshold.UnmarshalText([]byte(settings.Threshold))
+		}
+		if err != nil {
 			return nil, fmt.Errorf("the output %s: %w", name, err)
 		}
 		set.feeds = append(set.feeds, f)
@@ -94,10 +88,19 @@ func (s *Set) Start() {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(context.Background())
 	for _, f := range s.feeds {
-		if reopening, ok := f.sink.(*file); ok {
-			s.running.Go(reopening.onHangUp(ctx))
-		}
 		s.running.Go(func() { f.run(ctx) })
+	}
+	s.ReopenLogs()
+}
+
+// ReopenLogs opens each file anew, as after it has been rotated.
+func (s *Set) ReopenLogs() {
+	for _, f := range s.feeds {
+		if log, ok := f.sink.(*file); ok {
+			log.close()
+			// An empty batch makes the file. If that fails, the next event reports it.
+			_ = log.send(context.Background(), batch{})
+		}
 	}
 }
 
@@ -110,15 +113,15 @@ func (s *Set) Close() {
 }
 
 // Status reports on each output.
-func (s *Set) Status() []Status {
-	statuses := []Status{}
+func (s *Set) Status() []status.Output {
+	statuses := []status.Output{}
 	for _, f := range s.feeds {
 		last, _ := s.source.Events.LastEvent()
 		f.mutex.Lock()
-		status := f.status
-		status.Behind = max(0, last-f.cursor)
+		own := f.status
+		own.Behind = max(0, last-f.cursor)
 		f.mutex.Unlock()
-		statuses = append(statuses, status)
+		statuses = append(statuses, own)
 	}
 	return statuses
 }
@@ -132,10 +135,10 @@ func heartbeat(health Health) entry {
 }
 
 // tlsConfig reads its files at each connection, so that a renewed certificate needs no restart.
-func tlsConfig(settings config.Output) (*tls.Config, error) {
+func tlsConfig(settings config.Output, readFile func(string) ([]byte, error)) (*tls.Config, error) {
 	secured := &tls.Config{MinVersion: tls.VersionTLS12}
 	if settings.CAFile != "" {
-		text, err := os.ReadFile(settings.CAFile)
+		text, err := readFile(settings.CAFile)
 		if err != nil {
 			return nil, err
 		}
@@ -144,11 +147,23 @@ func tlsConfig(settings config.Output) (*tls.Config, error) {
 		}
 	}
 	if settings.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(settings.CertFile, settings.KeyFile)
+		pair, err := keyPair(settings, readFile)
 		if err != nil {
 			return nil, err
 		}
 		secured.Certificates = []tls.Certificate{pair}
 	}
 	return secured, nil
+}
+
+func keyPair(settings config.Output, readFile func(string) ([]byte, error)) (tls.Certificate, error) {
+	certificate, err := readFile(settings.CertFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readFile(settings.KeyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
 }

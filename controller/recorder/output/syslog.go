@@ -29,6 +29,7 @@ const (
 type syslog struct {
 	node     string
 	settings config.Output
+	readFile func(path string) ([]byte, error)
 
 	socket *net.TCPConn
 	stream net.Conn
@@ -52,7 +53,7 @@ func (s *syslog) connect(ctx context.Context) error {
 	}
 	s.socket, s.stream = conn.(*net.TCPConn), conn
 	if s.settings.TLS {
-		settings, err := tlsConfig(s.settings)
+		settings, err := tlsConfig(s.settings, s.readFile)
 		if err != nil {
 			return err
 		}
@@ -71,7 +72,7 @@ func (s *syslog) connect(ctx context.Context) error {
 	}(s.stream)
 	if s.settings.TLS {
 		// In TLS 1.3 a server refuses a client's certificate only after the handshake.
-		sleep(alive, firstBackoff)
+		linux.Sleep(alive, firstBackoff)
 	}
 	return context.Cause(alive)
 }
@@ -116,7 +117,7 @@ func (s *syslog) awaitReceipt(ctx context.Context) error {
 		if err = cmp.Or(ctx.Err(), err, context.Cause(s.alive)); err != nil {
 			return err
 		}
-		sleep(ctx, 5*time.Millisecond)
+		linux.Sleep(ctx, 5*time.Millisecond)
 	}
 }
 

@@ -28,6 +28,7 @@ const (
 type webhook struct {
 	node     string
 	settings config.Output
+	readFile func(path string) ([]byte, error)
 }
 
 func (w *webhook) body(next batch) any {
@@ -78,7 +79,7 @@ func (w *webhook) slackText(next batch) string {
 
 // send gives no error that holds the URL, whose path is often the secret.
 func (w *webhook) send(ctx context.Context, next batch) error {
-	secured, err := tlsConfig(w.settings)
+	secured, err := tlsConfig(w.settings, w.readFile)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
 package store
 
-// This file is what the controller alone does to its store: it mends it, and keeps room for it.
+// This file is what the recorder alone does to its store: it mends it, and keeps room for it.
 
 import (
 	"database/sql"
@@ -25,7 +25,7 @@ const (
 // The endings of the database's name that its three files have.
 var fileEndings = [...]string{"", "-wal", "-shm"}
 
-// Own is Open for the controller. A store that is too damaged to start with is set aside.
+// Own is Open for the recorder. A store that is too damaged to start with is set aside.
 func Own(path string) (*Store, error) {
 	store, err := openChecked(path)
 	if lacksRoom(err) && os.Remove(reservePath(path)) == nil {
@@ -109,7 +109,7 @@ func (s *Store) isInPlace() bool {
 
 // putBack writes a store whose files were deleted to its path again, from the open ones.
 func (s *Store) putBack() error {
-	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
+	if err := s.MakeFolder(); err != nil {
 		return err
 	}
 	// SQLite writes no copy over an earlier one.

@@ -9,12 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 )
 
 func hasAlert(writer *Writer, text string) bool {
-	return slices.ContainsFunc(writer.Alerts(), func(alert Alert) bool { return strings.Contains(alert.Text, text) })
+	return slices.ContainsFunc(writer.Alerts(), func(alert calls.Alert) bool { return strings.Contains(alert.Text, text) })
 }
 
 func record(t *testing.T, writer *Writer, reader *Store, id string) {

@@ -31,6 +31,8 @@ const (
 
 // Store is the SQLite database of incidents.
 type Store struct {
+	// MakeFolder makes its folder again after that has been deleted.
+	MakeFolder func() error
 	// IsNew means that it did not exist before it was opened.
 	IsNew bool
 
@@ -42,6 +44,10 @@ type Store struct {
 }
 
 func open(path, options string) (*Store, int, error) {
+	// The folder is the recorder's, and a command that root runs must not be led out of it.
+	if target, err := os.Readlink(path); err == nil {
+		return nil, 0, fmt.Errorf("%s is a link to %q\nhint: put the file itself there, or link the whole folder", path, target)
+	}
 	location := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(5000)&_pragma=temp_store(memory)&" + options}
 	db, err := sql.Open("sqlite", location.String())
 	if err != nil {
@@ -63,12 +69,13 @@ func open(path, options string) (*Store, int, error) {
 
 // Open opens the store for writing, making or upgrading it as needed.
 func Open(path string) (*Store, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	makeFolder := func() error { return os.MkdirAll(filepath.Dir(path), 0o700) }
+	if err := makeFolder(); err != nil {
 		return nil, err
 	}
 	store, err := upgraded(path, forWriting)
 	if err == nil {
-		store.files = filesAt(path)
+		store.files, store.MakeFolder = filesAt(path), makeFolder
 	}
 	return store, err
 }
@@ -178,9 +185,10 @@ func save(transaction *sql.Tx, changes []evidence.Change) (err error) {
 		id := ""
 		if i := change.Incident; i != nil {
 			id = i.ID
+			// The word that an attempt is pending can come after its outcome, by another way.
 			execute(`INSERT INTO incidents (id, time, patch, source_ip, outcome, document, severity, test, live)
 				VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-				ON CONFLICT (id) DO UPDATE SET outcome = ?5, document = ?6, severity = ?7, live = ?9`,
+				ON CONFLICT (id) DO UPDATE SET outcome = ?5, document = ?6, severity = ?7, live = ?9 WHERE ?5 != 'pending'`,
 				id, i.Time.UnixMilli(), i.Patch, i.SourceIP, i.Outcome, document(i), int(i.Severity), i.Test, i.Live())
 		}
 		for _, event := range change.Events {

@@ -68,10 +68,11 @@ func TestRecordFilterAndRecover(t *testing.T) {
 		{ID: "b", Outcome: incident.Refused, Time: now, SourceIP: "::1"},
 		{ID: "c", Outcome: incident.Pending, Time: now},
 		{ID: "a", Outcome: incident.Decoy, Severity: incident.Interaction},
+		{ID: "a", Outcome: incident.Pending},
 	} {
 		writer.Add(evidence.Change{Incident: &incident})
 	}
-	writer.Alert("line\nbreak")
+	writer.alert("line\nbreak")
 	writer.Close()
 	expect(t, path, Filter{}, "a decoy", "b refused")
 	expect(t, path, Filter{SourceIP: "::1"}, "b refused")
@@ -79,6 +80,7 @@ func TestRecordFilterAndRecover(t *testing.T) {
 
 	writer = must(NewWriter(store, roomy))
 	defer writer.Close()
+	check(t, writer.CloseInterrupted())
 	expect(t, path, Filter{Since: now.Add(-time.Minute)}, "b refused", "c failed")
 	expect(t, path, Filter{Until: now.Add(-time.Minute)}, "a decoy")
 	expect(t, path, Filter{Newest: 1}, "c failed")

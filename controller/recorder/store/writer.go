@@ -1,14 +1,17 @@
 package store
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/status"
 )
 
 const (
@@ -26,26 +29,17 @@ const (
 	bytesPerItem = 512
 )
 
-// Alert is a failure of Kipper's own safety.
-type Alert struct {
-	Time time.Time `json:"time"`
-	Text string    `json:"text"`
-}
-
-// Health is how recording has gone since the controller started.
-type Health struct {
-	// Deleted counts incidents, and LostEvents the evidence that incidents lack.
-	Deleted    int64 `json:"deleted"`
-	LostEvents int64 `json:"lost_events"`
-	// Error is why the store cannot be written just now.
-	Error string `json:"error,omitempty"`
+// queued is a change, or else the place of a Flush.
+type queued struct {
+	evidence.Change
+	flushed chan struct{}
 }
 
 // Writer writes to the store in the background, so that a slow disk never slows a hand-off.
 type Writer struct {
 	store   *Store
 	quota   Quota
-	queue   chan evidence.Change
+	queue   chan queued
 	queued  atomic.Int64
 	lost    atomic.Int64
 	closing chan struct{}
@@ -53,37 +47,38 @@ type Writer struct {
 	upkeep
 
 	mutex     sync.Mutex // guards the rest
-	health    Health
-	alerts    []Alert
+	health    status.Store
+	alerts    []calls.Alert
 	changed   chan struct{}
 	displaced error
 }
 
-// NewWriter becomes the store's one writer of incidents. It first closes those that an earlier
-// controller left open.
+// NewWriter becomes the store's one writer of incidents.
 func NewWriter(store *Store, quota Quota) (*Writer, error) {
-	interrupted, err := store.interrupted()
-	if err != nil {
-		return nil, err
-	}
 	alerts, err := store.lastAlerts()
 	if err != nil {
 		return nil, err
 	}
 	writer := &Writer{
-		store: store, quota: quota, queue: make(chan evidence.Change, queueLength),
+		store: store, quota: quota, queue: make(chan queued, queueLength),
 		closing: make(chan struct{}), done: make(chan struct{}), changed: make(chan struct{}),
 	}
 	for _, event := range slices.Backward(alerts) {
-		writer.alerts = append(writer.alerts, Alert{event.Time, event.Text})
-	}
-	if store.Save(interrupted...) != nil {
-		for _, change := range interrupted {
-			writer.Add(change)
-		}
+		writer.alerts = append(writer.alerts, calls.Alert{Time: event.Time, Text: event.Text})
 	}
 	go writer.run()
 	return writer, nil
+}
+
+// CloseInterrupted ends the incidents that an earlier controller left open. Call it before any Add.
+func (w *Writer) CloseInterrupted() error {
+	interrupted, err := w.store.interrupted()
+	if err == nil && w.store.Save(interrupted...) != nil {
+		for _, change := range interrupted {
+			w.Add(change)
+		}
+	}
+	return err
 }
 
 // evidenceBytes is about what a change's evidence takes in memory.
@@ -112,7 +107,7 @@ func (w *Writer) Add(change evidence.Change) bool {
 	bytes := evidenceBytes(change)
 	if before := w.queued.Add(bytes) - bytes; bytes <= smallBytes || before < maxQueuedBytes {
 		select {
-		case w.queue <- change:
+		case w.queue <- queued{Change: change}:
 			return true
 		default:
 		}
@@ -122,19 +117,28 @@ func (w *Writer) Add(change evidence.Change) bool {
 	return false
 }
 
-// AddIfRoomy leaves half of the queue free, so that a flood cannot crowd out what matters more.
-func (w *Writer) AddIfRoomy(change evidence.Change) {
-	if len(w.queue) < queueLength/2 {
-		w.Add(change)
-	} else {
-		w.lost.Add(1)
+// Flush returns once all that was added before it is stored or counted as lost, or ctx has ended.
+func (w *Writer) Flush(ctx context.Context) {
+	flushed := make(chan struct{})
+	select {
+	case w.queue <- queued{flushed: flushed}:
+	case <-ctx.Done():
+	}
+	select {
+	case <-flushed:
+	case <-ctx.Done():
 	}
 }
 
-// Alert raises an alert that belongs to no incident.
-func (w *Writer) Alert(text string) {
-	alert := Alert{time.Now().UTC(), incident.Inert(text)}
+// alert raises one about the store.
+func (w *Writer) alert(text string) {
+	alert := calls.Alert{Time: time.Now().UTC(), Text: incident.Inert(text)}
 	slog.Error("ALERT", "text", alert.Text)
+	w.AddAlert(alert)
+}
+
+// AddAlert stores an alert that belongs to no incident.
+func (w *Writer) AddAlert(alert calls.Alert) {
 	w.Add(evidence.Change{Events: []evidence.Event{{Time: alert.Time, Kind: evidence.KindAlert, Severity: incident.Safety, Text: alert.Text}}})
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -142,10 +146,10 @@ func (w *Writer) Alert(text string) {
 }
 
 // Alerts returns the newest ten of the last day.
-func (w *Writer) Alerts() []Alert {
+func (w *Writer) Alerts() []calls.Alert {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	return slices.DeleteFunc(append([]Alert{}, w.alerts...), func(alert Alert) bool { return time.Since(alert.Time) > alertsShown })
+	return slices.DeleteFunc(append([]calls.Alert{}, w.alerts...), func(alert calls.Alert) bool { return time.Since(alert.Time) > alertsShown })
 }
 
 // Lost counts the changes that the queue or the disk had no room for.
@@ -158,8 +162,8 @@ func (w *Writer) CountLostEvents(count int64) {
 	w.health.LostEvents += count
 }
 
-// Health reports on the recording.
-func (w *Writer) Health() Health {
+// Health reports on the writing, but not on what the store holds.
+func (w *Writer) Health() status.Store {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	return w.health
@@ -201,11 +205,21 @@ func (w *Writer) run() {
 	}
 }
 
-func (w *Writer) write(first evidence.Change) {
+func (w *Writer) write(first queued) {
 	w.nextTrim = time.Time{}
-	batch := []evidence.Change{first}
-	for len(w.queue) > 0 && len(batch) < maxBatch {
-		batch = append(batch, <-w.queue)
+	var batch []evidence.Change
+	for next := first; ; next = <-w.queue {
+		if next.flushed != nil {
+			defer close(next.flushed)
+		} else {
+			batch = append(batch, next.Change)
+		}
+		if len(w.queue) == 0 || len(batch) == maxBatch {
+			break
+		}
+	}
+	if len(batch) == 0 {
+		return
 	}
 	err := w.attempt(batch)
 	for tries := 1; err != nil && (lacksRoom(err) || tries < maxTries) && w.pause(); tries++ {

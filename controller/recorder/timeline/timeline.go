@@ -1,10 +1,13 @@
+// Package timeline puts all that is told of one visit in order, and stores it.
 package timeline
 
 import (
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 	"kipper/controller/recorder/store"
@@ -20,17 +23,10 @@ const (
 	rowBytes = 64
 )
 
-// An incident's quota is split, in sixteenths, so that a flood of one thing cannot hide another.
-var shares = map[string]int64{
-	string(evidence.Content): 7, string(evidence.FromClient): 2, string(evidence.FromDecoy): 2, string(evidence.Packet): 2,
-	"details": 1, "programs": 1, "other events": 1,
-}
-
 // timeline is one incident as it grows. It orders events, applies the quota and judges severity.
 type timeline struct {
-	recorder     *store.Writer
-	room         int64
-	seesPrograms bool
+	writer *store.Writer
+	room   int64
 
 	mutex       sync.Mutex // guards the rest
 	record      incident.Incident
@@ -44,13 +40,13 @@ type timeline struct {
 	executables map[int]string
 }
 
-func newTimeline(recorder *store.Writer, room int64) *timeline {
+func newTimeline(writer *store.Writer, room int64) *timeline {
 	return &timeline{
-		recorder: recorder, room: room, used: map[string]int64{}, counts: map[evidence.Kind]int{}, executables: map[int]string{},
+		writer: writer, room: room, used: map[string]int64{}, counts: map[evidence.Kind]int{}, executables: map[int]string{},
 	}
 }
 
-func (t *timeline) share(name string) int64 { return t.room * shares[name] / 16 }
+func (t *timeline) share(name string) int64 { return evidence.Share(t.room, name) }
 
 func (t *timeline) spend(name string, bytes int) bool {
 	if t.used[name]+int64(bytes)+rowBytes > t.share(name) {
@@ -58,12 +54,6 @@ func (t *timeline) spend(name string, bytes int) bool {
 	}
 	t.used[name] += int64(bytes) + rowBytes
 	return true
-}
-
-func (t *timeline) roomFor(source evidence.Source) int64 {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	return t.share(string(source)) - t.used[string(source)]
 }
 
 // update changes the incident.
@@ -82,7 +72,7 @@ func (t *timeline) lose(events, bytes int64) {
 
 func (t *timeline) count(lostEvents, lostBytes int64) {
 	t.record.LostEvents, t.record.LostBytes, t.changed = t.record.LostEvents+lostEvents, t.record.LostBytes+lostBytes, true
-	t.recorder.CountLostEvents(lostEvents)
+	t.writer.CountLostEvents(lostEvents)
 }
 
 func (t *timeline) miss(what string) {
@@ -170,7 +160,7 @@ func (t *timeline) judge(event *evidence.Event) {
 		}
 	case evidence.KindWrite:
 		// The server writes its own caches and temporary files, and a visitor's come from a program.
-		interacts = t.askedAgain || !t.seesPrograms
+		interacts = t.askedAgain || slices.ContainsFunc(t.record.Missing, lacksPrograms)
 	default:
 		interacts = true
 	}
@@ -182,6 +172,8 @@ func (t *timeline) judge(event *evidence.Event) {
 	}
 	event.Severity = t.record.Severity
 }
+
+func lacksPrograms(missing string) bool { return strings.HasPrefix(missing, calls.NoPrograms) }
 
 // flush stores the events from before `until`. If the visit has ended, it adds the last one.
 func (t *timeline) flush(until time.Time) {
@@ -204,7 +196,7 @@ func (t *timeline) flush(until time.Time) {
 	if t.record.End != "" {
 		last = append(last, evidence.Ending(t.record))
 	}
-	if change.Events = append(change.Events, last...); t.recorder.Add(change) {
+	if change.Events = append(change.Events, last...); t.writer.Add(change) {
 		return
 	}
 	t.count(int64(due), 0)
@@ -213,6 +205,6 @@ func (t *timeline) flush(until time.Time) {
 	}
 	if last != nil {
 		t.record.Contacts, t.record.MoreContacts = nil, t.record.MoreContacts+len(t.record.Contacts)
-		t.recorder.Add(evidence.Change{Incident: &t.record, Events: last})
+		t.writer.Add(evidence.Change{Incident: &t.record, Events: last})
 	}
 }

@@ -1,224 +1,133 @@
 package timeline
 
 import (
-	"bytes"
+	"bufio"
 	"context"
-	"errors"
+	"encoding/json"
+	"io"
+	"iter"
+	"net"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
-	"kipper/controller/common/wire"
-	"kipper/controller/helper/traffic"
-	"kipper/controller/monitor/decoy"
-	"kipper/controller/monitor/handoff/relay"
-	"kipper/controller/monitor/watch/trace"
+	"kipper/controller/common/linux"
+	"kipper/controller/recorder/store"
 )
 
 const (
-	// The helper starts this much later, to leave the processor to the decoy's first answer.
-	headStart = 30 * time.Millisecond
 	// Events come by several ways. Each is held for some turns, so that they are stored in order.
 	flushInterval = 100 * time.Millisecond
 	turnsHeld     = 3
-	killTimeout   = 5 * time.Second
-	maxSentBytes  = 200
+	// The helpers have this long after a visit's end.
+	finishTimeout = 10 * time.Second
+	maxLineBytes  = 256 << 10
 )
 
-// Visit is the watch on one decoy.
-type Visit struct {
-	// Tap must be given what the relay carries.
-	Tap *traffic.Tap
-
-	gatherer *Gatherer
-	decoy    *decoy.Decoy
-	timeline *timeline
-	files    *files
-	// stops end the ways of watching, once each has shown all that it saw.
-	stops []func()
-
-	ending  context.Context
-	end     context.CancelFunc
-	running sync.WaitGroup
+// visit reads the streams of one visit. Each has a goroutine, and all share the timeline.
+type visit struct {
+	*timeline
+	began time.Time
+	// The two streams of files are read one after the other, and so have these to themselves. Written
+	// is the last that was noted of each path, and kept says of each hash whether its content is stored.
+	written map[string]evidence.File
+	kept    map[string]bool
 }
 
-// Watch starts to watch a decoy, before anything of the visitor's runs in it. It is on the
-// hand-off's path, and makes three system calls. Follow it with Begin and End, or with Abandon.
-func (g *Gatherer) Watch(watched *decoy.Decoy, record incident.Incident) *Visit {
-	visit := &Visit{Tap: traffic.NewTap(), gatherer: g, decoy: watched, timeline: newTimeline(g.recorder, g.room)}
-	visit.timeline.record = record
-	visit.files = newFiles(visit.timeline, watched.IsHoney)
-	if err := visit.watchPrograms(); err != nil {
-		visit.timeline.miss(noPrograms + err.Error())
+// Record returns once the visit has ended and all of it is with the writer, or once ctx has ended.
+// The record may be one that an earlier recorder has begun. Record closes the streams.
+func Record(ctx context.Context, writer *store.Writer, room int64, record incident.Incident, files []*os.File) error {
+	streams := make([]*net.UnixConn, calls.StreamCount)
+	for i := range streams {
+		var err error
+		if streams[i], err = linux.Conn[*net.UnixConn](files[i]); err != nil {
+			return err
+		}
+		defer streams[i].Close()
+		defer context.AfterFunc(ctx, func() { streams[i].Close() })()
 	}
-	if err := visit.watchFiles(); err != nil {
-		visit.timeline.miss(noFiles + err.Error())
-	}
-	watched.StandIns.Watch(visit.contacted)
-	visit.stops = append(visit.stops, watched.StandIns.Close)
-	return visit
-}
-
-func (v *Visit) watchPrograms() error {
-	tracer, err := v.gatherer.tracer()
-	if err != nil {
-		return err
-	}
-	if v.decoy.Vantage.Cgroup == 0 {
-		return errors.New("the host has no cgroup v2 hierarchy")
-	}
-	stop, err := tracer.Watch(v.decoy.Vantage.Cgroup, v.ran)
-	if err == nil {
-		v.timeline.seesPrograms = true
-		v.stops = append(v.stops, func() { v.timeline.lose(stop(), 0) })
-	}
-	return err
-}
-
-func (v *Visit) watchFiles() error {
-	if v.gatherer.filesErr != nil {
-		return v.gatherer.filesErr
-	}
-	watch, err := v.gatherer.files.Watch(v.decoy.Container.Root, v.files)
-	if err == nil {
-		v.stops = append(v.stops, func() {
-			lost, exhausted := watch.Stop()
-			if v.timeline.lose(lost, 0); exhausted {
-				v.timeline.miss(noFiles + "the watch ended after 200,000 uses of files")
-			}
-		})
-	}
-	return err
-}
-
-// Abandon ends the watch on a hand-off that failed.
-func (v *Visit) Abandon() {
-	for _, stop := range v.stops {
-		stop()
-	}
-}
-
-// Begin starts to store evidence for a hand-off that has succeeded. It takes over memory, the
-// decoy's verified pages, which may be nil.
-func (v *Visit) Begin(record incident.Incident, ask *wire.Ask, memory *os.File) {
-	v.files.since = time.Now()
-	v.timeline.update(func(growing *incident.Incident) {
-		growing.Outcome, growing.Decoy, growing.Honeytokens = record.Outcome, record.Decoy, record.Honeytokens
-		growing.Stages, growing.HandoffMS = record.Stages, record.HandoffMS
+	v := &visit{newTimeline(writer, room), record.Time, map[string]evidence.File{}, map[string]bool{}}
+	v.record = record
+	var running sync.WaitGroup
+	running.Go(func() { v.follow(streams[calls.TrafficStream], maxLineBytes, calls.NoConversation, v.foundTraffic) })
+	running.Go(func() { v.follow(streams[calls.ContactStream], maxLineBytes, calls.NoContacts, v.foundContact) })
+	running.Go(func() {
+		// A line can hold a file's content, in base64.
+		lineBytes := maxLineBytes + 3*int(v.share(string(evidence.Content)))
+		v.follow(streams[calls.FileWatchStream], lineBytes, calls.NoFiles, v.foundFile)
+		v.follow(streams[calls.LeftFileStream], lineBytes, calls.NoLeftFiles, v.foundFile)
 	})
-	v.ending, v.end = context.WithCancel(context.Background())
-	v.running.Go(func() { v.witness(record, ask, memory) })
-	v.running.Go(func() {
-		// Turns are counted, not time, so that after a stall the other ways get to catch up.
-		var turns [turnsHeld]time.Time
-		for turn := 0; ; turn = (turn + 1) % turnsHeld {
-			select {
-			case <-time.After(flushInterval):
-				v.timeline.flush(turns[turn])
-				turns[turn] = time.Now()
-			case <-v.ending.Done():
+	flushing, stopFlushing := context.WithCancel(ctx)
+	running.Go(func() { v.flushByTurns(flushing) })
+
+	ending := v.readNotes(streams[calls.NoteStream])
+	stopFlushing()
+	for _, stream := range streams {
+		_ = stream.SetReadDeadline(time.Now().Add(finishTimeout))
+	}
+	running.Wait()
+	v.lose(ending.LostExecs, 0)
+	v.update(func(record *incident.Incident) {
+		record.Ended, record.End = time.Now().UTC(), ending.End
+		record.BytesFromClient, record.BytesToClient = ending.FromClient, ending.ToClient
+	})
+	v.flush(time.Now())
+	return nil
+}
+
+// flushByTurns holds events for a count of turns and not for a time, so that after a stall of the
+// whole machine the other streams get to catch up.
+func (v *visit) flushByTurns(ctx context.Context) {
+	var turns [turnsHeld]time.Time
+	for turn := 0; linux.Sleep(ctx, flushInterval); turn = (turn + 1) % turnsHeld {
+		v.flush(turns[turn])
+		turns[turn] = time.Now()
+	}
+}
+
+// lines yields each line that is a T. An earlier recorder may have read the start of the first.
+func lines[T any](stream io.Reader, maxBytes int) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		scanner := bufio.NewScanner(stream)
+		scanner.Buffer(nil, maxBytes)
+		for scanner.Scan() {
+			var line T
+			if json.Unmarshal(scanner.Bytes(), &line) == nil && !yield(line) {
 				return
 			}
 		}
-	})
-}
-
-func (v *Visit) witness(record incident.Incident, ask *wire.Ask, memory *os.File) {
-	job := traffic.Job{
-		Began: record.Time, Line: ask.Request, HTTP2: record.IsHTTP2(), Secrets: secretsOf(ask),
-		ClientPort: wire.Address(ask.Peer).Port(), ServerPort: record.DestPort, Room: v.timeline.share(string(evidence.Packet)),
-	}
-	packets, err := v.decoy.Vantage.Packets, v.decoy.Vantage.PacketsErr
-	if err == nil {
-		err = traffic.Focus(packets, job.ClientPort, job.ServerPort)
-	}
-	if err != nil {
-		packets = nil
-		v.timeline.miss(noPackets + err.Error())
-	}
-	time.Sleep(headStart)
-	if err := traffic.Run(v.ending, v.gatherer.helper, job, v.Tap, memory, packets, v.found); err != nil {
-		v.timeline.miss(noConversation + err.Error())
 	}
 }
 
-// End ends the decoy's processes, and stores the rest of the evidence.
-func (v *Visit) End(summary relay.Summary) {
-	v.decoy.Container.Kill()
-	v.decoy.Container.Init.Wait(time.Now().Add(killTimeout))
-	v.Abandon()
-	v.Tap.Close()
-	v.end()
-	v.files.sweep(v.decoy.Vantage.Changes)
-	v.running.Wait()
-	v.timeline.update(func(record *incident.Incident) {
-		record.Ended, record.End = time.Now().UTC(), summary.End
-		record.BytesFromClient, record.BytesToClient = summary.FromClient, summary.ToClient
-	})
-	v.timeline.flush(time.Now())
-}
-
-// found takes from the helper only what it has any business to say.
-func (v *Visit) found(finding traffic.Finding) {
-	if e := finding.Event; e != nil && (e.Kind == evidence.KindRequest || e.Kind == evidence.KindResponse) {
-		v.timeline.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Detail: e.Detail})
-	} else if e != nil && e.Kind == evidence.KindConnect {
-		v.timeline.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Destination: e.Destination, Transport: e.Transport})
-	}
-	if p := finding.Piece; p != nil && (p.Source == evidence.FromClient || p.Source == evidence.FromDecoy || p.Source == evidence.Packet) {
-		v.timeline.keep(evidence.Piece{Source: p.Source, Time: p.Time, Data: p.Data})
-	}
-	if finding.Missing != "" {
-		v.timeline.miss(finding.Missing)
-	}
-	v.timeline.lose(finding.LostEvents, finding.LostBytes)
-}
-
-func (v *Visit) ran(exec trace.Exec) {
-	process := &evidence.Process{
-		PID: exec.PID, Executable: incident.Printable(exec.Executable), ParentPID: exec.ParentPID, ParentName: incident.Printable(exec.ParentName),
-	}
-	arguments := bytes.Split(bytes.TrimSuffix(exec.Arguments, []byte{0}), []byte{0})
-	var words []string
-	for _, argument := range arguments {
-		word := incident.Printable(argument)
-		process.Args = append(process.Args, word)
-		if word == "" || strings.Contains(word, " ") {
-			word = `"` + word + `"`
+func (v *visit) readNotes(stream io.Reader) calls.Ending {
+	for note := range lines[calls.Note](stream, maxLineBytes) {
+		switch {
+		case note.Ending != nil:
+			return *note.Ending
+		case note.Exec != nil:
+			v.ran(*note.Exec)
+		default:
+			v.miss(note.Missing)
 		}
-		words = append(words, word)
 	}
-	// A program can be started under any name.
-	if !bytes.HasSuffix(exec.Executable, arguments[0]) || len(arguments[0]) == 0 {
-		words[0] = "[" + process.Executable + "] " + words[0]
-	}
-	v.timeline.lose(0, exec.LostBytes)
-	v.timeline.add(evidence.Event{Time: exec.Time, Kind: evidence.KindExec, Text: strings.Join(words, " "), Process: process})
+	return calls.Ending{Relayed: calls.Relayed{End: "the controller died"}}
 }
 
-func (v *Visit) contacted(contact incident.Contact) {
-	event := evidence.Event{Time: contact.Time, Kind: evidence.KindDNS, Text: contact.Sent, Destination: contact.Destination}
-	if contact.Kind != "dns" {
-		line, _, _ := bytes.Cut(incident.Raw(contact.Sent), []byte("\n"))
-		event.Kind, event.Transport, event.Detail = evidence.KindSent, "tcp", contact.Sent
-		event.Text = incident.Shorten(incident.Printable(bytes.TrimSuffix(line, []byte("\r"))), maxSentBytes)
-	}
-	// A resolver asks for each kind of address at once.
-	repeated := false
-	v.timeline.update(func(record *incident.Incident) {
-		if count := len(record.Contacts); count == maxContacts {
-			record.MoreContacts++
+func (v *visit) follow(stream *net.UnixConn, maxBytes int, what string, take func(evidence.Finding)) {
+	for finding := range lines[evidence.Finding](stream, maxBytes) {
+		take(finding)
+		if finding.Missing != "" {
+			v.miss(finding.Missing)
+		}
+		v.lose(finding.LostEvents, finding.LostBytes)
+		if finding.Finished {
 			return
-		} else if count > 0 {
-			last := record.Contacts[count-1]
-			repeated = last.Kind == "dns" && last.Sent == contact.Sent && contact.Time.Sub(last.Time) < time.Second
 		}
-		record.Contacts = append(record.Contacts, contact)
-	})
-	if !repeated && contact.Sent != "" {
-		v.timeline.add(event)
 	}
+	// A helper that went on writing would otherwise wait for ever.
+	_ = stream.CloseRead()
+	v.miss(what + "the helper did not finish")
 }

@@ -47,7 +47,7 @@ func (s *Server) LaunchOf(master *linux.Process) serverconf.Launch {
 
 // ReadConfig has the server's program read its configuration, as the running master would.
 func (s *Server) ReadConfig() (*serverconf.Config, error) {
-	plain := serverconf.Launch{Identity: serverhost.Identity{Environment: PlainEnvironment()}}
+	plain := serverconf.Launch{Identity: serverconf.Identity{Environment: PlainEnvironment()}}
 	source := serverconf.Source{
 		Server: s.Kind(), Executable: s.Executable, File: s.ConfigFile,
 		Home: serverhost.Host(s.Container), Launches: []serverconf.Launch{plain},

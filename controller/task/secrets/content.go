@@ -12,10 +12,8 @@ var privateKey = regexp.MustCompile(`^PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[nr])+(
 
 // ContentFilter keeps a server's credentials out of a decoy's files.
 type ContentFilter struct {
-	// Version grows whenever the filter does.
-	Version int
-	texts   redaction.Texts
-	places  map[string]string
+	texts  redaction.Texts
+	places map[string]string
 }
 
 func (k *known) contentFilter() ContentFilter {

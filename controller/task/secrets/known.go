@@ -22,11 +22,11 @@ type Credential struct {
 	Real, Honey, Place string
 	// Likely is false for a literal that is merely not known to be harmless. Its Honey is no honeytoken.
 	Likely bool
-	// forms are how else a server may hold it.
-	forms forms
+	// Forms are how else a server may hold it.
+	Forms forms
 }
 
-type forms struct{ lowerCase, escaped, compiled bool }
+type forms struct{ LowerCase, Escaped, Compiled bool }
 
 // PCRE2 compiles each plain character of a pattern to an opcode and that character.
 const opChar, opCaselessChar = "\x1d", "\x1e"
@@ -41,15 +41,15 @@ func (c Credential) substitutions(seed honey.Seed) (all []redaction.Substitution
 		all = append(all, redaction.Substitution{Old: []byte(real), New: []byte(honey)})
 	}
 	add(c.Real, c.Honey)
-	if lower := strings.ToLower(c.Real); c.forms.lowerCase && lower != c.Real {
+	if lower := strings.ToLower(c.Real); c.Forms.LowerCase && lower != c.Real {
 		add(lower, strings.ToLower(c.Honey))
 	}
-	if escaped := quoteEscapes.Replace(c.Real); c.forms.escaped && escaped != c.Real {
+	if escaped := quoteEscapes.Replace(c.Real); c.Forms.Escaped && escaped != c.Real {
 		for _, form := range []string{escaped, strings.ReplaceAll(c.Real, `"`, `\"`)} {
 			add(form, seed.Imitate(form))
 		}
 	}
-	if c.forms.compiled {
+	if c.Forms.Compiled {
 		plain := patternEscape.ReplaceAllString(c.Real, "$1")
 		for _, opcode := range []string{opChar, opCaselessChar} {
 			add(strings.Join(strings.Split(plain, ""), opcode), strings.Join(strings.Split(c.Honey[:len(plain)], ""), opcode))
@@ -65,8 +65,8 @@ type known struct {
 	index       map[string]int
 	// routing has the words that a decoy needs as they are. True marks a site's name or folder.
 	routing map[string]bool
-	// edits counts the changes.
-	edits int
+	// edits counts the changes, and likely the values that have turned out to be credentials.
+	edits, likely int
 }
 
 func (k *known) add(place func() string, found find, forms forms) {
@@ -85,10 +85,12 @@ func (k *known) add(place func() string, found find, forms forms) {
 	}
 	credential := &k.credentials[at]
 	before := *credential
-	credential.Likely = credential.Likely || found.likely
-	credential.forms.lowerCase = credential.forms.lowerCase || forms.lowerCase
-	credential.forms.escaped = credential.forms.escaped || forms.escaped
-	credential.forms.compiled = credential.forms.compiled || forms.compiled
+	if found.likely && !credential.Likely {
+		credential.Likely, k.likely = true, k.likely+1
+	}
+	credential.Forms.LowerCase = credential.Forms.LowerCase || forms.LowerCase
+	credential.Forms.Escaped = credential.Forms.Escaped || forms.Escaped
+	credential.Forms.Compiled = credential.Forms.Compiled || forms.Compiled
 	if !isKnown || before != *credential {
 		k.edits++
 	}
@@ -105,6 +107,9 @@ func (k *known) addRouting(word string, isSites bool) {
 func (k *known) forgetFrom(count int) {
 	for _, credential := range k.credentials[count:] {
 		delete(k.index, credential.Real)
+		if credential.Likely {
+			k.likely--
+		}
 	}
 	k.credentials = k.credentials[:count]
 }

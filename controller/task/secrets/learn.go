@@ -1,6 +1,6 @@
 package secrets
 
-// This file goes through the sources of a Finder's credentials. Its caller holds the mutex.
+// This file goes through the sources of a Finder's credentials.
 
 import (
 	"errors"
@@ -15,6 +15,7 @@ import (
 
 	"kipper/controller/common/serverconf"
 	"kipper/controller/common/serverhost"
+	"kipper/redaction"
 )
 
 func (f *Finder) home() serverhost.Host { return serverhost.Host(f.server.Container) }
@@ -43,11 +44,11 @@ func (f *Finder) learnConfig(layout *serverconf.Layout) error {
 
 func (f *Finder) learnStatement(reader *configReader, statement *serverconf.Statement) {
 	// A table's keys are kept in lower case.
-	held := forms{lowerCase: statement.IsEntry, escaped: reader.KeepsEscapes, compiled: strings.HasPrefix(statement.Words[0], "~")}
+	held := forms{LowerCase: statement.IsEntry, Escaped: reader.KeepsEscapes, Compiled: strings.HasPrefix(statement.Words[0], "~")}
 	finds, holdsLiterals := reader.read(statement)
 	if !statement.IsEntry {
 		directive := strings.ToLower(statement.Directive())
-		held.compiled = reader.WithPatterns.MatchString(directive)
+		held.Compiled = reader.WithPatterns.MatchString(directive)
 		isRouting := !holdsLiterals && slices.Contains(reader.Routing, directive)
 		for i := 1; isRouting && i < len(statement.Words); i++ {
 			// A query, a user's name or an option could hold a variable's value for its own sake.
@@ -73,7 +74,7 @@ func (f *Finder) addMatches(place func() string, text string) {
 }
 
 // everyForm is for a listed value, which could stand anywhere.
-var everyForm = forms{lowerCase: true, escaped: true, compiled: true}
+var everyForm = forms{LowerCase: true, Escaped: true, Compiled: true}
 
 func (f *Finder) learnFiles() (err error) {
 	for i, value := range f.listed.Values {
@@ -121,7 +122,7 @@ func (f *Finder) addReading(path string, of reading, found find) {
 	}
 	// Editors differ in whether an accent is a character of its own.
 	for _, value := range []string{found.value, norm.NFC.String(found.value), norm.NFD.String(found.value)} {
-		f.add(func() string { return fmt.Sprintf("%s:%d", path, of.line) }, find{value, found.likely}, forms{lowerCase: true, escaped: true})
+		f.add(func() string { return fmt.Sprintf("%s:%d", path, of.line) }, find{value, found.likely}, forms{LowerCase: true, Escaped: true})
 	}
 }
 
@@ -148,7 +149,7 @@ func (f *Finder) learnEnvironment(environment []string) {
 		reader := recogniser{surroundings: f.around}
 		if slices.Contains(f.passed, name) {
 			reader.Named(name, value)
-		} else if !harmlessVariable.MatchString(variable) {
+		} else if !redaction.HarmlessVariable.MatchString(variable) {
 			reader.setting(name, value)
 		}
 		for _, found := range reader.finds {

@@ -8,7 +8,9 @@ import (
 	"testing"
 
 	"kipper/controller/common/config"
+	"kipper/controller/common/linux"
 	"kipper/controller/common/serverconf"
+	"kipper/controller/common/serverhost"
 	"kipper/controller/common/webserver"
 	"kipper/controller/monitor/worker"
 	"kipper/controller/task/production"
@@ -130,13 +132,15 @@ func TestOnlyUntouchedFilesLookUnchanged(t *testing.T) {
 		// This program's dump is empty, which is nginx's for a file that includes no other.
 		server := &production.Server{Server: config.Server{Name: "nginx", Executable: "/bin/true", ConfigFile: main}, Running: &worker.Server{}}
 		finder := NewFinder(server, config.Secrets{Files: []string{listed}}, honey.Seed{})
-		if finder.LooksUnchanged() {
+		if (serverhost.Stamps{}).Hold() {
 			t.Error("before any reading: it looks unchanged")
 		}
-		if _, err := finder.Read(); err != nil || !finder.LooksUnchanged() {
+		known := must(linux.Memfd("known"))
+		finds, err := finder.Search(true, []*os.File{known, known})
+		if err != nil || !finds.Stamps.Hold() {
 			t.Errorf("after a reading: it looks changed; got %v", err)
 		}
-		if err := change(main, listed); err != nil || finder.LooksUnchanged() {
+		if err := change(main, listed); err != nil || finds.Stamps.Hold() {
 			t.Errorf("after %s: it looks unchanged; got %v", name, err)
 		}
 	}

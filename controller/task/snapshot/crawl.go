@@ -13,16 +13,18 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"kipper/controller/common/privsep"
 	"kipper/controller/common/serverconf"
+	"kipper/controller/helper/links"
+	"kipper/controller/monitor/child"
 	"kipper/controller/task/secrets"
 	"kipper/decoy-images/honey"
 )
 
 const (
 	// Requests go out in batches, so that their order does not depend on timing.
-	batchSize    = 128
-	parseTimeout = 30 * time.Second
+	batchSize      = 128
+	maxParsedBytes = 16 << 20
+	parseTimeout   = 30 * time.Second
 )
 
 // Any visitor's tools ask for these without a link.
@@ -32,7 +34,7 @@ type crawl struct {
 	Job
 	result  *Snapshot
 	visitor *Visitor
-	parser  *privsep.Helper
+	parser  *child.Child
 	filter  secrets.ContentFilter
 	disk    disk
 	// fronts has the best origin of each site.
@@ -197,11 +199,11 @@ func (c *crawl) fetchPage(ctx context.Context, from target) (*sitePage, error) {
 	}
 	page.Answer = *answer
 	// A folder's listing names files that nobody chose to link, but anyone can read it.
-	parsed := document{answer.URL, response.Header.Get("Content-Type"), response.Body[:min(len(response.Body), maxParsedBytes)]}
-	if parsed.linkFinder() != nil {
+	parsed := links.Document{URL: answer.URL, Type: response.Header.Get("Content-Type"), Body: response.Body[:min(len(response.Body), maxParsedBytes)]}
+	if parsed.MayLink() {
 		ctx, cancel := context.WithTimeout(ctx, parseTimeout)
 		defer cancel()
-		if page.links, err = linksMethod.Call(ctx, c.parser, parsed); err != nil {
+		if page.links, err = links.Find.Call(ctx, c.parser, parsed); err != nil {
 			c.leaveOut("the links of "+answer.URL, err.Error())
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/config"
+	"kipper/controller/common/listing"
 )
 
 const (
@@ -44,11 +45,7 @@ type Snapshot struct {
 }
 
 // Answer is what a visitor got.
-type Answer struct {
-	URL    string `json:"url,omitempty"`
-	Status int    `json:"status,omitempty"`
-	Body   string `json:"body,omitempty"`
-}
+type Answer = listing.Answer
 
 // Entry is a file or folder of a decoy's. Whoever else owns it in production, root does there.
 type Entry struct {

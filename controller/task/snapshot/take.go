@@ -12,18 +12,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/config"
-	"kipper/controller/common/privsep"
+	"kipper/controller/common/jail"
 	"kipper/controller/common/serverconf"
+	"kipper/controller/helper/links"
+	"kipper/controller/monitor/child"
 	"kipper/controller/task/production"
 	"kipper/controller/task/secrets"
-	"kipper/decoy-images/honey"
 )
 
 // Job is what to take a snapshot of.
 type Job struct {
 	Settings *config.Config
 	Server   *production.Server
-	Seed     honey.Seed
+	Secrets  *secrets.Finder
 	// Progress gets a line every few seconds, and then what was left out.
 	Progress io.Writer
 }
@@ -55,15 +56,12 @@ func (j Job) take(ctx context.Context) error {
 	}
 	defer building.Close()
 
-	finder := secrets.NewFinder(j.Server, j.Settings.Secrets, j.Seed)
-	layout, err := finder.Read()
+	layout, err := j.Secrets.Read()
 	if err != nil {
 		return err
 	}
 	crawl := newCrawl(j, &Snapshot{Format: format, Taken: time.Now().UTC(), Settings: settingsOf(j.Server.Server), dir: dir + ".new"})
-	if crawl.filter, err = finder.ContentFilter(); err != nil {
-		return err
-	}
+	crawl.filter = j.Secrets.ContentFilter()
 	if err := os.RemoveAll(crawl.result.dir); err != nil {
 		return err
 	}
@@ -96,7 +94,7 @@ func (j Job) awaitTurn(ctx context.Context, dir string) (*os.File, error) {
 			fmt.Fprintf(j.Progress, "%s: waiting for another build to end\n", j.Server.Name)
 		}
 		select {
-		case <-time.After(checkInterval):
+		case <-time.After(time.Second):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
@@ -110,7 +108,8 @@ func (c *crawl) visit(ctx context.Context, layout *serverconf.Layout) (err error
 	}
 	defer c.visitor.Close()
 	c.fronts = c.visitor.origins.fronts()
-	if c.parser, err = privsep.Start("links", privsep.Nobody); err != nil {
+	c.parser = child.New(child.Spec{Program: child.Helper, Role: links.Role, UID: jail.Nobody, GID: jail.Nobody})
+	if _, err := c.parser.Start(); err != nil {
 		return err
 	}
 	defer c.parser.Close()

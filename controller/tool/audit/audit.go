@@ -13,18 +13,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pelletier/go-toml/v2"
+
 	"kipper/controller/common/config"
-	"kipper/controller/common/linux"
 	"kipper/controller/common/serverconf"
-	"kipper/controller/helper/admin"
 	"kipper/controller/monitor"
 	"kipper/controller/monitor/handoff"
+	"kipper/controller/task"
 	"kipper/controller/task/production"
 	"kipper/controller/task/secrets"
 	"kipper/controller/task/snapshot"
+	"kipper/controller/tool/adminclient"
 	"kipper/controller/tool/probe"
 	"kipper/controller/tool/sandbox"
-	"kipper/decoy-images/honey"
 	"kipper/patches"
 )
 
@@ -47,7 +48,6 @@ type audit struct {
 	server, copied         *production.Server
 	arguments, environment []string
 	layout                 *serverconf.Layout
-	seed                   honey.Seed
 	finder                 *secrets.Finder
 	// settings are those of the audit's own controller.
 	settings  config.Config
@@ -75,8 +75,14 @@ func Run(ctx context.Context, settings *config.Config, configured config.Server,
 	}
 	defer os.RemoveAll(scratch)
 	shared := filepath.Join(scratch, "run")
-	if err := errors.Join(os.Chmod(scratch, 0o755), os.Mkdir(shared, 0o755), os.Chmod(shared, 0o755)); err != nil {
+	if err := os.Mkdir(shared, 0o755); err != nil {
 		return Report{}, err
+	}
+	// The server's user must get through, whatever the umask is.
+	for _, dir := range []string{scratch, shared} {
+		if err := os.Chmod(dir, 0o755); err != nil {
+			return Report{}, err
+		}
 	}
 	box, err := sandbox.New(shared)
 	if err != nil {
@@ -97,14 +103,11 @@ func Run(ctx context.Context, settings *config.Config, configured config.Server,
 }
 
 func prepare(settings *config.Config, configured config.Server, options Options) (a *audit, err error) {
-	a = &audit{Options: options}
-	if a.server, err = production.Resolve(configured); err != nil {
+	subject, err := task.NewSubject(settings, configured)
+	if err != nil {
 		return nil, err
 	}
-	if a.seed, err = monitor.Seed(settings.StateDir); err != nil {
-		return nil, err
-	}
-	a.finder = secrets.NewFinder(a.server, settings.Secrets, a.seed)
+	a = &audit{Options: options, server: subject.Server, finder: subject.Secrets}
 	if a.layout, err = a.finder.Read(); err != nil {
 		return nil, err
 	}
@@ -138,7 +141,8 @@ func (a *audit) ensureSnapshot(ctx context.Context) error {
 	if _, err := os.Stat(a.settings.SnapshotDir(a.server.Name)); err == nil {
 		return nil
 	}
-	if err := (snapshot.Job{Settings: &a.settings, Server: a.visited(), Seed: a.seed, Progress: io.Discard}).Take(ctx); err != nil {
+	job := snapshot.Job{Settings: &a.settings, Server: a.visited(), Secrets: a.finder, Progress: io.Discard}
+	if err := job.Take(ctx); err != nil {
 		return err
 	}
 	return a.admin().Rebuild()
@@ -151,10 +155,13 @@ func scratchSettings(settings config.Config, server config.Server, scratch strin
 	if dir, err := filepath.EvalSymlinks(filepath.Dir(server.PIDFile)); err == nil {
 		server.PIDFile = filepath.Join(dir, filepath.Base(server.PIDFile))
 	}
-	server.PIDFile, server.ReexecCommand = linux.PathOf(box.Root)+server.PIDFile, ""
+	server.PIDFile, server.ReexecCommand = fmt.Sprintf("/proc/%d/fd/%d%s", os.Getpid(), box.Root.Fd(), server.PIDFile), ""
 	settings.Servers, settings.Mode, settings.Patches = []config.Server{server}, config.Decoy, config.Patches{}
 	settings.Socket, settings.StateDir = filepath.Join(scratch, "run/workers.sock"), filepath.Join(scratch, "state")
-	settings.Admission = config.Admission{AddressPerMinute: 1000, PrefixPerMinute: 1000, TotalPerMinute: 1000, AddressAtOnce: 8, PrefixAtOnce: 8}
+	settings.Admission = config.Admission{
+		Browsers: config.Observe, AddressPerMinute: 1000, PrefixPerMinute: 1000, TotalPerMinute: 1000, AddressAtOnce: 8, PrefixAtOnce: 8,
+	}
+	settings.Snapshot.Refresh.Duration = 0
 	settings.Console, settings.Metrics, settings.Outputs = config.Listener{}, config.Listener{}, nil
 	settings.Decoys.Warm, settings.Decoys.Max = 1, 8
 	settings.Deadlines.Stage.Duration = searchTimeout
@@ -166,7 +173,11 @@ func (a *audit) startController(ctx context.Context) (stop func()) {
 	stopped, ended := context.WithCancelCause(context.Background())
 	a.stopped = stopped
 	go func() {
-		ended(monitor.Run(running, &a.settings, handoff.Options{Inspect: a.inspector.inspect}))
+		settings, err := toml.Marshal(a.settings)
+		if err == nil {
+			err = monitor.Run(running, settings, monitor.Options{Options: handoff.Options{Inspect: a.inspector.inspect}, NeedsDecoys: true})
+		}
+		ended(err)
 	}()
 	return func() {
 		cancel()
@@ -174,7 +185,7 @@ func (a *audit) startController(ctx context.Context) (stop func()) {
 	}
 }
 
-func (a *audit) admin() admin.Client { return admin.Client(a.settings.AdminSocket()) }
+func (a *audit) admin() adminclient.Client { return adminclient.Client(a.settings.AdminSocket()) }
 
 func (a *audit) await(ctx context.Context, timeout time.Duration, ready func() bool) error {
 	for deadline := time.Now().Add(timeout); !ready(); time.Sleep(20 * time.Millisecond) {
@@ -249,16 +260,12 @@ func (a *audit) checkFiles(ctx context.Context, files siteFiles, report *Report)
 	if report.Files = len(files.claims); report.Files == 0 {
 		return errors.New("the audit proves nothing of a decoy's files: its snapshot gives it none to check\nhint: run `kipper decoy build`")
 	}
-	filter, err := a.finder.ContentFilter()
-	if err != nil {
-		return err
-	}
 	visitor, err := snapshot.NewVisitor(a.visited(), a.layout, a.settings.Snapshot)
 	if err != nil {
 		return fmt.Errorf("visiting %s: %w", a.server.Name, err)
 	}
 	defer visitor.Close()
-	faults, err := files.check(ctx, visitor, filter)
+	faults, err := files.check(ctx, visitor, a.finder.ContentFilter())
 	report.Findings = append(report.Findings, faults...)
 	return err
 }

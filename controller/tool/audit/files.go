@@ -20,6 +20,7 @@ import (
 
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/listing"
 	"kipper/controller/monitor/handoff"
 	"kipper/controller/task/secrets"
 	"kipper/controller/task/snapshot"
@@ -35,23 +36,27 @@ type siteFiles struct {
 
 // listSiteFiles goes by what is in the layer, and not by what its builder says that it wrote.
 func listSiteFiles(shown handoff.Inspection) (siteFiles, error) {
+	layer, err := listing.Read[listing.Layer](shown.Listing)
+	if err != nil {
+		return siteFiles{}, err
+	}
 	madeUp, said := map[string]bool{}, map[string]snapshot.Answer{}
 	if err := linux.InRoot(shown.Root, func() error {
 		resolved := func(path string) string {
 			dir, _ := filepath.EvalSymlinks(filepath.Dir(path))
 			return filepath.Join(dir, filepath.Base(path))
 		}
-		for path := range shown.Site.Planted {
+		for path := range layer.Planted {
 			madeUp[resolved(path)] = true
 		}
-		for path, answer := range shown.Site.Content {
+		for path, answer := range layer.Content {
 			said[resolved(path)] = answer
 		}
 		return nil
 	}); err != nil {
 		return siteFiles{}, err
 	}
-	found := siteFiles{shown.Site.Dir, map[string]snapshot.Answer{}}
+	found := siteFiles{layer.Dir, map[string]snapshot.Answer{}}
 	return found, fs.WalkDir(os.DirFS(found.layer), ".", func(name string, entry fs.DirEntry, err error) error {
 		if answer, isContent := said["/"+name]; err == nil && entry.Type().IsRegular() && (isContent || !madeUp["/"+name]) {
 			found.claims["/"+name] = answer

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"kipper/controller/common/images"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/serverconf"
@@ -106,13 +107,15 @@ func eachFile(dir *os.File, visit func(name string, content []byte)) error {
 func (i *inspector) inspect(shown handoff.Inspection) {
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
-	for _, key := range slices.Concat(shown.Secrets.Keys, shown.Secrets.Guessable) {
-		i.addKey("the private keys and ticket keys that the worker had loaded", key)
-	}
 	note := func(err error) {
 		if err != nil {
 			i.err = fmt.Errorf("searching what the decoy would receive: %w", err)
 		}
+	}
+	manifest, err := images.Manifest(shown.Manifest)
+	note(err)
+	for _, key := range slices.Concat(manifest.GetKeys(), manifest.GetGuessable()) {
+		i.addKey("the private keys and ticket keys that the worker had loaded", key)
 	}
 	note(eachFile(shown.Raw, func(_ string, content []byte) {
 		for id := range i.search.in(content) {
@@ -128,7 +131,6 @@ func (i *inspector) inspect(shown handoff.Inspection) {
 		note(eachFile(shown.Root, func(name string, content []byte) {
 			i.noteSurvivors("file /"+incident.Printable([]byte(name)), content)
 		}))
-		var err error
 		i.files, err = listSiteFiles(shown)
 		note(err)
 	}

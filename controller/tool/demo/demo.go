@@ -16,9 +16,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"kipper/controller/common/config"
-	"kipper/controller/helper/admin"
-	"kipper/controller/monitor"
 	"kipper/controller/monitor/decoy/container"
+	"kipper/controller/task"
+	"kipper/controller/tool/adminclient"
 	"kipper/controller/tool/probe"
 	"kipper/patches"
 )
@@ -82,7 +82,11 @@ func Start(ctx context.Context, options Options) (_ *Demo, err error) {
 	if options.Stock {
 		return demo, nil
 	}
-	if err := monitor.TakeSnapshot(ctx, demo.Config, demo.Config.Servers[0], io.Discard); err != nil {
+	subject, err := task.NewSubject(demo.Config, demo.Config.Servers[0])
+	if err != nil {
+		return nil, err
+	}
+	if err := subject.Snapshot(io.Discard).Take(ctx); err != nil {
 		return nil, err
 	}
 	if err := demo.startController(ctx); err != nil {
@@ -178,7 +182,7 @@ func (d *Demo) await(ctx context.Context, ready func() (bool, error)) error {
 }
 
 // Admin reaches the controller.
-func (d *Demo) Admin() admin.Client { return admin.Client(d.Config.AdminSocket()) }
+func (d *Demo) Admin() adminclient.Client { return adminclient.Client(d.Config.AdminSocket()) }
 
 // Target is the site, for probes.
 func (d *Demo) Target(tls bool) probe.Target {

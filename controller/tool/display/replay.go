@@ -44,7 +44,7 @@ func Replay(ctx context.Context, output io.Writer, story store.Story, conversati
 			scenes = append(scenes, scene{event.Time, func() { Timeline(output, event) }})
 		} else if story.IsHTTP2() {
 			// Its frames mean nothing to a reader, and the events have them decoded.
-			say(evidence.Piece{Source: source, Time: event.Time, Data: incident.Raw(event.Detail)})
+			say(evidence.Piece{Source: source, Time: event.Time, Data: evidence.Raw(event.Detail)})
 		}
 	}
 	if !story.IsHTTP2() {

@@ -6,8 +6,8 @@ import (
 	"os"
 
 	"kipper/controller/common/config"
-	"kipper/controller/helper/admin"
-	"kipper/controller/monitor/problem"
+	"kipper/controller/common/problem"
+	"kipper/controller/tool/adminclient"
 )
 
 // askController adds what the running controller knows. A host that is not set up yet has none.
@@ -20,7 +20,7 @@ func (f *findings) askController(configPath string) {
 		f.add(problem.Of("the configuration", err, "mend the file; `kipper config check` checks it"))
 		return
 	}
-	status, err := admin.Client(settings.AdminSocket()).Status()
+	status, err := adminclient.Client(settings.AdminSocket()).Status()
 	if err != nil {
 		unasked := problem.Of("the controller", err, "")
 		unasked.Cure, unasked.Warning = "start it with `systemctl start kipper`; until then attempts are not recorded", true

@@ -14,11 +14,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/paths"
+	"kipper/controller/common/problem"
 	"kipper/controller/common/rootfs"
 	"kipper/controller/common/webserver"
 	"kipper/controller/monitor/criu"
-	"kipper/controller/monitor/problem"
-	"kipper/controller/monitor/stock"
+	"kipper/controller/monitor/worker"
 	"kipper/controller/tool/demo"
 )
 
@@ -148,7 +148,7 @@ func builtServer() (string, error) {
 	for _, server := range webserver.Names() {
 		programs, _ := filepath.Glob(paths.Lib("kipper/servers/" + server + "/sbin/*"))
 		for _, program := range programs {
-			if patched, _ := stock.HoneyPatched(program); patched {
+			if patched, _ := worker.HoneyPatched(program); patched {
 				return server, nil
 			}
 		}

@@ -5,10 +5,9 @@ package honeytoken
 import (
 	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
-	"kipper/controller/monitor"
 	"kipper/controller/recorder/store"
-	"kipper/controller/task/production"
-	"kipper/controller/task/secrets"
+	"kipper/controller/task"
+	"kipper/controller/task/seed"
 	"kipper/decoy-images/honey"
 )
 
@@ -24,7 +23,7 @@ type Token struct {
 
 // List returns the tokens of the present configuration, and all that a stored incident names.
 func List(settings *config.Config) ([]*Token, error) {
-	seed, err := monitor.Seed(settings.StateDir)
+	loaded, err := seed.Load(settings.StateDir)
 	if err != nil {
 		return nil, err
 	}
@@ -37,17 +36,16 @@ func List(settings *config.Config) ([]*Token, error) {
 		}
 		return byValue[key]
 	}
-	planted := honey.Planted(seed)
+	planted := honey.Planted(loaded)
 	for _, server := range settings.Servers {
-		resolved, err := production.Resolve(server)
+		subject, err := task.NewSubject(settings, server)
 		if err != nil {
 			return nil, err
 		}
-		finder := secrets.NewFinder(resolved, settings.Secrets, seed)
-		if _, err := finder.Read(); err != nil {
+		if _, err := subject.Secrets.Read(); err != nil {
 			return nil, err
 		}
-		for _, credential := range finder.Credentials() {
+		for _, credential := range subject.Secrets.Credentials() {
 			if credential.Likely {
 				add(server.Name, credential.Honey, credential.Place)
 			}

@@ -15,9 +15,9 @@ import (
 	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/serverconf"
-	"kipper/controller/helper/admin"
 	"kipper/controller/recorder/store"
 	"kipper/controller/task/production"
+	"kipper/controller/tool/adminclient"
 	"kipper/controller/tool/probe"
 	"kipper/patches"
 )
@@ -61,7 +61,7 @@ type Tester struct {
 	settings   *config.Config
 	server     config.Server
 	options    Options
-	controller admin.Client
+	controller adminclient.Client
 	statements serverconf.Statements
 	target     probe.Target
 	// Banner is the server's Server header.
@@ -70,7 +70,7 @@ type Tester struct {
 
 // New finds the server, and a port on which it answers.
 func New(settings *config.Config, server config.Server, options Options) (_ *Tester, err error) {
-	t := &Tester{settings: settings, server: server, options: options, controller: admin.Client(settings.AdminSocket())}
+	t := &Tester{settings: settings, server: server, options: options, controller: adminclient.Client(settings.AdminSocket())}
 	if _, err := t.controller.Status(); err != nil {
 		return nil, err
 	}

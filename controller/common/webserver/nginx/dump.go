@@ -48,9 +48,8 @@ func addStatements(config *serverconf.Config, dump serverconf.Dump) error {
 	}
 	slices.Sort(dumped)
 	dumped = slices.Compact(dumped)
-	known := &includes{kind: config.Server, main: config.Files[0], base: config.Base, files: map[string][]string{}}
-	config.Includes = &serverconf.Includes{Read: known.reread}
-	return readFiles(config, func(pattern string) []string { return known.among(dumped, pattern) })
+	config.Includes = &serverconf.Includes{Main: config.Files[0], Base: config.Base, Files: map[string][]string{}}
+	return readFiles(config, func(pattern string) []string { return among(config.Includes, dumped, pattern) })
 }
 
 func readFiles(config *serverconf.Config, matching func(pattern string) []string) error {

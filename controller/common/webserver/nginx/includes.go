@@ -13,19 +13,13 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// includes are the files that nginx read for each pattern, by its last dump.
-type includes struct {
-	kind       *serverconf.Kind
-	main, base string
-	files      map[string][]string
-}
-
-// reread returns nil if only a new dump can say which files count: a pattern is new, or the disk has other files for it than nginx read.
-func (i *includes) reread() *serverconf.Config {
-	config, holds := &serverconf.Config{Server: i.kind, Files: []string{i.main}, Base: i.base, Includes: &serverconf.Includes{Read: i.reread}}, true
+// reread returns nil if only a new dump can say which files count: a pattern is new,
+// or the disk has other files for it than nginx read.
+func reread(kind *serverconf.Kind, i *serverconf.Includes) *serverconf.Config {
+	config, holds := &serverconf.Config{Server: kind, Files: []string{i.Main}, Base: i.Base, Includes: i}, true
 	checked := map[string]bool{}
 	err := readFiles(config, func(pattern string) []string {
-		files, isKnown := i.files[pattern]
+		files, isKnown := i.Files[pattern]
 		if !checked[pattern] {
 			checked[pattern], holds = true, holds && isKnown && slices.Equal(files, onDisk(pattern))
 		}
@@ -49,12 +43,12 @@ func onDisk(pattern string) []string {
 }
 
 // among finds a pattern's files among those of a dump, and notes them.
-func (i *includes) among(dumped []string, pattern string) []string {
-	if _, isKnown := i.files[pattern]; !isKnown {
+func among(i *serverconf.Includes, dumped []string, pattern string) []string {
+	if _, isKnown := i.Files[pattern]; !isKnown {
 		glob := asGlob(pattern)
-		i.files[pattern] = slices.DeleteFunc(slices.Clone(dumped), func(path string) bool {
+		i.Files[pattern] = slices.DeleteFunc(slices.Clone(dumped), func(path string) bool {
 			return path != pattern && !doublestar.MatchUnvalidated(glob, path)
 		})
 	}
-	return i.files[pattern]
+	return i.Files[pattern]
 }

@@ -32,7 +32,7 @@ func TestADumpIsReusedOnlyWhileItNamesTheSameFiles(t *testing.T) {
 		}
 		write("a.conf", "user other; user edited;")
 		write(each.file, each.text)
-		again := first.Includes.Reread()
+		again := reread(first.Server, first.Includes)
 		if (again != nil) != each.isReused || (again != nil && again.Statements.Last("user", "") != "edited") {
 			t.Errorf("after %q in %s: got %v", each.text, each.file, again)
 		}

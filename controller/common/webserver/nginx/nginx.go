@@ -14,6 +14,7 @@ var Kind = &serverconf.Kind{
 	Name: "nginx", Versions: regexp.MustCompile(`^(0\.[1-9]|1\.\d\d?)\.\d\d?$`), ExampleVersion: "1.4.0",
 	BannerSetting: "HP_BANNER_VERSION=%s in its environment", ConfigFlag: "-c", OverwritesArguments: true,
 	DumpCommand: dumpCommand, AddStatements: addStatements, AddSites: addSites, KeysBesideConfig: true,
+	Reread:  reread,
 	Chatter: []string{"nginx version", "built ", "TLS SNI", "configure arg", "nginx: configuration file"},
 	Modules: serverconf.Modules{OnRealSites: strings.Fields(`ngx_http_auth_pam_module ngx_http_dav_ext_module ngx_http_echo_module
 		ngx_http_geoip2_module ngx_http_subs_filter_module ngx_http_upstream_fair_module ngx_stream_geoip2_module ngx_stream_module`)},

@@ -3,7 +3,6 @@ package network
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"time"
@@ -141,7 +140,7 @@ func (n *Network) Listen(address netip.AddrPort) (*os.File, error) {
 
 // Connect makes a TCP connection with the addresses of the client's real one, which itself never
 // enters the decoy. It returns the client's end and the server's.
-func (n *Network) Connect(ctx context.Context, client, server netip.AddrPort) (*net.TCPConn, *os.File, error) {
+func (n *Network) Connect(ctx context.Context, client, server netip.AddrPort) (*os.File, *os.File, error) {
 	if err := n.addAddress(alone(server.Addr().Unmap())); err != nil {
 		return nil, nil, err
 	}
@@ -156,17 +155,12 @@ func (n *Network) Connect(ctx context.Context, client, server netip.AddrPort) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	defer ours.Close()
 	theirs, err := handshake(ctx, int(ours.Fd()), int(listener.Fd()), from.sockaddr(server))
 	if err != nil {
+		ours.Close()
 		return nil, nil, fmt.Errorf("connecting %s to %s in the decoy: %w", client, server, err)
 	}
-	conn, err := linux.Conn[*net.TCPConn](ours)
-	if err != nil {
-		theirs.Close()
-		return nil, nil, err
-	}
-	return conn, theirs, nil
+	return ours, theirs, nil
 }
 
 // handshake connects a socket to the listener at that address, and returns the accepted end.

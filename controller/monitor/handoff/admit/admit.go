@@ -3,18 +3,17 @@ package admit
 
 import (
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
-	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
-	"kipper/patches"
+	"kipper/controller/common/plan"
 )
 
 // Attempt is what a worker says about a request that hit a honey-patch.
 type Attempt struct {
-	Server, Patch string
+	// PatchIsOff is set if the settings switch the honey-patch off.
+	PatchIsOff bool
 	// Source is the socket's peer or the client behind a listed balancer, and Claimed the client as the server sees it.
 	Source, Claimed netip.Addr
 	// Browser and Proxied say whose headers the connection has carried. Forwarded is set if the
@@ -34,38 +33,29 @@ type Decision struct {
 
 // Gate holds the policy and what each source has used.
 type Gate struct {
-	config  *config.Config
+	plan    *plan.Plan
 	started time.Time
-	// disabled lists the patches that are off, by server.
-	disabled map[string][]string
 
-	mutex   sync.Mutex
+	mutex   sync.Mutex // guards the rest
 	limiter *Limiter
 	budget  *budget
 	held    map[netip.Prefix]int
 }
 
 // NewGate makes a Gate.
-func NewGate(settings *config.Config) *Gate {
-	disabled := map[string][]string{}
-	for _, server := range patches.Servers {
-		disabled[server] = settings.DisabledPatches(server)
-	}
+func NewGate(planned *plan.Plan) *Gate {
 	return &Gate{
-		config: settings, started: time.Now(), disabled: disabled, held: map[netip.Prefix]int{},
-		limiter: NewLimiter(settings.Admission.AddressPerMinute, settings.Admission.PrefixPerMinute),
-		budget:  newBudget(settings.Admission.TotalPerMinute),
+		plan: planned, started: time.Now(), held: map[netip.Prefix]int{},
+		limiter: NewLimiter(planned.Admission.AddressPerMinute, planned.Admission.PrefixPerMinute),
+		budget:  newBudget(planned.Admission.TotalPerMinute),
 	}
 }
 
-// Disabled lists the server's patches that are switched off.
-func (g *Gate) Disabled(server string) []string { return g.disabled[server] }
-
 // Judge applies the rules that depend on the attempt alone.
 func (g *Gate) Judge(attempt Attempt) Decision {
-	policy := g.config.Admission
+	policy := g.plan.Admission
 	switch {
-	case slices.Contains(g.Disabled(attempt.Server), attempt.Patch):
+	case attempt.PatchIsOff:
 		return Decision{Ignored, "the patch is switched off"}
 	case policy.Ignore.Contain(attempt.Source):
 		return Decision{Ignored, "the source is on the ignore list"}
@@ -75,9 +65,9 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 		return Decision{incident.Observed, "the connection is a shared proxy's"}
 	case attempt.Proxied:
 		return Decision{incident.Observed, "the connection has carried a proxy's headers"}
-	case attempt.Browser && policy.Browsers != config.Decoy:
+	case attempt.Browser && policy.Browsers != plan.Decoy:
 		return Decision{incident.Observed, "the connection has carried a browser's headers"}
-	case g.config.Mode != config.Decoy:
+	case g.plan.Mode != plan.Decoy:
 		return Decision{incident.Observed, "the mode is observe"}
 	case attempt.Obstacle != "":
 		return Decision{incident.Refused, attempt.Obstacle}
@@ -95,9 +85,9 @@ func (g *Gate) Enter(source netip.Addr) (refusal string) {
 	address, prefix, now := addressOf(source), prefixOf(source), time.Since(g.started)
 	covered := g.budget.covers(source, now)
 	switch {
-	case g.held[address] >= g.config.Admission.AddressAtOnce:
+	case g.held[address] >= g.plan.Admission.AddressAtOnce:
 		return "the address holds its share of decoys"
-	case g.held[prefix] >= g.config.Admission.PrefixAtOnce:
+	case g.held[prefix] >= g.plan.Admission.PrefixAtOnce:
 		return "the prefix holds its share of decoys"
 	case !covered:
 		return "all sources together are over their rate limit"

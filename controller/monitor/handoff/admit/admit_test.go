@@ -8,17 +8,19 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/plan"
 )
 
 var address = netip.MustParseAddr
 
+func usualPlan() plan.Plan { return plan.Plan{Mode: plan.Decoy, Admission: config.Default().Admission} }
+
 func TestJudge(t *testing.T) {
-	settings := config.Default()
-	settings.Patches.Disabled = []string{"off"}
-	settings.Admission.Ignore = config.Networks{{Prefix: netip.MustParsePrefix("198.18.1.0/24")}}
-	settings.Admission.SharedProxies = config.Networks{{Prefix: netip.MustParsePrefix("2001:db8:1::/48")}}
+	settings := usualPlan()
+	settings.Admission.Ignore = plan.Networks{{Prefix: netip.MustParsePrefix("198.18.1.0/24")}}
+	settings.Admission.SharedProxies = plan.Networks{{Prefix: netip.MustParsePrefix("2001:db8:1::/48")}}
 	from := func(text string) Attempt {
-		return Attempt{Server: "nginx", Source: address(text), Claimed: address(text)}
+		return Attempt{Source: address(text), Claimed: address(text)}
 	}
 	with := func(change func(*Attempt)) Attempt {
 		attempt := from("198.18.0.1")
@@ -30,7 +32,7 @@ func TestJudge(t *testing.T) {
 		from("198.18.0.1"):                                           incident.Decoy,
 		from("198.18.1.9"):                                           Ignored,
 		from("2001:db8:1::5"):                                        incident.Observed,
-		with(func(a *Attempt) { a.Patch = "off" }):                   Ignored,
+		with(func(a *Attempt) { a.PatchIsOff = true }):               Ignored,
 		with(func(a *Attempt) { a.Browser = true }):                  incident.Observed,
 		with(func(a *Attempt) { a.Forwarded = true }):                incident.Observed,
 		with(func(a *Attempt) { a.Claimed = address("198.18.0.2") }): incident.Observed,
@@ -43,7 +45,7 @@ func TestJudge(t *testing.T) {
 }
 
 func TestOneSourceOrPrefixHoldsOnlyItsShare(t *testing.T) {
-	settings := config.Default()
+	settings := usualPlan()
 	gate, entered := NewGate(&settings), 0
 	for _, source := range []string{"2001:db8::1", "2001:db8::2", "2001:db8:0:1::1", "2001:db8:0:2::1"} {
 		for gate.Enter(address(source)) == "" {

@@ -15,7 +15,7 @@ func TestARefundedAttemptCostsNothing(t *testing.T) {
 		"total":   func(limits *config.Admission) { limits.TotalPerMinute = 1 },
 	} {
 		for _, refunded := range []bool{true, false} {
-			settings := config.Default()
+			settings := usualPlan()
 			tighten(&settings.Admission)
 			gate, entered := NewGate(&settings), 0
 			for ; entered < 10 && gate.Enter(source) == ""; entered++ {

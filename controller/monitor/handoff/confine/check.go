@@ -7,21 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/seccomp"
 	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/worker"
-	"kipper/redaction"
 )
 
 // Policy is what the redactor must make of a server's process.
-func Policy(server *worker.Server, files worker.Files) redaction.Policy {
-	policy := redaction.Policy{
-		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: limits(), Seccomp: seccomp.Decoy(),
+func Policy(server *worker.Server, files worker.Files, filter []byte) calls.Policy {
+	policy := calls.Policy{
+		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: limits(), Seccomp: filter,
 	}
 	for _, file := range files {
 		policy.Files[file.DumpName] = file.Path
@@ -62,7 +60,8 @@ func Check(process *linux.Process, in *container.Container, server *worker.Serve
 			problems = append(problems, fmt.Errorf("its %s is %v, not %d", name, status[name], wanted))
 		}
 	}
-	problems = append(problems, sharesContainer(process, in), holdsOnlyChannel(process))
+	_, holdsMore := process.OnlySocket()
+	problems = append(problems, sharesContainer(process, in), holdsMore)
 	if !process.Alive() {
 		problems = []error{errors.New("it has ended")}
 	}
@@ -91,14 +90,4 @@ func sharesContainer(process *linux.Process, in *container.Container) error {
 		}
 	}
 	return nil
-}
-
-func holdsOnlyChannel(process *linux.Process) error {
-	descriptors, _ := os.ReadDir(process.Path("fd"))
-	if len(descriptors) == 1 {
-		if target, _ := os.Readlink(process.Path("fd/" + descriptors[0].Name())); strings.HasPrefix(target, "socket:") {
-			return nil
-		}
-	}
-	return errors.New("it holds other descriptors than the socket that it is parked on")
 }

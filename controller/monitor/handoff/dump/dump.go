@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 
 	"github.com/checkpoint-restore/go-criu/v8/rpc"
@@ -130,7 +129,7 @@ func (d *Dumper) Close() {
 // Dump checkpoints the child. It stays alive, and ends by itself once its socket is closed: a
 // server would log a child that died of a signal.
 func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.Server, files worker.Files) (Raw, error) {
-	socket, err := onlySocket(child)
+	socket, err := child.OnlySocket()
 	if err != nil {
 		return Raw{}, err
 	}
@@ -158,19 +157,4 @@ func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.
 		return Raw{}, err
 	}
 	return Raw{process}, nil
-}
-
-// onlySocket returns the inode number of the child's one descriptor.
-func onlySocket(child *linux.Process) (string, error) {
-	descriptors, err := os.ReadDir(child.Path("fd"))
-	if err != nil {
-		return "", err
-	}
-	if len(descriptors) == 1 {
-		target, _ := os.Readlink(child.Path("fd/" + descriptors[0].Name()))
-		if inode, isSocket := strings.CutPrefix(target, "socket:["); isSocket {
-			return strings.TrimSuffix(inode, "]"), nil
-		}
-	}
-	return "", fmt.Errorf("process %d holds other descriptors than the socket that it is parked on", child.PID)
 }

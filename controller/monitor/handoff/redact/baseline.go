@@ -1,124 +1,93 @@
 package redact
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/wire"
-	"kipper/controller/task/secrets"
-	"kipper/redaction"
+	"kipper/controller/monitor/prepare"
 )
-
-// RawBaseline is a copy of what a worker sealed. Its pages have not been cleaned yet.
-type RawBaseline struct {
-	own           *os.File
-	layout        redaction.Layout
-	lender        *Lender
-	threadPointer uint64
-}
-
-// Copy copies a worker's pages, less those that it can borrow. The lender may be nil.
-func Copy(pages *io.SectionReader, manifest *wire.Manifest, lender *Lender) (raw RawBaseline, err error) {
-	raw = RawBaseline{layout: redaction.Layout{Own: manifest.Ranges}, lender: lender, threadPointer: manifest.ThreadPointer}
-	if raw.own, err = linux.Memfd("baseline"); err != nil {
-		return raw, err
-	}
-	if lender == nil {
-		_, err = io.CopyN(raw.own, pages, pages.Size())
-	} else {
-		raw.layout, err = redaction.Difference(manifest.Ranges, pages, lender.ranges, lender.mapped["pages"], raw.own)
-	}
-	return raw, err
-}
-
-// Close is for one that is not passed to Clean.
-func (r RawBaseline) Close() { r.own.Close() }
 
 // Baseline is a worker's baseline, cleaned and then made read-only.
 type Baseline struct {
+	calls.Cleaned
 	// files are its own pages, the texts that were replaced, and any sibling's pages.
-	files   []*os.File
-	layout  redaction.Layout
-	secrets redaction.Secrets
-	canary  redaction.Replacement
-	// Honeytokens are the false credentials that it now holds.
-	Honeytokens []string
+	files []*os.File
 }
 
-// Secrets are what was removed from it, beside texts.
-func (b *Baseline) Secrets() redaction.Secrets { return b.secrets }
+// Close frees it. It takes nil.
+func (b *Baseline) Close() {
+	if b != nil {
+		linux.CloseAll(b.files...)
+	}
+}
 
-// Close frees it.
-func (b *Baseline) Close() { linux.CloseAll(b.files...) }
-
-// Clean takes over a raw baseline and removes the secrets that are left in it.
-func (s *Screen) Clean(ctx context.Context, raw RawBaseline, found secrets.Found) (_ *Baseline, err error) {
-	baseline := &Baseline{files: []*os.File{raw.own}, layout: raw.layout, secrets: found.Secrets}
-	defer func() {
+// Reopen returns the same baseline, to be closed on its own.
+func (b *Baseline) Reopen() (*Baseline, error) {
+	reopened := &Baseline{Cleaned: b.Cleaned}
+	for _, file := range b.files {
+		file, err := os.Open(linux.PathOf(file))
 		if err != nil {
-			baseline.Close()
-			err = fmt.Errorf("cleaning the baseline: %w", err)
-		}
-	}()
-	fault.SpoilBaseline(raw.own)
-	cleaned, err := cleanMethod.Call(ctx, s.redactor, cleanJob{raw.layout.Own, raw.threadPointer, found.Secrets}, raw.own, found.Texts)
-	if err != nil {
-		return nil, err
-	}
-	if err := linux.Seal(raw.own); err != nil {
-		return nil, err
-	}
-	shared := []*os.File{found.Texts}
-	if raw.lender != nil {
-		shared = append(shared, raw.lender.pages)
-	}
-	for _, file := range shared {
-		reopened, err := os.Open(linux.PathOf(file))
-		if err != nil {
+			reopened.Close()
 			return nil, err
 		}
-		baseline.files = append(baseline.files, reopened)
+		reopened.files = append(reopened.files, file)
 	}
-	baseline.canary = cleaned.Canary
-	for _, text := range cleaned.Placed {
-		if found.Honeytokens[string(text)] {
-			baseline.Honeytokens = append(baseline.Honeytokens, string(text))
-		}
-	}
-	return baseline, nil
+	return reopened, nil
 }
 
-// Lender is a whole, cleaned baseline that others can borrow pages from.
-type Lender struct {
-	pages  *os.File
-	mapped mappings
-	ranges []uint64
-}
-
-// Lend is for a baseline that has borrowed nothing. After an error it returns nil, and others are copied whole.
-func (b *Baseline) Lend() *Lender {
-	pages, err := os.Open(linux.PathOf(b.files[0]))
+// Clean removes the secrets that are left in the pages that copyRaw writes. With a sibling, which has
+// borrowed nothing itself, only the pages that differ from that one's are kept.
+func (h Helpers) Clean(
+	ctx context.Context, copyRaw func(to *os.File) error, manifest *os.File, found prepare.Found, sibling *Baseline,
+) (*Baseline, error) {
+	own, err := linux.Memfd("baseline")
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	lender := &Lender{pages, mappings{}, b.layout.Own}
-	if lender.mapped.add("pages", pages, unix.PROT_READ) != nil {
-		lender.Close()
-		return nil
+	defer own.Close()
+	made := Baseline{files: []*os.File{own, found.Texts}}
+	var layout json.RawMessage
+	if sibling == nil {
+		err = copyRaw(own)
+	} else {
+		made.files = append(made.files, sibling.files[0])
+		layout, err = h.copyDifference(ctx, copyRaw, manifest, sibling, own)
 	}
-	return lender
+	if err != nil {
+		return nil, err
+	}
+	fault.SpoilBaseline(own)
+	if made.Cleaned, err = calls.Clean.Call(ctx, h.Redactor, layout, manifest, found.Texts, found.Honeytokens, own); err != nil {
+		return nil, fmt.Errorf("cleaning the baseline: %w", err)
+	}
+	if err := linux.Seal(own); err != nil {
+		return nil, err
+	}
+	return made.Reopen()
 }
 
-// Close frees it. Baselines that have borrowed from it stay whole.
-func (l *Lender) Close() {
-	if l != nil {
-		l.mapped.close()
-		l.pages.Close()
+// copyDifference streams the pages to the redactor, as the memory for a whole copy would cost several times as much.
+func (h Helpers) copyDifference(
+	ctx context.Context, copyRaw func(to *os.File) error, manifest *os.File, sibling *Baseline, own *os.File,
+) (json.RawMessage, error) {
+	in, out, err := linux.FilePair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
+	if err != nil {
+		return nil, err
 	}
+	copied := make(chan error, 1)
+	go func() {
+		defer in.Close()
+		copied <- copyRaw(in)
+	}()
+	layout, err := calls.Compare.Call(ctx, h.Redactor, sibling.Baseline, manifest, out, sibling.files[0], own)
+	linux.CloseAll(in, out)
+	return layout, cmp.Or(err, <-copied)
 }

@@ -1,91 +1,134 @@
 package redact
 
-// This file runs in the helpers. A raw dump is mapped, not read, so no copy outlives the call.
-
 import (
+	"context"
 	"errors"
-	"io"
+	"fmt"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/calls"
+	"kipper/controller/common/fault"
+	"kipper/controller/common/ipc"
+	"kipper/controller/common/linux"
+	"kipper/controller/monitor/handoff/dump"
+	"kipper/redaction/bypass"
 )
 
-const maxImageFiles = 64
+// The helpers wait through the dump, the redaction and the verification.
+const stagesWaited = 3
 
-// mappings are files in memory.
-type mappings map[string][]byte
+// Images is the making of one decoy's images. Call Redact and then Verify, or else Abandon.
+type Images struct {
+	dir, manifest *os.File
+	redactor      *earlyCall[calls.Redacted]
+	verifier      *earlyCall[calls.Verification]
 
-func (m mappings) add(name string, file *os.File, protection int) error {
-	info, err := file.Stat()
-	if m[name] = nil; err != nil || info.Size() == 0 {
-		return err
-	}
-	// Older kernels refuse any shared mapping of a sealed file.
-	sharing := unix.MAP_PRIVATE
-	if protection&unix.PROT_WRITE != 0 {
-		sharing = unix.MAP_SHARED
-	}
-	m[name], err = unix.Mmap(int(file.Fd()), 0, int(info.Size()), protection, sharing|unix.MAP_POPULATE)
-	return err
+	// sizes is set once the redactor has finished, and can no longer change the images.
+	sizes  map[string]int64
+	result calls.Redacted
 }
 
-func (m mappings) close() {
-	for _, data := range m {
-		_ = unix.Munmap(data)
+// Begin has both helpers get ready while the dump runs. The images go into the empty directory dir.
+func (h Helpers) Begin(stageLimit time.Duration, baseline *Baseline, manifest *os.File, job calls.Redaction, dir *os.File) (*Images, error) {
+	if err := os.Chown(linux.PathOf(dir), h.Redactor.UID, 0); err != nil {
+		return nil, err
 	}
+	if err := letRead(dir); err != nil {
+		return nil, err
+	}
+	fault.SpoilPolicy(job.Policy.Files)
+	job.Baseline = baseline.Baseline
+	limit := stagesWaited * stageLimit
+	return &Images{
+		dir: dir, manifest: manifest,
+		redactor: callEarly(limit, calls.Redact, h.Redactor, job, append([]*os.File{dir}, baseline.files...)...),
+		verifier: callEarly(limit, calls.Verify, h.Verifier, ipc.None{}, manifest),
+	}, nil
 }
 
-// eachImage opens every file of the directory in turn.
-func eachImage(dir *os.File, visit func(*os.File) error) error {
-	listing, err := openIn(dir, ".", os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer listing.Close()
-	names, err := listing.Readdirnames(maxImageFiles + 1)
-	if len(names) > maxImageFiles {
-		return errors.New("there are over 64 image files")
-	}
-	for _, name := range names {
-		file, err := openIn(dir, name, os.O_RDONLY)
+// letRead opens a directory to whoever is handed its descriptor. No path leads to it.
+func letRead(dir *os.File) error { return os.Chmod(linux.PathOf(dir), 0o755) }
+
+// Abandon lets the helpers go.
+func (i *Images) Abandon() {
+	i.redactor.abandon()
+	i.verifier.abandon()
+}
+
+// Redact writes the decoy's images. After an error they are abandoned.
+func (i *Images) Redact(ctx context.Context, raw dump.Raw) (err error) {
+	defer func() {
 		if err != nil {
-			return err
+			i.Abandon()
 		}
-		err = visit(file)
-		if file.Close(); err != nil {
-			return err
-		}
+	}()
+	fault.SpoilDump(linux.PathOf(raw.Dir()))
+	if err := letRead(raw.Dir()); err != nil {
+		return err
 	}
+	if i.result, err = i.redactor.finish(ctx, raw.Dir()); err != nil {
+		return err
+	}
+	fault.SpoilRedaction(linux.PathOf(i.dir), i.manifest)
+	i.sizes, err = freeze(i.dir)
 	return err
 }
 
-func openIn(dir *os.File, name string, flags int) (*os.File, error) {
-	descriptor, err := unix.Openat(int(dir.Fd()), name, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0o644)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: name, Err: err}
+// freeze makes a tmpfs read-only and returns each file's size. The kernel refuses while anyone
+// still has a file open for writing.
+func freeze(dir *os.File) (map[string]int64, error) {
+	readOnly := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+	if err := unix.MountSetattr(int(dir.Fd()), "", unix.AT_EMPTY_PATH, readOnly); err != nil {
+		return nil, fmt.Errorf("making the images read-only: %w", err)
 	}
-	return os.NewFile(uintptr(descriptor), name), nil
+	entries, err := os.ReadDir(linux.PathOf(dir))
+	sizes := map[string]int64{}
+	for _, entry := range entries {
+		var facts unix.Stat_t
+		err := unix.Fstatat(int(dir.Fd()), entry.Name(), &facts, unix.AT_SYMLINK_NOFOLLOW)
+		if err != nil || facts.Mode&unix.S_IFMT != unix.S_IFREG {
+			return nil, fmt.Errorf("the image %q is not a plain file", entry.Name())
+		}
+		sizes[entry.Name()] = facts.Size
+	}
+	return sizes, err
 }
 
-// reserved is a file that is filled with zeros before it is written: getting the memory costs
-// several times more than copying into it.
-type reserved struct{ *os.File }
-
-func reserve(dir *os.File, name string, size int) (reserved, error) {
-	file, err := openIn(dir, name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
-	for at := 0; err == nil && at < size; at += len(zeros) {
-		_, err = file.WriteAt(zeros[:min(len(zeros), size-at)], int64(at))
-	}
-	if err != nil {
-		file.Close()
-	}
-	return reserved{file}, err
+// Verified is images that may be restored.
+type Verified struct {
+	dir    *os.File
+	result calls.Redacted
 }
 
-var zeros [256 << 10]byte
+// Dir is their directory.
+func (v Verified) Dir() *os.File { return v.dir }
 
-// Close cuts off what was not written.
-func (r reserved) Close() error {
-	end, err := r.Seek(0, io.SeekCurrent)
-	return errors.Join(err, r.Truncate(end), r.File.Close())
+// Result is what the redactor said of them.
+func (v Verified) Result() calls.Redacted { return v.result }
+
+// Verify searches every byte of every image for the worker's keys.
+func (i *Images) Verify(ctx context.Context) (Verified, error) {
+	defer i.Abandon()
+	if i.sizes == nil {
+		return Verified{}, errors.New("the images have not been redacted")
+	}
+	if bypass.On {
+		return Verified{i.dir, i.result}, nil
+	}
+	report, err := i.verifier.finish(ctx, i.dir)
+	if err != nil {
+		return Verified{}, err
+	}
+	if report.File != "" {
+		return Verified{}, fmt.Errorf("%w: key %d, at byte %d of %s", ErrLeak, report.Key, report.Offset, report.File)
+	}
+	for name, size := range i.sizes {
+		if report.Scanned[name] != size {
+			return Verified{}, fmt.Errorf("the verifier read %d of the %d bytes of %s", report.Scanned[name], size, name)
+		}
+	}
+	return Verified{i.dir, i.result}, nil
 }

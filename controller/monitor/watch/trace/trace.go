@@ -12,6 +12,8 @@ import (
 	"time"
 	"unsafe"
 
+	"kipper/controller/common/calls"
+
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 	"github.com/cilium/ebpf/link"
@@ -34,23 +36,12 @@ type record struct {
 	Arguments                        [4096]byte
 }
 
-// Exec is the start of a program. Its bytes are valid only during the call that shows it.
-type Exec struct {
-	Time                   time.Time
-	PID, ParentPID         int
-	ParentName, Executable []byte
-	// Arguments are as the kernel has them, each ended by a NUL unless it was cut short.
-	Arguments []byte
-	// LostBytes is how much of the arguments did not fit.
-	LostBytes int64
-}
-
 // Tracer is the loaded program. One goroutine reads its records and calls the watchers.
 type Tracer struct {
 	loaded   *ebpf.Collection
 	attached link.Link
 	reader   *ringbuf.Reader
-	watchers sync.Map // func(Exec), by cgroup
+	watchers sync.Map // func(calls.Exec), by cgroup
 
 	flushing sync.Mutex // held from a flush until the reading goroutine answers it on flushed
 	flushed  chan struct{}
@@ -96,7 +87,7 @@ func (t *Tracer) Close() {
 
 // Watch shows each exec in a cgroup of the unified hierarchy, until stop. That returns once all
 // have been shown, with the number that the kernel had no room for.
-func (t *Tracer) Watch(cgroup uint64, show func(Exec)) (stop func() (lost int64), err error) {
+func (t *Tracer) Watch(cgroup uint64, show func(calls.Exec)) (stop func() (lost int64), err error) {
 	watched := t.loaded.Maps["watched"]
 	if err := watched.Put(cgroup, int64(0)); err != nil {
 		return nil, err
@@ -129,7 +120,7 @@ func (t *Tracer) read() {
 		var written record
 		copy(unsafe.Slice((*byte)(unsafe.Pointer(&written)), unsafe.Sizeof(written)), sample.RawSample)
 		if show, ok := t.watchers.Load(written.Cgroup); ok {
-			show.(func(Exec))(written.exec())
+			show.(func(calls.Exec))(written.exec())
 		}
 	}
 }
@@ -139,12 +130,12 @@ func untilZero(text []byte) []byte {
 	return before
 }
 
-func (r *record) exec() Exec {
+func (r *record) exec() calls.Exec {
 	var monotonic unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &monotonic)
 	now := time.Now()
 	size := min(r.ArgumentBytes, uint64(len(r.Arguments)))
-	return Exec{
+	return calls.Exec{
 		Time: now.Add(time.Duration(int64(r.Monotonic) - monotonic.Nano())),
 		PID:  int(r.PID), ParentPID: int(r.ParentPID), ParentName: untilZero(r.ParentName[:]), Executable: untilZero(r.Executable[:]),
 		Arguments: r.Arguments[:size], LostBytes: int64(r.ArgumentBytes - size),

@@ -13,6 +13,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/btf"
 	"github.com/moby/sys/mountinfo"
+
+	"kipper/controller/common/calls"
 )
 
 func must[T any](value T, err error) T {
@@ -36,10 +38,10 @@ func newCgroup(t *testing.T) *os.File {
 }
 
 // watch returns the execs in the cgroup during work.
-func watch(t *testing.T, cgroup *os.File, work func()) (seen []Exec) {
+func watch(t *testing.T, cgroup *os.File, work func()) (seen []calls.Exec) {
 	tracer := must(Start(1))
 	defer tracer.Close()
-	stop := must(tracer.Watch(must(cgroup.Stat()).Sys().(*syscall.Stat_t).Ino, func(e Exec) {
+	stop := must(tracer.Watch(must(cgroup.Stat()).Sys().(*syscall.Stat_t).Ino, func(e calls.Exec) {
 		e.ParentName, e.Executable, e.Arguments = bytes.Clone(e.ParentName), bytes.Clone(e.Executable), bytes.Clone(e.Arguments)
 		seen = append(seen, e)
 	}))

@@ -1,0 +1,108 @@
+// Package ipc carries calls between the controller's processes. The caller sends a method's name on
+// a line, with a new connection and any files. That connection then carries JSON.
+package ipc
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/linux"
+)
+
+const maxReplyBytes = 16 << 20
+
+// None stands for no arguments, or no result.
+type None struct{}
+
+// Method names a function of another process's.
+type Method[Arguments, Result any] string
+
+// Ping is answered by every process that serves a line.
+const Ping Method[None, None] = "ping"
+
+type reply[Result any] struct {
+	Result Result
+	Error  string
+}
+
+// Peer is a process that takes calls. Whoever begins one says through end whether it was answered.
+type Peer interface {
+	fmt.Stringer
+	Begin(method string, files []*os.File) (conn *net.UnixConn, end func(answered bool), err error)
+}
+
+// Line is the calling end of a socket that another process serves.
+type Line struct{ *net.UnixConn }
+
+func (Line) String() string { return "the other process" }
+
+// Begin names a method and hands over its files.
+func (l Line) Begin(method string, files []*os.File) (*net.UnixConn, func(bool), error) {
+	conn, theirs, err := linux.SocketPair(unix.SOCK_STREAM)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer theirs.Close()
+	if err := linux.Send(l.UnixConn, []byte(method), append([]*os.File{theirs}, files...)...); err != nil {
+		conn.Close()
+		return nil, nil, err
+	}
+	return conn, func(bool) {}, nil
+}
+
+// Open starts the method without waiting for it. It runs until it returns or the connection is closed.
+func (m Method[Arguments, Result]) Open(ctx context.Context, peer Peer, arguments Arguments, files ...*os.File) (*net.UnixConn, error) {
+	conn, end, err := peer.Begin(string(m), files)
+	if err != nil {
+		return nil, fmt.Errorf("calling %s: %w", peer, err)
+	}
+	defer end(true)
+	deadline, _ := ctx.Deadline()
+	_ = conn.SetWriteDeadline(deadline)
+	if err := json.NewEncoder(conn).Encode(arguments); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("calling %s: %w", peer, err)
+	}
+	return conn, nil
+}
+
+// Await reads the result of a method that was opened.
+func (Method[Arguments, Result]) Await(conn *net.UnixConn) (Result, error) {
+	var answer reply[Result]
+	if err := json.NewDecoder(io.LimitReader(conn, maxReplyBytes)).Decode(&answer); err != nil {
+		return answer.Result, unanswered{err}
+	}
+	if answer.Error != "" {
+		return answer.Result, errors.New(answer.Error)
+	}
+	return answer.Result, nil
+}
+
+type unanswered struct{ error }
+
+// Call runs the method and waits for its result, which may come with an error.
+func (m Method[Arguments, Result]) Call(ctx context.Context, peer Peer, arguments Arguments, files ...*os.File) (result Result, err error) {
+	conn, end, err := peer.Begin(string(m), files)
+	if err != nil {
+		return result, fmt.Errorf("calling %s: %w", peer, err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	// If this fails, no answer comes either.
+	_ = json.NewEncoder(conn).Encode(arguments)
+	result, err = m.Await(conn)
+	silence, isSilent := err.(unanswered)
+	end(!isSilent)
+	if isSilent {
+		return result, fmt.Errorf("%s did not answer: %w", peer, cmp.Or(ctx.Err(), silence.error))
+	}
+	return result, err
+}

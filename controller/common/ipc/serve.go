@@ -1,0 +1,92 @@
+package ipc
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+
+	"kipper/controller/common/linux"
+)
+
+const maxNameBytes = 64
+
+// Call is what a method gets beside its arguments.
+type Call struct {
+	// Context ends when the caller hangs up.
+	Context context.Context
+	// Files are closed when the method returns.
+	Files []*os.File
+}
+
+// Handler is a method with the function that answers it.
+type Handler struct {
+	Name string
+	run  func(Call, io.Reader) any
+}
+
+// Handle has run answer the method.
+func (m Method[Arguments, Result]) Handle(run func(Call, Arguments) (Result, error)) Handler {
+	return Handler{string(m), func(call Call, input io.Reader) any {
+		var arguments Arguments
+		if err := json.NewDecoder(input).Decode(&arguments); err != nil {
+			return reply[None]{Error: "the arguments are malformed or too large"}
+		}
+		ctx, hungUp := context.WithCancel(context.Background())
+		go func() {
+			_, _ = io.Copy(io.Discard, input)
+			hungUp()
+		}()
+		call.Context = ctx
+		result, err := run(call, arguments)
+		if err != nil {
+			return reply[Result]{result, err.Error()}
+		}
+		return reply[Result]{Result: result}
+	}}
+}
+
+// Table is all that a process answers on one line, and how much of it.
+type Table struct {
+	Handlers      []Handler
+	CallsAtOnce   int
+	ArgumentBytes int64
+}
+
+// Serve returns when the line ends, or at the first call that is not in the table.
+func (t Table) Serve(line *net.UnixConn) error {
+	handlers := append(slices.Clone(t.Handlers), Ping.Handle(func(Call, None) (None, error) { return None{}, nil }))
+	running := make(chan struct{}, t.CallsAtOnce)
+	for {
+		call, err := linux.Receive(line, maxNameBytes)
+		if err != nil {
+			return err
+		}
+		at := slices.IndexFunc(handlers, func(each Handler) bool { return each.Name == string(call.Data) })
+		if at < 0 || len(call.Files) == 0 {
+			linux.CloseAll(call.Files...)
+			return fmt.Errorf("the call %q is not allowed", call.Data)
+		}
+		running <- struct{}{}
+		go func() {
+			t.answer(handlers[at], call.Files)
+			<-running
+		}()
+	}
+}
+
+func (t Table) answer(handler Handler, files []*os.File) {
+	conn, err := linux.Conn[*net.UnixConn](files[0])
+	if err != nil {
+		linux.CloseAll(files[1:]...)
+		return
+	}
+	defer conn.Close()
+	answer := handler.run(Call{Files: files[1:]}, io.LimitReader(conn, t.ArgumentBytes))
+	// The caller counts on the files being closed once it has the answer.
+	linux.CloseAll(files[1:]...)
+	_ = json.NewEncoder(conn).Encode(answer)
+}

@@ -1,0 +1,219 @@
+package watch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/calls"
+	"kipper/controller/common/incident"
+	"kipper/controller/common/linux"
+	"kipper/controller/common/wire"
+	"kipper/controller/monitor/decoy"
+)
+
+const (
+	// A program waits at its start until all earlier events have been dealt with. So they keep
+	// their order among the programs, and a file is copied before the next program can change it.
+	fileEvents = unix.FAN_OPEN | unix.FAN_CLOSE_WRITE | unix.FAN_OPEN_EXEC_PERM
+	maxNotes   = 512
+	// The recorder is told this late, to leave the processor to the decoy's first answer.
+	headStart   = 10 * time.Millisecond
+	killTimeout = 5 * time.Second
+	// The helper that collects a visitor's files has this long, and then the recorder.
+	endTimeout = 15 * time.Second
+)
+
+// Visit is the watch on one decoy. The hand-off's goroutine owns it. Others call note, and use ending.
+type Visit struct {
+	watcher *Watcher
+	decoy   *decoy.Decoy
+	brief   calls.Brief
+	began   time.Time
+	// What is written to findings, the recorder reads from streams. If it dies, the next reads on.
+	streams, findings [calls.StreamCount]*os.File
+	// tap is the relay's way to the traffic helper.
+	tap *os.File
+	// fileWatch is the call to that helper, which ends when it is closed.
+	fileWatch *net.UnixConn
+	stopTrace func() (lost int64)
+
+	notes     chan calls.Note
+	lostNotes atomic.Int64
+	ending    atomic.Pointer[calls.Note]
+}
+
+// Prepare has the helpers get ready for a visit, which takes too long to do after the restore. It
+// closes memory, the decoy's verified pages. Close the result.
+func (w *Watcher) Prepare(watched *decoy.Decoy, record incident.Incident, ask *wire.Ask, memory *os.File) (_ *Visit, err error) {
+	defer memory.Close()
+	v := &Visit{watcher: w, decoy: watched, brief: w.brief(ask), notes: make(chan calls.Note, maxNotes), stopTrace: func() int64 { return 0 }}
+	var tapOut *os.File
+	v.tap, tapOut, err = linux.FilePair(unix.SOCK_STREAM)
+	defer tapOut.Close()
+	for stream := 0; err == nil && stream < calls.ContactStream; stream++ {
+		v.streams[stream], v.findings[stream], err = linux.FilePair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
+	}
+	if err != nil {
+		v.Close()
+		return nil, err
+	}
+	v.streams[calls.ContactStream] = watched.StandIns.Contacts
+	v.miss(calls.NoFiles, v.watchFiles())
+	v.miss(calls.NoPackets, watched.Watches.PacketsErr)
+	v.miss(calls.NoConversation, v.followTraffic(tapOut, memory, calls.Conversation{
+		Brief: v.brief, Began: record.Time, IncidentBytes: w.plan.IncidentBytes,
+		ClientPort: wire.Address(ask.Peer).Port(), ServerPort: record.DestPort,
+	}))
+	return v, nil
+}
+
+// Attach starts the watches on programs and files, before anything of the visitor's runs.
+func (v *Visit) Attach() {
+	v.began = time.Now()
+	v.miss(calls.NoPrograms, v.watchPrograms())
+	if v.fileWatch != nil {
+		// The helper alone keeps the group, so that if it dies, the kernel lets waiting programs go on.
+		group, root := v.decoy.Watches.Files, v.decoy.Container.Root
+		v.miss(calls.NoFiles, unix.FanotifyMark(int(group.Fd()), unix.FAN_MARK_ADD|unix.FAN_MARK_MOUNT, fileEvents, int(root.Fd()), ""))
+		group.Close()
+	}
+}
+
+// note never waits, as one goroutine tells of the programs of all decoys.
+func (v *Visit) note(note calls.Note) {
+	select {
+	case v.notes <- note:
+	default:
+		v.lostNotes.Add(1)
+	}
+}
+
+func (v *Visit) miss(what string, err error) {
+	if err != nil {
+		v.note(calls.Note{Missing: what + err.Error()})
+	}
+}
+
+func (v *Visit) watchPrograms() error {
+	tracer, err := v.watcher.tracer()
+	if err != nil {
+		return err
+	}
+	cgroup := v.decoy.Container.CgroupID()
+	if cgroup == 0 {
+		return errors.New("the host has no cgroup v2 hierarchy")
+	}
+	stop, err := tracer.Watch(cgroup, func(exec calls.Exec) { v.note(calls.Note{Exec: &exec}) })
+	if err == nil {
+		v.stopTrace = sync.OnceValue(stop)
+	}
+	return err
+}
+
+// Close ends the watch.
+func (v *Visit) Close() {
+	v.stopWatches()
+	linux.CloseAll(slices.Concat(v.streams[:], v.findings[:], []*os.File{v.tap})...)
+}
+
+func (v *Visit) stopWatches() (lostExecs int64) {
+	if v.fileWatch != nil {
+		v.fileWatch.Close()
+	}
+	return v.stopTrace()
+}
+
+// Run has the connection relayed until it ends, or ctx does. It then ends the decoy's processes, and
+// waits for the evidence to be stored. It closes the sockets.
+func (v *Visit) Run(ctx context.Context, record incident.Incident, client, decoy *os.File) {
+	recording, stopRecording := context.WithCancel(context.Background())
+	defer stopRecording()
+	time.AfterFunc(headStart, func() {
+		defer stopRecording()
+		go v.sendNotes(recording)
+		v.record(recording, record)
+	})
+	relayed := v.relay(ctx, client, decoy)
+
+	v.decoy.Container.Kill()
+	v.decoy.Container.Init.Wait(time.Now().Add(killTimeout))
+	lostExecs := v.stopWatches()
+	v.decoy.StandIns.Stop()
+	v.collectFiles()
+	ending := calls.Note{Ending: &calls.Ending{Relayed: relayed, LostExecs: lostExecs + v.lostNotes.Load()}}
+	v.ending.Store(&ending)
+	defer time.AfterFunc(endTimeout, stopRecording).Stop()
+	select {
+	case v.notes <- ending:
+	case <-recording.Done():
+	}
+	<-recording.Done()
+}
+
+func (v *Visit) sendNotes(ctx context.Context) {
+	for lines := json.NewEncoder(v.findings[calls.NoteStream]); ; {
+		select {
+		case note := <-v.notes:
+			_ = lines.Encode(note)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (v *Visit) record(ctx context.Context, record incident.Incident) {
+	// Once nobody reads, a helper that waited to write would hold up the decoy.
+	defer linux.CloseAll(v.streams[:]...)
+	v.watcher.recorder.Deliver(ctx, 1, func(again bool) error {
+		// The last recorder may have read the ending.
+		if ending := v.ending.Load(); again && ending != nil {
+			v.note(*ending)
+		}
+		_, err := calls.RecordVisit.Call(ctx, v.watcher.recorder, calls.Visit{Incident: record, Again: again}, v.streams[:]...)
+		return err
+	})
+}
+
+func (v *Visit) watchFiles() (err error) {
+	findings, watches := v.findings[calls.FileWatchStream], v.decoy.Watches
+	defer findings.Close()
+	if watches.FilesErr != nil {
+		return watches.FilesErr
+	}
+	watching := calls.Watching{MonitorPID: os.Getpid(), IncidentBytes: v.watcher.plan.IncidentBytes}
+	v.fileWatch, err = calls.WatchFiles.Open(context.Background(), v.watcher.helpers.FileWatch, watching, findings, watches.Files, v.decoy.Listing())
+	return err
+}
+
+func (v *Visit) followTraffic(tap, memory *os.File, conversation calls.Conversation) error {
+	files := []*os.File{v.findings[calls.TrafficStream], tap, memory}
+	defer files[0].Close()
+	if v.decoy.Watches.PacketsErr == nil {
+		files = append(files, v.decoy.Watches.Packets)
+	}
+	call, err := calls.FollowTraffic.Open(context.Background(), v.watcher.helpers.Traffic, conversation, files...)
+	if err != nil {
+		return err
+	}
+	return call.Close()
+}
+
+func (v *Visit) collectFiles() {
+	defer v.findings[calls.LeftFileStream].Close()
+	ctx, cancel := context.WithTimeout(context.Background(), endTimeout)
+	defer cancel()
+	collection := calls.Collection{Since: v.began, IncidentBytes: v.watcher.plan.IncidentBytes}
+	if err := v.decoy.Collect(ctx, collection, v.findings[calls.LeftFileStream]); err != nil {
+		slog.Warn("cannot keep a visitor's files", "decoy", v.decoy.Name(), "error", err)
+	}
+}

@@ -1,0 +1,123 @@
+package timeline
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"kipper/controller/common/calls"
+	"kipper/controller/common/evidence"
+	"kipper/controller/common/incident"
+)
+
+// This file takes from each stream only what its sender has any business to say.
+
+const (
+	maxSentBytes  = 200
+	maxRemembered = 4 * maxEventsOfAKind
+)
+
+func (v *visit) foundTraffic(finding evidence.Finding) {
+	if e := finding.Event; e != nil && (e.Kind == evidence.KindRequest || e.Kind == evidence.KindResponse) {
+		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Detail: e.Detail})
+	} else if e != nil && e.Kind == evidence.KindConnect {
+		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Destination: e.Destination, Transport: e.Transport})
+	}
+	if p := finding.Piece; p != nil && (p.Source == evidence.FromClient || p.Source == evidence.FromDecoy || p.Source == evidence.Packet) {
+		v.keep(evidence.Piece{Source: p.Source, Time: p.Time, Data: p.Data})
+	}
+}
+
+var digest = regexp.MustCompile(`^([0-9a-f]{64})?$`)
+
+func (v *visit) foundFile(finding evidence.Finding) {
+	told := finding.Event
+	if told == nil || told.File == nil || !digest.MatchString(told.File.SHA256) || !slices.Contains([]string{"", "file", "symlink", "special"}, told.File.Type) {
+		return
+	}
+	event := evidence.Event{Time: told.Time, Kind: evidence.KindRead, Text: told.File.Path, File: &evidence.File{Path: told.File.Path}}
+	if told.Process != nil {
+		event.Process = &evidence.Process{PID: told.Process.PID}
+	}
+	if told.Kind == evidence.KindWrite {
+		facts := *told.File
+		facts.Kept = v.keepContent(facts, finding.Piece)
+		if v.written[facts.Path] == facts {
+			return
+		}
+		if len(v.written) < maxRemembered {
+			v.written[facts.Path] = facts
+		}
+		event.Kind, event.File = evidence.KindWrite, &facts
+	}
+	v.add(event)
+}
+
+// keepContent reports whether the store has a file's content. A helper sends none that would not fit.
+func (v *visit) keepContent(facts evidence.File, content *evidence.Piece) bool {
+	if kept, known := v.kept[facts.SHA256]; known || facts.SHA256 == "" || len(v.kept) == maxRemembered {
+		return kept
+	}
+	if content != nil && fmt.Sprintf("%x", sha256.Sum256(content.Data)) == facts.SHA256 {
+		v.kept[facts.SHA256] = v.keep(evidence.Piece{Source: evidence.Content, Time: content.Time, Name: facts.SHA256, Data: content.Data})
+	} else {
+		v.kept[facts.SHA256] = false
+		v.lose(0, facts.Size)
+	}
+	return v.kept[facts.SHA256]
+}
+
+func (v *visit) ran(exec calls.Exec) {
+	process := &evidence.Process{
+		PID: exec.PID, Executable: incident.Printable(exec.Executable), ParentPID: exec.ParentPID, ParentName: incident.Printable(exec.ParentName),
+	}
+	var words []string
+	arguments := bytes.Split(bytes.TrimSuffix(exec.Arguments, []byte{0}), []byte{0})
+	for _, argument := range arguments {
+		word := incident.Printable(argument)
+		process.Args = append(process.Args, word)
+		if word == "" || strings.Contains(word, " ") {
+			word = `"` + word + `"`
+		}
+		words = append(words, word)
+	}
+	// A program can be started under any name.
+	if !bytes.HasSuffix(exec.Executable, arguments[0]) || len(arguments[0]) == 0 {
+		words[0] = "[" + process.Executable + "] " + words[0]
+	}
+	v.lose(0, exec.LostBytes)
+	v.add(evidence.Event{Time: exec.Time, Kind: evidence.KindExec, Text: strings.Join(words, " "), Process: process})
+}
+
+func (v *visit) foundContact(finding evidence.Finding) {
+	// The programs that stand in for back ends may have made some before the visitor came.
+	if finding.Contact == nil || finding.Contact.Time.Before(v.began) {
+		return
+	}
+	contact := *finding.Contact
+	event := evidence.Event{Time: contact.Time, Kind: evidence.KindDNS, Text: contact.Sent, Destination: contact.Destination}
+	if contact.Kind != "dns" {
+		line, _, _ := bytes.Cut(evidence.Raw(contact.Sent), []byte("\n"))
+		event.Kind, event.Transport, event.Detail = evidence.KindSent, "tcp", contact.Sent
+		event.Text = incident.Shorten(incident.Printable(bytes.TrimSuffix(line, []byte("\r"))), maxSentBytes)
+	}
+	// A resolver asks for each kind of address at once.
+	repeated := false
+	v.update(func(record *incident.Incident) {
+		if count := len(record.Contacts); count == maxContacts {
+			record.MoreContacts++
+			return
+		} else if count > 0 {
+			last := record.Contacts[count-1]
+			repeated = last.Kind == "dns" && last.Sent == contact.Sent && contact.Time.Sub(last.Time) < time.Second
+		}
+		record.Contacts = append(record.Contacts, contact)
+	})
+	if !repeated && contact.Sent != "" {
+		v.add(event)
+	}
+}

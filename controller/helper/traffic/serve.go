@@ -18,8 +18,6 @@ import (
 	"kipper/controller/common/linux"
 )
 
-// This file and all but witness.go, guard.go and filter.go run in the helper.
-
 const (
 	maxPieceBytes = 64 << 10
 	// The reading starts this late, to leave the processor to the decoy's first answer.

@@ -3,7 +3,6 @@ package decoy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/netip"
 	"os"
@@ -76,8 +75,11 @@ func NewPool(shared Shared, server *worker.Server, preparer *prepare.Server) (*P
 	if err := os.RemoveAll(pool.dir); err != nil {
 		return nil, err
 	}
+	if err := os.MkdirAll(pool.dir, 0o700); err != nil {
+		return nil, err
+	}
 	pool.archives.prune()
-	return pool, errors.Join(os.MkdirAll(pool.dir, 0o700), os.MkdirAll(pool.archives.dir, 0o700))
+	return pool, os.MkdirAll(pool.archives.dir, 0o700)
 }
 
 // Take returns a warm decoy, or nil at once. Pass it to PutBack or Destroy.

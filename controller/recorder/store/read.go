@@ -96,7 +96,10 @@ func (s *Store) eachIncident(clause string, arguments []any, visit func(incident
 	return s.eachRow("SELECT document, severity, held FROM incidents "+clause, arguments, func(rows *sql.Rows) error {
 		var document []byte
 		var record incident.Incident
-		if err := errors.Join(rows.Scan(&document, &record.Severity, &record.Held), json.Unmarshal(document, &record)); err != nil {
+		if err := rows.Scan(&document, &record.Severity, &record.Held); err != nil {
+			return err
+		}
+		if err := json.Unmarshal(document, &record); err != nil {
 			return err
 		}
 		return visit(evidence.RewriteIncident(record, incident.Inert))
@@ -146,7 +149,10 @@ func (s *Store) events(clause string, arguments ...any) ([]evidence.Event, error
 	err := s.eachRow("SELECT number, incident, document FROM events "+clause, arguments, func(rows *sql.Rows) error {
 		var document []byte
 		var event evidence.Event
-		err := errors.Join(rows.Scan(&event.Number, &event.Incident, &document), json.Unmarshal(document, &event))
+		if err := rows.Scan(&event.Number, &event.Incident, &document); err != nil {
+			return err
+		}
+		err := json.Unmarshal(document, &event)
 		events = append(events, event.Rewrite(incident.Inert))
 		return err
 	})

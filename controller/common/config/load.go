@@ -66,7 +66,7 @@ func (c *Config) Override(text []byte) error {
 		server := &c.Servers[i]
 		server.User = cmp.Or(server.User, "www-data")
 		server.ConfigFile = cmp.Or(server.ConfigFile, server.Kind().Setup.ConfigFile)
-		server.ReexecInterval = cmp.Or(server.ReexecInterval, Duration{time.Hour})
+		server.ReexecInterval = cmp.Or(server.ReexecInterval, Duration{Duration: time.Hour})
 	}
 	return withLines(c.check(), text)
 }

@@ -29,7 +29,10 @@ version=$(stock_version)kipper$kipper_version
 build_packages() {
     cp -a "$debian/source" source
     cd source
-    DEBIAN_FRONTEND=noninteractive apt-get -qq build-dep --no-install-recommends -P nocheck ./
+    export DEBIAN_FRONTEND=noninteractive
+    # The last server's dependencies must go, or Apache would pick the Lua that lighttpd brought.
+    apt-get -qq autopurge
+    apt-get -qq build-dep --no-install-recommends -o APT::Get::Build-Dep-Automatic=true -P nocheck ./
     "$TOP/scripts/apply-honey-patches.sh" "$server" .
     if [[ $server == nginx ]]; then
         sed -i "s|^bin_configure_flags := |&--add-module=$ADAPTER_DIR |" debian/rules

@@ -34,6 +34,8 @@ var (
 	meantForAll = regexp.MustCompile(`(?i)security-policy|^\W*(export\s+|define\W+)?(\w*(public|publishable|site_?key)|vite_|mix_|react_app_)`)
 	unbroken    = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
 	oneWord     = regexp.MustCompile(`^[A-Za-z][a-z]{0,11}$`)
+	// A table of these has the extension ".key" before one.
+	mediaType = regexp.MustCompile(`^(application|audio|font|image|text|video)/[a-z][a-z\d.+-]*$`)
 	// Paths, patterns, addresses, options, and the names of headers and variables.
 	structured = regexp.MustCompile(`^[/^$]|[ :.]|=.|^[a-z]+/[a-z]|^[A-Z_]+$|^[a-z]+(_[a-z]+)+$|^([A-Z][a-z]*-?){2,}$`)
 	pairSign   = regexp.MustCompile(`^([\w.-]+)\s*[=:]\s*`)
@@ -80,7 +82,7 @@ func (h *harvest) addWords(place, directive string, words []string, isSetting bo
 		if strings.Trim(word, "=!>~") == "" {
 			continue
 		}
-		isNamed := secretName.MatchString(name) && (i > 1 || isSetting || secretDirective.MatchString(name))
+		isNamed := secretName.MatchString(name) && !mediaType.MatchString(word) && (i > 1 || isSetting || secretDirective.MatchString(name))
 		name = word
 		if len(word) < minDistinctBytes || (i == 0 && !unbroken.MatchString(word)) {
 			continue

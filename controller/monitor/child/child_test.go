@@ -42,7 +42,7 @@ const (
 	grant ipc.Method[ipc.None, ipc.None] = "granted"
 )
 
-var hoarded []byte
+var hoarded [][]byte
 
 func testMethods(start jail.Start) []ipc.Handler {
 	return []ipc.Handler{
@@ -60,7 +60,10 @@ func testMethods(start jail.Start) []ipc.Handler {
 			return ipc.None{}, err
 		}),
 		hoard.Handle(func(_ ipc.Call, megabytes int) (ipc.None, error) {
-			hoarded = make([]byte, megabytes<<20)
+			// In pieces, since the kernel refuses only the growth after the one that passed the limit.
+			for range megabytes {
+				hoarded = append(hoarded, make([]byte, 1<<20))
+			}
 			return ipc.None{}, nil
 		}),
 	}

@@ -104,7 +104,9 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 
 	expect(t, path, Filter{}, "a decoy", "b failed")
 	store := openStore(t, path)
-	must(NewWriter(store, roomy)).Close()
+	writer := must(NewWriter(store, roomy))
+	check(t, writer.CloseInterrupted())
+	writer.Close()
 	expect(t, path, Filter{Outcome: incident.Failed}, "b failed", "c failed")
 	if story := must(store.Story("a")); story.Severity != incident.Interaction || story.End != "idle" || len(story.Events) != 1 || story.Events[0].Text != "files.example." {
 		t.Errorf("got %+v", story)

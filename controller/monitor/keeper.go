@@ -46,9 +46,7 @@ func (m *monitor) keep(ctx context.Context, files []keptFile) {
 			m.check(ctx, files)
 		case <-m.options.ReopenLogs:
 			// A recorder that does not answer is replaced, and the next opens them anyway.
-			if call, err := calls.ReopenLogs.Open(ctx, m.Recorder, ipc.None{}); err == nil {
-				call.Close()
-			}
+			_ = calls.ReopenLogs.Send(ctx, m.Recorder, ipc.None{})
 		case <-ctx.Done():
 			return
 		}

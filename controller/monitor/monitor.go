@@ -253,9 +253,7 @@ func (m *monitor) passToAdminHelper(commands *socket) {
 			continue
 		}
 		if file, err := conn.File(); err == nil {
-			if call, err := calls.AnswerAdmin.Open(context.Background(), m.admin, ipc.None{}, file); err == nil {
-				call.Close()
-			}
+			_ = calls.AnswerAdmin.Send(context.Background(), m.admin, ipc.None{}, file)
 			file.Close()
 		}
 		conn.Close()

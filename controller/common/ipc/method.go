@@ -74,6 +74,15 @@ func (m Method[Arguments, Result]) Open(ctx context.Context, peer Peer, argument
 	return conn, nil
 }
 
+// Send starts the method and hangs up, for a caller that wants no result.
+func (m Method[Arguments, Result]) Send(ctx context.Context, peer Peer, arguments Arguments, files ...*os.File) error {
+	conn, err := m.Open(ctx, peer, arguments, files...)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // Await reads the result of a method that was opened.
 func (Method[Arguments, Result]) Await(conn *net.UnixConn) (Result, error) {
 	var answer reply[Result]

@@ -201,11 +201,7 @@ func (v *Visit) followTraffic(tap, memory *os.File, conversation calls.Conversat
 	if v.decoy.Watches.PacketsErr == nil {
 		files = append(files, v.decoy.Watches.Packets)
 	}
-	call, err := calls.FollowTraffic.Open(context.Background(), v.watcher.helpers.Traffic, conversation, files...)
-	if err != nil {
-		return err
-	}
-	return call.Close()
+	return calls.FollowTraffic.Send(context.Background(), v.watcher.helpers.Traffic, conversation, files...)
 }
 
 func (v *Visit) collectFiles() {

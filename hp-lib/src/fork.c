@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/syscall.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* Holds all of libhp's own frames below hp_fork. */
@@ -70,7 +70,8 @@ __attribute__((noinline)) static enum hp_result let_go(const struct handoff *han
         state.adapter->release(handoff->request);
         dup3(dead, handoff->plan.descriptors[0].number, O_CLOEXEC);
     } else {
-        syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+        /* The child then ends by itself. A server would log one that died of a signal. */
+        shutdown(handoff->channel, SHUT_RDWR);
     }
     if (dead >= 0)
         close(dead);

@@ -175,6 +175,34 @@ TEST(the_parent_lets_go_silently_and_no_message_makes_a_decoy)
     close(taken_socket);
 }
 
+/* Admits, but takes no further message, as if it had died just then. */
+static void *dying_controller(void *channel_out)
+{
+    static const uint8_t admitted[] = {0x08, 1, 0x10, 100};
+    int channel = *(int *)channel_out = accept(listener, NULL, NULL);
+    Hp__Request *ask = next_message(channel, NULL);
+    shutdown(channel, SHUT_RD);
+    send(channel, admitted, sizeof admitted, 0);
+    return ask;
+}
+
+/* A server logs an alert for a child that died of a signal. */
+TEST(a_child_whose_connection_stays_ends_by_itself)
+{
+    pthread_t controller;
+    int channel, status;
+    listen(listener, 4);
+    pthread_create(&controller, NULL, dying_controller, &channel);
+    hp_run(&session, honey_patch, NULL);
+    pthread_join(controller, NULL);
+
+    assert_true(result == HP_REJECT && releases == 0);
+    assert_true(wait(&status) > 0 && WIFEXITED(status));
+    assert_int_equal(WEXITSTATUS(status), 0);
+    assert_int_equal(send(server, "400", 3, MSG_NOSIGNAL), 3);
+    close(channel);
+}
+
 TEST(outside_a_scope_it_reports_and_does_not_wait)
 {
     listen(listener, 4);
@@ -366,6 +394,7 @@ int main(void)
         cmocka_unit_test(the_whole_malloc_family_has_owners),
         WITH_CLIENT(without_a_controller_the_fix_runs),
         WITH_CLIENT(the_parent_lets_go_silently_and_no_message_makes_a_decoy),
+        WITH_CLIENT(a_child_whose_connection_stays_ends_by_itself),
         WITH_CLIENT(outside_a_scope_it_reports_and_does_not_wait),
         cmocka_unit_test(a_streak_of_refusals_is_a_flood_for_a_moment),
         cmocka_unit_test(an_ipv6_network_floods_as_one_source),

@@ -68,7 +68,7 @@ wire: build-packages
 # The Go that bpf2go writes is dropped: trace.go needs none of it, and the monitor would link it.
 bpf: build-packages
 	scripts/install-packages.sh bpf
-	cd controller/monitor/watch/trace && \
+	cd controller/task/trace && \
 	    $(CURDIR)/$(GO) tool bpf2go -go-package trace -target bpfel exec bpf/exec.c -- \
 	        -Wall -Werror -I/usr/include/x86_64-linux-gnu && \
 	    rm exec_bpfel.go && sha256sum bpf/exec.c exec_bpfel.o >bpf/exec.sha256

@@ -6,9 +6,9 @@ cd "$TOP"
 
 say "clang-format and clang-tidy"
 make -C hp-lib lint
-clang-format --dry-run --Werror controller/monitor/watch/trace/bpf/*.c
+clang-format --dry-run --Werror controller/task/trace/bpf/*.c
 # Each release of clang makes another object, so this compares the sums that `make bpf` noted.
-(cd controller/monitor/watch/trace && sha256sum --check --quiet bpf/exec.sha256) || die "run make bpf"
+(cd controller/task/trace && sha256sum --check --quiet bpf/exec.sha256) || die "run make bpf"
 
 say "gofmt, go vet and staticcheck"
 unformatted=$(gofmt -l controller redaction decoy-images hp-lib patches)

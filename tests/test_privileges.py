@@ -17,7 +17,7 @@ from harness.site import SERVERS, Site
 from harness.story import story
 from harness.team import fetch
 
-HELPERS = ["admin", "redactor", "verifier", "relay", "traffic", "fakenet", "file-watch"]
+HELPERS = ["admin", "redactor", "verifier", "relay", "traffic", "fakenet", "file-watch", "program-watch"]
 FIRST_UID = 0x70000000
 
 

@@ -7,12 +7,15 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/plan"
+	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/handoff"
 )
 
@@ -37,20 +40,18 @@ var (
 type reception struct {
 	socket  *socket
 	service *handoff.Service
-	running *sync.WaitGroup
 	uids    []int
 	served  chan struct{}
 
-	// These two are the loop's alone.
-	othersRate    *rate.Limiter
-	reservedUntil time.Time
+	othersRate *rate.Limiter
+	isReserved atomic.Bool
 
 	workers, others waitingRoom
 }
 
-func newReception(socket *socket, service *handoff.Service, running *sync.WaitGroup) *reception {
+func newReception(socket *socket, service *handoff.Service) *reception {
 	r := &reception{
-		socket: socket, service: service, running: running, served: make(chan struct{}, maxServed),
+		socket: socket, service: service, served: make(chan struct{}, maxServed),
 		othersRate: rate.NewLimiter(othersPerSecond, othersPerSecond),
 		workers:    waitingRoom{places: maxUnidentified, share: maxUnidentifiedOfAProcess},
 		others:     waitingRoom{places: maxUnidentifiedOfOthers, share: 1},
@@ -59,19 +60,6 @@ func newReception(socket *socket, service *handoff.Service, running *sync.WaitGr
 		r.uids = append(r.uids, target.Server.UID)
 	}
 	return r
-}
-
-// run returns once ctx has ended and the socket is closed.
-func (r *reception) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		conn, err := r.socket.Accept()
-		if err == nil {
-			r.receive(ctx, conn)
-		} else if ctx.Err() == nil {
-			slog.Error("cannot accept a worker", "error", err)
-			time.Sleep(time.Second)
-		}
-	}
 }
 
 func (r *reception) receive(ctx context.Context, conn *net.UnixConn) {
@@ -83,13 +71,13 @@ func (r *reception) receive(ctx context.Context, conn *net.UnixConn) {
 	room := &r.workers
 	if !slices.Contains(r.uids, int(peer.Uid)) {
 		room = &r.others
-		r.brakeOthers(peer.Uid)
+		r.brakeOthers(ctx, peer.Uid)
 	}
 	if !room.enter(peer.Pid) {
 		r.service.TurnAway(conn, errUnidentified)
 		return
 	}
-	r.running.Go(func() {
+	r.socket.running.Go(func() {
 		caller, known := r.service.Identify(conn)
 		room.leave(peer.Pid)
 		if known {
@@ -100,17 +88,20 @@ func (r *reception) receive(ctx context.Context, conn *net.UnixConn) {
 
 // brakeOthers shuts other users out during a flood. However fast they were turned away, they
 // would fill the kernel's queue, in which workers wait too.
-func (r *reception) brakeOthers(uid uint32) {
-	if r.othersRate.Allow() || time.Now().Before(r.reservedUntil) {
+func (r *reception) brakeOthers(ctx context.Context, uid uint32) {
+	if r.othersRate.Allow() || r.isReserved.Swap(true) {
 		return
 	}
-	r.reservedUntil = time.Now().Add(reservedTime)
-	if err := r.socket.reserveFor(r.uids); err != nil {
-		slog.Error("the workers' socket is flooded, and cannot be closed to other users", "uid", uid, "error", err)
-		return
-	}
-	slog.Warn("the workers' socket is flooded; only the servers' users can connect for a minute", "uid", uid)
-	time.AfterFunc(reservedTime, r.socket.reopen)
+	r.socket.running.Go(func() {
+		defer r.isReserved.Store(false)
+		if _, err := child.RunTask(ctx, calls.ReserveSocket, calls.Socket{Path: r.socket.Path, UIDs: r.uids}); err != nil {
+			slog.Error("the workers' socket is flooded, and cannot be closed to other users", "uid", uid, "error", err)
+		} else {
+			slog.Warn("the workers' socket is flooded; only the servers' users can connect for a minute", "uid", uid)
+		}
+		linux.Sleep(ctx, reservedTime)
+		r.socket.reopen()
+	})
 }
 
 func (r *reception) serve(ctx context.Context, caller handoff.Caller) {

@@ -2,71 +2,83 @@ package monitor
 
 import (
 	"context"
-	"fmt"
-	"os"
+	"slices"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/problem"
+	"kipper/controller/monitor/child"
+	"kipper/controller/monitor/handoff"
 )
 
-// This file puts back the files that somebody deletes under a running controller, and says so. It
-// also posts the recorder's lasting problems.
+const (
+	keepInterval = time.Second
+	// Files that cannot be put back, or lie in a container whose server is stopped, are looked at this often.
+	retryInterval = 5 * time.Second
+)
 
-const keepInterval = time.Second
-
-// keptFile is one that the controller can make again.
-type keptFile struct {
-	path string
-	mend func() (mended bool, err error)
-}
-
-func (m *monitor) keptFiles(workers *socket, admits admitsLink, commands *socket) []keptFile {
+// keeper has the files put back that somebody deletes under a running controller, and says so. It also
+// tells the recorder of all problems. One goroutine at a time uses it.
+type keeper struct {
+	*monitor
 	// The sockets come first, as they make their folders.
-	files := []keptFile{{workers.path, workers.mend}, {commands.path, commands.mend}, {admits.path, admits.mend}}
-	for _, path := range []string{m.Plan.Seed.Path, m.Plan.Seed.SparePath} {
-		files = append(files, keptFile{path, func() (bool, error) {
-			// A file with another seed stays, as an admin may have put it there for the next start.
-			if _, err := os.Lstat(path); err == nil {
-				return false, nil
-			}
-			return true, renameio.WriteFile(path, m.Plan.Seed.Value, 0o600)
-		}})
-	}
-	return files
+	sockets []*socket
+	kept    calls.Kept
+	retryAt time.Time
 }
 
-func (m *monitor) keep(ctx context.Context, files []keptFile) {
+func (k *keeper) run(ctx context.Context) {
 	for {
 		select {
 		case <-time.After(keepInterval):
-			m.check(ctx, files)
-		case <-m.options.ReopenLogs:
+			for _, path := range k.check(ctx) {
+				k.Recorder.Alert(path + " was deleted or changed; the controller has put it back")
+			}
+		case <-k.options.ReopenLogs:
 			// A recorder that does not answer is replaced, and the next opens them anyway.
-			_ = calls.ReopenLogs.Send(ctx, m.Recorder, ipc.None{})
+			_ = calls.ReopenLogs.Send(ctx, k.Recorder, ipc.None{})
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (m *monitor) check(ctx context.Context, files []keptFile) {
+func (k *keeper) check(ctx context.Context) (mended []string) {
 	var problems []problem.Problem
-	for _, file := range files {
-		if mended, err := file.mend(); err != nil {
-			err = fmt.Errorf("it is gone, and cannot be made again: %w", err)
-			problems = append(problems, problem.Of(file.path, err, "remove what is in its place, or make room on the disk"))
-		} else if mended {
-			m.Recorder.Alert(file.path + " was deleted or changed; the controller has put it back")
+	for _, each := range k.sockets {
+		if wasGone, err := each.mend(ctx); err != nil {
+			problems = append(problems, problem.OfLostFile(each.Path, err))
+		} else if wasGone {
+			mended = append(mended, each.Path)
 		}
 	}
-	m.Problems.Set("files", problems...)
-	report, err := m.Recorder.Report(ctx)
-	if err != nil && ctx.Err() == nil {
-		report.Problems = []problem.Problem{problem.Of("recording", err, "wait 10 seconds for another recorder; the log says why one fails")}
+	if time.Now().After(k.retryAt) && !k.isSettled() {
+		mended = append(mended, k.keepFiles(ctx)...)
 	}
-	m.Problems.Set("recorder", report.Problems...)
+	if ctx.Err() == nil {
+		k.Problems.Set("files", append(problems, k.kept.Problems...)...)
+		// The status says if the recorder does not answer, and the next one hears of the problems.
+		_, _ = k.Recorder.Report(ctx, k.Problems.All())
+	}
+	return mended
+}
+
+func (k *keeper) isSettled() bool {
+	hasChanged := func(target *handoff.Target) bool { return !target.Server.Holds(k.kept.Programs[target.Server.Name]) }
+	return k.kept.Files != nil && len(k.kept.Problems) == 0 && k.kept.Files.Holds() && !slices.ContainsFunc(k.Targets, hasChanged)
+}
+
+func (k *keeper) keepFiles(ctx context.Context) (mended []string) {
+	kept, err := child.RunTask(ctx, calls.KeepFiles, calls.Keeping{Settings: k.settings, Seed: k.Plan.Seed, Stock: k.kept.Stock})
+	if err != nil {
+		kept = calls.Kept{Stock: k.kept.Stock, Problems: []problem.Problem{problem.Of("the controller's files", err, "see the log")}}
+	}
+	if k.kept = kept; len(kept.Mended) == 0 && !k.isSettled() {
+		k.retryAt = time.Now().Add(retryInterval)
+	}
+	for _, alert := range kept.Alerts {
+		k.Recorder.Alert(alert)
+	}
+	return kept.Mended
 }

@@ -3,7 +3,6 @@
 package monitor
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,25 +11,20 @@ import (
 	"slices"
 	"sync"
 	"syscall"
-	"time"
-
-	"github.com/google/renameio/v2"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/ipc"
-	"kipper/controller/common/paths"
+	"kipper/controller/common/linux"
 	"kipper/controller/common/plan"
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/criu"
 	"kipper/controller/monitor/decoy"
-	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/handoff"
 	"kipper/controller/monitor/handoff/admit"
 	"kipper/controller/monitor/handoff/dump"
 	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/record"
-	"kipper/controller/monitor/reexec"
 	"kipper/controller/monitor/watch"
 	"kipper/controller/monitor/worker"
 )
@@ -52,10 +46,10 @@ type Options struct {
 // monitor is one run with one set of settings. Its fields are set before ready is closed.
 type monitor struct {
 	*handoff.Service
-	options Options
-	slots   *container.Block
-	admin   *child.Child
-	ready   chan struct{}
+	options  Options
+	settings []byte
+	admin    *child.Child
+	ready    chan struct{}
 	// closers are run in reverse.
 	closers []func()
 }
@@ -67,34 +61,31 @@ func Run(ctx context.Context, settings []byte, options Options) error {
 	}
 	// CRIU inherits this, and the redactor must be able to read what it writes.
 	syscall.Umask(0o022)
-	planned, err := child.RunTask(ctx, calls.MakePlan, settings)
+	planned, locks, err := child.FetchFromTask(ctx, calls.Claim, calls.Claiming{Settings: settings, NeedsDecoys: options.NeedsDecoys})
 	if err != nil {
 		return err
 	}
-	state, err := lockState(planned.StateDir)
-	if err != nil {
-		return err
-	}
-	defer state.Close()
+	defer linux.CloseAll(locks...)
+	// If this fails, the next controller clears up.
+	defer func() { _, _ = child.RunTask(context.Background(), calls.Release, planned.Block) }()
 	m := &monitor{
 		Service: &handoff.Service{Plan: &planned, Options: options.Options, Gate: admit.NewGate(&planned)},
-		options: options, ready: make(chan struct{}),
+		options: options, settings: settings, ready: make(chan struct{}),
 	}
 	defer m.close()
 	for _, server := range planned.Servers {
-		running := &worker.Server{Server: server}
+		running := worker.NewServer(server)
 		m.Targets = append(m.Targets, &handoff.Target{
-			Server: running, Prepare: prepare.New(settings, planned.Seed.Value, running), Reexec: reexec.New(server),
+			Server: running, Prepare: prepare.New(settings, planned.Seed, running), Shown: make(chan struct{}, 1),
 		})
 	}
 	if m.Alarm, err = admit.LoadAlarm(planned.StateDir); err != nil {
 		return err
 	}
-	if m.slots, err = container.ClaimBlock(planned.Decoys.Max); err != nil {
-		return err
-	}
-	m.closers = append(m.closers, m.slots.Close)
-	if err := m.startRecorder(ctx); err != nil {
+	m.Recorder = record.New(m.child(child.Recorder, calls.Recorder, m.Plan.Recorder.Settings))
+	m.closers = append(m.closers, m.Recorder.Close)
+	// This waits as long as it takes to open the store.
+	if _, err := calls.Report.Call(ctx, m.Recorder, nil); err != nil {
 		return err
 	}
 	m.admin = m.helper(calls.Admin)
@@ -114,11 +105,11 @@ func (m *monitor) close() {
 
 // roles gives each long-lived process its uid, by its place after the first of the block.
 var roles = []string{
-	calls.Recorder, calls.Admin, calls.Redactor, calls.Verifier, calls.Relay, calls.Traffic, calls.FakeNetwork, calls.FileWatch,
+	calls.Recorder, calls.Admin, calls.Redactor, calls.Verifier, calls.Relay, calls.Traffic, calls.FakeNetwork, calls.FileWatch, calls.ProgramWatch,
 }
 
 func (m *monitor) child(program *child.Program, role string, input []byte) *child.Child {
-	id := m.slots.HelperUID() + slices.Index(roles, role)
+	id := plan.Slot{Block: m.Plan.Block}.FirstUID() + slices.Index(roles, role)
 	return child.New(child.Spec{Program: program, Role: role, UID: id, GID: id, Input: input, Requests: m.requestsOf(role)})
 }
 
@@ -130,46 +121,19 @@ func (m *monitor) helper(role string) *child.Child {
 	return helper
 }
 
-// startRecorder also tells of what has gone since the last controller ran.
-func (m *monitor) startRecorder(ctx context.Context) error {
-	m.Recorder = record.New(m.child(child.Recorder, calls.Recorder, m.Plan.Recorder.Settings))
-	m.closers = append(m.closers, m.Recorder.Close)
-	report, err := calls.Report.Call(ctx, m.Recorder, ipc.None{})
-	if err != nil {
-		return err
-	}
-	m.Problems.AlertThrough(m.Recorder.Alert)
-	seed := m.Plan.Seed
-	if seed.HadSpare && report.StoreIsNew {
-		m.Recorder.Alert(m.Plan.Recorder.Database + " was missing or empty, and a new store is started; earlier incidents are gone")
-	}
-	if !seed.HadFile && !seed.HadSpare && !report.StoreIsNew {
-		m.Recorder.Alert("the seed and its spare were missing from " + m.Plan.StateDir + ", so all honeytokens are new; export them again")
-	}
-	if saved, _ := os.ReadFile(seed.SparePath); !bytes.Equal(saved, seed.Value) {
-		// If this fails, as on a full disk, the keeper tries again and reports it.
-		_ = renameio.WriteFile(seed.SparePath, seed.Value, 0o600)
-	}
-	return nil
-}
-
-func (m *monitor) buildPools(ctx context.Context) (err error) {
+func (m *monitor) buildPools(ctx context.Context) error {
 	m.Redaction = redact.Helpers{Redactor: m.helper(calls.Redactor), Verifier: m.helper(calls.Verifier)}
 	m.Watcher = watch.Start(m.Plan, m.Recorder, watch.Helpers{
 		Relay: m.helper(calls.Relay), Traffic: m.helper(calls.Traffic), FileWatch: m.helper(calls.FileWatch),
+		ProgramWatch: m.child(child.Helper, calls.ProgramWatch, nil),
 	})
-	shared := decoy.Shared{Plan: m.Plan, Slots: m.slots, CRIU: criu.New(paths.CRIU()), FakeNetwork: m.helper(calls.FakeNetwork)}
+	shared := decoy.Shared{Plan: m.Plan, Slots: make(chan plan.Slot, m.Plan.Decoys.Max), CRIU: &criu.Program{}, FakeNetwork: m.helper(calls.FakeNetwork)}
+	for index := range m.Plan.Decoys.Max {
+		shared.Slots <- plan.Slot{Block: m.Plan.Block, Index: index + 1}
+	}
 	m.closers = append(m.closers, m.Watcher.Close, shared.CRIU.Close)
 	for _, target := range m.Targets {
-		if m.options.NeedsDecoys {
-			if err := target.Prepare.CheckPublic(ctx); err != nil {
-				return err
-			}
-		}
-		if target.Pool, err = decoy.NewPool(shared, target.Server, target.Prepare); err != nil {
-			return err
-		}
-		target.Dumper = dump.New(shared.CRIU)
+		target.Pool, target.Dumper = decoy.NewPool(shared, target.Server, target.Prepare), dump.New(shared.CRIU)
 		m.closers = append(m.closers, target.Pool.Close, target.Dumper.Close)
 		// Without decoys, attempts are still recorded, and the status names the cause.
 		if err := target.Pool.Mend(ctx); err != nil && m.options.NeedsDecoys {
@@ -180,39 +144,32 @@ func (m *monitor) buildPools(ctx context.Context) (err error) {
 }
 
 func (m *monitor) serve(parent context.Context) error {
-	// Anyone may connect, because the kernel says who has.
-	workers, err := listen("unixpacket", m.Plan.Socket, 0o666)
-	if err != nil {
-		return err
-	}
-	defer workers.Close()
-	admits := newAdmitsLink(m.Plan)
-	if _, err := admits.mend(); err != nil {
-		return err
-	}
-	defer admits.remove()
-	commands, err := listen("unix", m.Plan.AdminSocket, 0o600)
-	if err != nil {
-		return err
-	}
-	defer commands.Close()
-
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(parent))
 	defer stop(nil)
-	defer context.AfterFunc(parent, func() {
-		stop(ErrStopping)
-		workers.Close()
-	})()
-	m.Prepare(ctx)
+	defer context.AfterFunc(parent, func() { stop(ErrStopping) })()
 	var running sync.WaitGroup
+	// Anyone may connect, because the kernel says who has.
+	workers := &socket{Socket: calls.Socket{Network: "unixpacket", Path: m.Plan.Socket, Mode: 0o666}, running: &running}
+	reception := newReception(workers, m.Service)
+	workers.receive = func(conn *net.UnixConn) { reception.receive(ctx, conn) }
+	commands := &socket{Socket: calls.Socket{Network: "unix", Path: m.Plan.AdminSocket, Mode: 0o600}, running: &running, receive: m.passToAdminHelper}
+	keeper := &keeper{monitor: m, sockets: []*socket{workers, commands}}
+	for _, each := range keeper.sockets {
+		if err := each.listen(ctx); err != nil {
+			return err
+		}
+		defer each.close()
+	}
+	defer os.Remove(m.Plan.AdmitsLink)
+	keeper.check(ctx)
+	m.Prepare(ctx)
 	for _, target := range m.Targets {
 		m.lookAfter(ctx, target, &running)
 	}
-	files := m.keptFiles(workers, admits, commands)
-	m.check(ctx, files)
-	running.Go(func() { m.keep(ctx, files) })
 	close(m.ready)
-	go m.passToAdminHelper(commands)
+	workers.accept()
+	commands.accept()
+	running.Go(func() { keeper.run(ctx) })
 	for _, warning := range m.Plan.Warnings {
 		slog.Warn(warning)
 	}
@@ -223,39 +180,31 @@ func (m *monitor) serve(parent context.Context) error {
 			return err
 		})
 	}
-	newReception(workers, m.Service, &running).run(ctx)
+	<-ctx.Done()
+	workers.close()
+	commands.close()
 	running.Wait()
 	m.Service.Close()
 	return nil
 }
 
 func (m *monitor) lookAfter(ctx context.Context, target *handoff.Target, running *sync.WaitGroup) {
-	running.Go(func() { target.Server.WatchForStock(ctx, m.Recorder.Alert) })
 	if target.Pool == nil {
 		return
 	}
 	running.Go(func() { target.Pool.Run(ctx) })
 	running.Go(func() { m.Watch(ctx, target) })
-	running.Go(func() { target.Reexec.Run(ctx) })
+	running.Go(func() { target.Reexec(ctx) })
 	if m.Plan.SnapshotRefresh > 0 {
 		running.Go(func() { target.Prepare.Refresh(ctx, m.Plan.SnapshotRefresh, target.Pool.Rebuild, m.Recorder.Alert) })
 	}
 }
 
-// passToAdminHelper has a helper speak HTTP on each connection, until the socket is closed.
-func (m *monitor) passToAdminHelper(commands *socket) {
-	for {
-		conn, err := commands.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(time.Second)
-			continue
-		}
-		if file, err := conn.File(); err == nil {
-			_ = calls.AnswerAdmin.Send(context.Background(), m.admin, ipc.None{}, file)
-			file.Close()
-		}
-		conn.Close()
+// passToAdminHelper has a helper speak HTTP on the connection.
+func (m *monitor) passToAdminHelper(conn *net.UnixConn) {
+	defer conn.Close()
+	if file, err := conn.File(); err == nil {
+		_ = calls.AnswerAdmin.Send(context.Background(), m.admin, ipc.None{}, file)
+		file.Close()
 	}
 }

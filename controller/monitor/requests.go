@@ -10,8 +10,6 @@ import (
 	"slices"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/ipc"
@@ -48,14 +46,14 @@ func (m *monitor) status(ctx context.Context) (calls.Status, error) {
 	case <-ctx.Done():
 		return calls.Status{}, ctx.Err()
 	}
-	// The problems say if the recorder does not answer.
-	report, _ := m.Recorder.Report(ctx)
 	status := m.Tally.Read()
+	status.Problems = m.Problems.All()
+	report, _ := m.Recorder.Report(ctx, status.Problems)
 	status.Recording = report.Status
 	state := &status.State
 	state.PID, state.Node, state.Mode = os.Getpid(), m.Plan.Node, m.Plan.Mode
 	state.Disarmed, state.Workers, state.LostIncidents = incident.Inert(m.Alarm.Reason()), m.Workers(), m.Recorder.Lost()
-	state.Problems, state.Pools = m.Problems.List(), []calls.Pool{}
+	state.Pools = []calls.Pool{}
 	if m.Plan.Mode == plan.Decoy {
 		state.Missing = m.Watcher.Missing()
 		for _, target := range m.Targets {
@@ -99,10 +97,10 @@ func sendFile(call ipc.Call, path string, flags int) error {
 		return err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || len(call.Files) != 1 {
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		return errors.New(path + " is not a plain file")
 	}
-	return unix.Sendmsg(int(call.Files[0].Fd()), []byte{0}, unix.UnixRights(int(file.Fd())), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	return call.Give(file)
 }
 
 func (m *monitor) killDecoy(_ ipc.Call, name string) (ipc.None, error) {

@@ -1,25 +1,25 @@
 package monitor
 
 import (
-	"encoding/binary"
+	"context"
 	"errors"
-	"fmt"
 	"io/fs"
+	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
+	"time"
 
-	"golang.org/x/sys/unix"
-
-	"kipper/controller/common/linux"
+	"kipper/controller/common/calls"
+	"kipper/controller/monitor/child"
 )
 
 // socket is a listener on a path, which it can take again if the file is deleted.
 type socket struct {
-	network, path string
-	mode          fs.FileMode
+	calls.Socket
+	// receive must not wait, as the next connection does meanwhile.
+	receive func(*net.UnixConn)
+	running *sync.WaitGroup
 
 	mutex    sync.Mutex // guards the rest
 	listener *net.UnixListener
@@ -27,118 +27,79 @@ type socket struct {
 	closed   bool
 }
 
-// listen takes over the socket of a controller that has died, but not of one that is running.
-func listen(network, path string, mode fs.FileMode) (*socket, error) {
-	if linux.StaysTrue(predecessorWait, func() bool {
-		conn, err := net.Dial(network, path)
-		return err == nil && conn.Close() == nil
-	}) {
-		return nil, fmt.Errorf("another controller is listening on %s", path)
-	}
-	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		os.Remove(path)
-	}
-	s := &socket{network: network, path: path, mode: mode}
-	return s, s.bind()
-}
-
-func (s *socket) bind() error {
-	// A private socket's folder is the state's, which must come back private too.
-	folderMode := fs.FileMode(0o755)
-	if s.mode == 0o600 {
-		folderMode = 0o700
-	}
-	if err := os.MkdirAll(filepath.Dir(s.path), folderMode); err != nil {
-		return err
-	}
-	listener, err := net.ListenUnix(s.network, &net.UnixAddr{Name: s.path})
+// listen leaves connections in the kernel's queue until accept is started.
+func (s *socket) listen(ctx context.Context) error {
+	asked := s.Socket
+	asked.IsFirst = s.listener == nil
+	_, given, err := child.FetchFromTask(ctx, calls.Listen, asked)
 	if err != nil {
 		return err
 	}
-	file, err := os.Lstat(s.path)
-	if err == nil {
-		err = os.Chmod(s.path, s.mode)
-	}
+	defer given[0].Close()
+	listener, err := net.FileListener(given[0])
 	if err != nil {
-		listener.Close()
 		return err
 	}
-	// By the time that this listener is closed, the path may be its successor's.
-	listener.SetUnlinkOnClose(false)
 	if s.listener != nil {
 		s.listener.Close()
 	}
-	s.listener, s.file = listener, file
+	s.listener = listener.(*net.UnixListener)
+	// If it has gone already, the next mend sees that.
+	s.file, _ = os.Lstat(s.Path)
 	return nil
 }
 
+// accept goes on until the present listener is closed.
+func (s *socket) accept() {
+	listener := s.listener
+	s.running.Go(func() {
+		for {
+			if conn, err := listener.AcceptUnix(); err == nil {
+				s.receive(conn)
+			} else if errors.Is(err, net.ErrClosed) {
+				return
+			} else {
+				slog.Error("cannot accept a connection", "socket", s.Path, "error", err)
+				time.Sleep(time.Second)
+			}
+		}
+	})
+}
+
 func (s *socket) isInPlace() bool {
-	file, err := os.Lstat(s.path)
+	file, err := os.Lstat(s.Path)
 	return err == nil && os.SameFile(file, s.file)
 }
 
-// mend listens again if the file has gone. It removes nothing that has taken its place.
-func (s *socket) mend() (mended bool, err error) {
+// mend listens again if the file has gone.
+func (s *socket) mend(ctx context.Context) (mended bool, err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.closed || s.isInPlace() {
 		return false, nil
 	}
-	return true, s.bind()
-}
-
-func (s *socket) current() *net.UnixListener {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.listener
-}
-
-// Accept goes on waiting across a mend.
-func (s *socket) Accept() (*net.UnixConn, error) {
-	for {
-		listener := s.current()
-		conn, err := listener.AcceptUnix()
-		if !errors.Is(err, net.ErrClosed) || listener == s.current() {
-			return conn, err
-		}
+	if err = s.listen(ctx); err == nil {
+		s.accept()
 	}
+	return true, err
 }
 
-// Close removes the file too.
-func (s *socket) Close() error {
+// close removes the file too.
+func (s *socket) close() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if !s.closed && s.isInPlace() {
-		os.Remove(s.path)
+		os.Remove(s.Path)
 	}
 	s.closed = true
-	return s.listener.Close()
+	s.listener.Close()
 }
 
-// reserveFor has the kernel refuse all but root and these users, until reopen.
-func (s *socket) reserveFor(uids []int) error {
-	// The layout and the tags are those of linux/posix_acl_xattr.h and linux/posix_acl.h.
-	const version, owner, user, group, mask, others, readWrite = 2, 0x01, 0x02, 0x04, 0x10, 0x20, 6
-	type entry struct {
-		Tag, Permissions uint16
-		ID               uint32
-	}
-	entries := []entry{{Tag: owner, Permissions: readWrite}}
-	for _, uid := range slices.Compact(slices.Sorted(slices.Values(uids))) {
-		entries = append(entries, entry{user, readWrite, uint32(uid)})
-	}
-	entries = append(entries, entry{Tag: group}, entry{Tag: mask, Permissions: readWrite}, entry{Tag: others})
-	list, err := binary.Append(binary.LittleEndian.AppendUint32(nil, version), binary.LittleEndian, entries)
-	if err != nil {
-		return err
-	}
-	return unix.Lsetxattr(s.path, "system.posix_acl_access", list, 0)
-}
-
+// reopen undoes calls.ReserveSocket.
 func (s *socket) reopen() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if !s.closed && s.isInPlace() {
-		_ = os.Chmod(s.path, s.mode)
+		_ = os.Chmod(s.Path, s.Mode)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/jail"
 	"kipper/controller/common/seccomp"
+	"kipper/controller/common/status"
 	"kipper/controller/recorder/console"
 	"kipper/controller/recorder/metrics"
 	"kipper/controller/recorder/output"
@@ -41,6 +42,7 @@ type recorder struct {
 	writer          *store.Writer
 	outputs         *output.Set
 	metrics         *metrics.Metrics
+	board           status.Board
 }
 
 // SetUp does what needs root, gives that up, and returns the recorder's methods.
@@ -57,11 +59,12 @@ func SetUp(start jail.Start) (_ []ipc.Handler, err error) {
 		}
 	}
 	r.metricsPort = listen(r.Metrics, "/metrics", false)
-	if start.Root, err = leaveHost(start.UID); err != nil {
+	root, err := leaveHost(start.UID)
+	if err != nil {
 		return nil, err
 	}
 	allowed := slices.Concat(seccomp.Files, seccomp.Ownership, seccomp.Database, seccomp.Accepting, seccomp.Connecting)
-	if err := start.Enter(jail.Terms{SystemCalls: allowed, MemoryMB: 4096}); err != nil {
+	if err := start.Enter(jail.Terms{SystemCalls: allowed, MemoryMB: 4096, Root: root}); err != nil {
 		return nil, err
 	}
 	// Upgrading a large store takes long, and pings must be answered meanwhile.
@@ -119,6 +122,10 @@ func (r *recorder) open() (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.Database, err)
 	}
+	r.board.Alert = r.alert
+	if r.run == 0 {
+		r.tellOfLosses()
+	}
 	r.metrics = metrics.New(r.status)
 	r.metricsPort.serve(r.metrics.Handler())
 	r.console.serve(console.Handler(r.token, r.reader, r.status))
@@ -130,7 +137,11 @@ func (r *recorder) open() (err error) {
 }
 
 func (r *recorder) recordAttempts(call ipc.Call, attempts calls.Attempts) (ipc.None, error) {
-	for _, attempt := range attempts.Incidents {
+	for _, told := range attempts.Incidents {
+		attempt := evidence.Incident{Attempt: told.Attempt}
+		if told.Unsafe {
+			attempt.Severity = evidence.Safety
+		}
 		if attempts.Again {
 			if _, err := r.reader.Get(attempt.ID); err == nil {
 				continue
@@ -152,9 +163,9 @@ func (r *recorder) recordAlert(_ ipc.Call, alert calls.Alert) (ipc.None, error) 
 }
 
 func (r *recorder) recordVisit(call ipc.Call, visit calls.Visit) (ipc.None, error) {
-	record, err := visit.Incident, store.ErrUnknown
+	record, err := evidence.Incident{Attempt: visit.Incident}, store.ErrUnknown
 	if visit.Again {
-		var stored incident.Incident
+		var stored evidence.Incident
 		if stored, err = r.reader.Get(record.ID); stored.End != "" {
 			return ipc.None{}, nil
 		} else if err == nil {

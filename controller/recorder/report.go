@@ -3,6 +3,8 @@ package recorder
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
+	"time"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
@@ -16,12 +18,16 @@ import (
 // A heartbeat has to fit in one syslog message.
 const maxProblemsInHeartbeat = 4
 
-func (r *recorder) report(ipc.Call, ipc.None) (report calls.Recording, err error) {
+func (r *recorder) report(_ ipc.Call, monitors problem.BySource) (report calls.Recording, err error) {
+	for source, problems := range monitors {
+		r.board.Set(source, problems...)
+	}
+	r.board.Set("recorder", r.problems()...)
 	shown := status.Recording{
-		Alerts: r.writer.Alerts(), Store: r.writer.Health(), Outputs: r.outputs.Status(),
+		Problems: r.board.List(), Alerts: r.writer.Alerts(), Store: r.writer.Health(), Outputs: r.outputs.Status(),
 		Console: r.console.Endpoint, Metrics: r.metricsPort.Endpoint,
 	}
-	report = calls.Recording{Run: r.run, Lost: r.writer.Lost(), StoreIsNew: r.records.IsNew, Problems: r.problems()}
+	report = calls.Recording{Run: r.run, Lost: r.writer.Lost()}
 	usage, err := r.reader.Usage()
 	if err != nil {
 		shown.Store.Error = err.Error()
@@ -46,6 +52,23 @@ func (r *recorder) problems() (problems []problem.Problem) {
 			"read what is left with sqlite3's .recover, then move that folder away")
 	}
 	return problems
+}
+
+// alert is for what the recorder finds out itself.
+func (r *recorder) alert(text string) {
+	alert := calls.Alert{Time: time.Now().UTC(), Text: incident.Inert(text)}
+	slog.Error("ALERT", "text", alert.Text)
+	r.writer.AddAlert(alert)
+}
+
+// tellOfLosses says what has gone from the state folder since the last controller ran.
+func (r *recorder) tellOfLosses() {
+	if r.Seed.HadSpare && r.records.IsNew {
+		r.alert(r.Database + " was missing or empty, and a new store is started; earlier incidents are gone")
+	}
+	if !r.Seed.HadFile && !r.Seed.HadSpare && !r.records.IsNew {
+		r.alert("the seed and its spare were missing from " + r.StateDir + ", so all honeytokens are new; export them again")
+	}
 }
 
 func (r *recorder) status() (status.Status, error) {

@@ -16,7 +16,6 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/ipc"
-	"kipper/controller/common/linux"
 	"kipper/controller/recorder/settings"
 )
 
@@ -58,23 +57,13 @@ func leaveHost(uid int) (*os.File, error) {
 }
 
 func (r *recorder) askFor(method ipc.Method[string, ipc.None], path string) (*os.File, error) {
-	ours, theirs, err := linux.SocketPair(unix.SOCK_SEQPACKET)
-	if err != nil {
-		return nil, err
-	}
-	defer ours.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	_, err = method.Call(ctx, r.monitor, path, theirs)
-	theirs.Close()
+	_, given, err := method.Fetch(ctx, r.monitor, path)
 	if err != nil {
 		return nil, err
 	}
-	sent, err := linux.Receive(ours, 1)
-	if err != nil {
-		return nil, err
-	}
-	return sent.Files[0], nil
+	return given[0], nil
 }
 
 func (r *recorder) openLog(path string) (*os.File, error) { return r.askFor(calls.OpenLog, path) }

@@ -1,31 +1,35 @@
 package task
 
 import (
+	"encoding/json"
 	"net/netip"
 
+	"golang.org/x/sys/unix"
+
 	"kipper/controller/common/config"
-	"kipper/controller/common/ipc"
 	"kipper/controller/common/plan"
 	"kipper/controller/common/seccomp"
-	"kipper/controller/recorder/settings"
+	"kipper/controller/common/serverhost"
+	"kipper/controller/task/container"
 	"kipper/controller/task/layer"
 	"kipper/controller/task/production"
-	"kipper/controller/task/seed"
 	"kipper/controller/task/snapshot"
-	"kipper/decoy-images/honey"
 	"kipper/patches"
 )
 
-func makePlan(_ ipc.Call, text []byte) (planned plan.Plan, err error) {
-	all, err := config.Parse(text)
-	if err != nil {
-		return planned, err
-	}
+func makePlan(all *config.Config) (planned plan.Plan, err error) {
 	planned = plan.Plan{
 		Node: all.NodeName(), Mode: all.Mode, Socket: all.Socket, AdminSocket: all.AdminSocket(), StateDir: all.StateDir,
-		Admission: all.Admission, Decoys: all.Decoys, Deadlines: all.Deadlines, Warnings: all.PatchWarnings(),
-		DecoyFilter: seccomp.Decoy(), IncidentBytes: int64(all.Evidence.IncidentMB) << 20, SnapshotRefresh: all.Snapshot.Refresh.Duration,
+		Admission: all.Admission.Planned(), Warnings: all.PatchWarnings(),
+		Decoys: plan.Decoys{
+			Warm: all.Decoys.Warm, Max: all.Decoys.Max, MemoryMB: all.Decoys.MemoryMB, RememberMB: all.Decoys.RememberMB, BaseImage: all.Decoys.BaseImage,
+			Lifetime: all.Decoys.Lifetime.Duration, IdleTimeout: all.Decoys.IdleTimeout.Duration, Remember: all.Decoys.Remember.Duration,
+		},
+		Deadlines:   plan.Deadlines{Stage: all.Deadlines.Stage.Duration, ContainerStart: all.Deadlines.ContainerStart.Duration},
+		DecoyFilter: seccomp.Decoy(), DecoyLimits: decoyLimits(),
+		IncidentBytes: int64(all.Evidence.IncidentMB) << 20, SnapshotRefresh: all.Snapshot.Refresh.Duration,
 	}
+	planned.AdmitsLink, _ = admitsLink(all)
 	for _, patch := range patches.All() {
 		planned.Patches = append(planned.Patches, patch.ID)
 	}
@@ -36,11 +40,7 @@ func makePlan(_ ipc.Call, text []byte) (planned plan.Plan, err error) {
 		}
 		planned.Servers = append(planned.Servers, server)
 	}
-	if planned.Recorder, err = settings.Plan(all); err != nil {
-		return planned, err
-	}
-	planned.Seed, err = seed.Plan(all.StateDir)
-	return planned, err
+	return planned, nil
 }
 
 func planServer(all *config.Config, configured config.Server) (plan.Server, error) {
@@ -49,16 +49,40 @@ func planServer(all *config.Config, configured config.Server) (plan.Server, erro
 		return plan.Server{}, err
 	}
 	server := resolved.Running.Server
-	server.DisabledPatches, server.StandIns = all.DisabledPatches(server.Name), layer.Listeners(all, configured)
-	server.PagesDir, server.SnapshotIndex = honey.PagesDir, snapshot.Index(all, server.Name)
+	server.DisabledPatches, server.SnapshotIndex = all.DisabledPatches(server.Name), snapshot.Index(all, server.Name)
+	recipe := container.Recipe{
+		Limits: container.Limits{
+			MemoryBytes: int64(all.Decoys.MemoryMB) << 20, DiskBytes: int64(all.Decoys.DiskMB) << 20,
+			Processes: all.Decoys.Processes, CPUPercent: all.Decoys.CPUPercent,
+		},
+		UID: server.UID, GID: server.GID, Home: serverhost.Host(server.Container), Patience: all.Deadlines.Stage.Duration,
+		StandIns: layer.Listeners(all, configured),
+	}
 	for _, backend := range configured.Backends {
 		if backend.Program == "" {
 			continue
 		}
-		server.Programs = append(server.Programs, backend.Program)
+		recipe.Programs = append(recipe.Programs, backend.Program)
 		if address, err := netip.ParseAddrPort(backend.Address); err == nil {
-			server.ProgramAddresses = append(server.ProgramAddresses, netip.PrefixFrom(address.Addr(), address.Addr().BitLen()))
+			recipe.ProgramAddresses = append(recipe.ProgramAddresses, netip.PrefixFrom(address.Addr(), address.Addr().BitLen()))
 		}
 	}
-	return server, nil
+	server.ContainerRecipe, err = json.Marshal(recipe)
+	return server, err
+}
+
+// decoyLimits starts from the controller's own, since nothing in a container can raise a hard limit.
+func decoyLimits() [][2]uint64 {
+	const resourceCount = 16
+	lowered := map[int]uint64{unix.RLIMIT_CORE: 0, unix.RLIMIT_MSGQUEUE: 0, unix.RLIMIT_SIGPENDING: 1024}
+	limits := make([][2]uint64, resourceCount)
+	for resource := range limits {
+		var own unix.Rlimit
+		_ = unix.Getrlimit(resource, &own)
+		if low, found := lowered[resource]; found {
+			own.Max = min(own.Max, low)
+		}
+		limits[resource] = [2]uint64{min(own.Cur, own.Max), own.Max}
+	}
+	return limits
 }

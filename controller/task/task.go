@@ -1,9 +1,8 @@
-// Package task is the work that needs root and a parser: reading settings, configurations and sites.
-// Each task is a process that ends with it, so the monitor links none of this.
+// Package task is the work that needs root, but only for a moment: reading settings, configurations and
+// sites, and setting things up. Each task is a process that ends with it, so the monitor links none of this.
 package task
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -15,16 +14,32 @@ import (
 	"kipper/controller/common/config"
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/jail"
+	"kipper/controller/common/linux"
 	"kipper/controller/common/listing"
-	"kipper/controller/common/serverhost"
+	"kipper/controller/task/claim"
+	"kipper/controller/task/container"
 	"kipper/controller/task/layer"
+	"kipper/controller/task/network"
+	"kipper/controller/task/production"
+	"kipper/controller/task/trace"
 	"kipper/decoy-images/honey"
 )
 
 var tasks = []ipc.Handler{
 	calls.LoadSettings.Handle(loadSettings),
-	calls.MakePlan.Handle(makePlan),
-	calls.CheckPublic.Handle(checkPublic),
+	calls.Claim.Handle(claimAndPlan),
+	calls.Release.Handle(release),
+	calls.Listen.Handle(claim.Listen),
+	calls.ReserveSocket.Handle(claim.ReserveSocket),
+	calls.FindMaster.Handle(production.FindMaster),
+	calls.KeepFiles.Handle(keepFiles),
+	calls.ProbeCRIU.Handle(probeCRIU),
+	calls.LoadTracer.Handle(trace.Give),
+	calls.TryFileWatch.Handle(container.TryFileWatch),
+	calls.AddAddress.Handle(network.AddAddress),
+	calls.CopyIn.Handle(container.CopyIn),
+	calls.ClearSlot.Handle(container.ClearSlot),
+	calls.KeepArchive.Handle(keepArchive),
 	calls.FindSecrets.Handle(findSecrets),
 	calls.BuildLayer.Handle(buildLayer),
 	calls.CopyLibraries.Handle(layer.CopyLibraries),
@@ -32,8 +47,11 @@ var tasks = []ipc.Handler{
 	calls.MountStore.Handle(mountStore),
 }
 
-// SetUp returns the one method that the process was started for.
+// SetUp returns only what the process was started for.
 func SetUp(start jail.Start) ([]ipc.Handler, error) {
+	if start.Role == calls.ContainerMaker {
+		return []ipc.Handler{calls.MountContainer.Handle(container.Mount), calls.FitContainer.Handle(container.Fit)}, nil
+	}
 	return slices.DeleteFunc(tasks, func(each ipc.Handler) bool { return each.Name != start.Role }), nil
 }
 
@@ -54,19 +72,26 @@ func resolve(named calls.Server) (*Subject, error) {
 	return newSubject(all, configured, honey.Seed(named.Seed))
 }
 
-func checkPublic(_ ipc.Call, named calls.Server) (ipc.None, error) {
-	subject, err := resolve(named)
-	if err != nil {
-		return ipc.None{}, err
-	}
-	return ipc.None{}, serverhost.Host(subject.Server.Container).Within(func() error {
-		for _, dir := range subject.Server.Public {
-			if _, err := os.Stat(dir); err != nil {
-				return fmt.Errorf("public: %w", err)
-			}
+// memfds makes files for a task to fill. They are closed when it ends.
+func memfds(names ...string) (files []*os.File, err error) {
+	for _, name := range names {
+		file, err := linux.Memfd(name)
+		if err != nil {
+			return nil, err
 		}
-		return nil
-	})
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// giveSealed makes them read-only first, since helpers share them.
+func giveSealed(call ipc.Call, files []*os.File) error {
+	for _, file := range files {
+		if err := linux.Seal(file); err != nil {
+			return err
+		}
+	}
+	return call.Give(files...)
 }
 
 func findSecrets(call ipc.Call, search calls.Search) (calls.Finds, error) {
@@ -74,7 +99,24 @@ func findSecrets(call ipc.Call, search calls.Search) (calls.Finds, error) {
 	if err != nil {
 		return calls.Finds{}, err
 	}
-	return subject.Secrets.Search(search.ReadConfig, call.Files)
+	made, err := memfds("secrets", "texts", "honeytokens")
+	if err != nil {
+		return calls.Finds{}, err
+	}
+	files := []*os.File{call.Files[0], made[0]}
+	if forWorker := len(call.Files) > 2; forWorker {
+		files = append(files, call.Files[1], made[1], made[2])
+	}
+	var generation uint64
+	if search.ReadIfRunning {
+		generation, search.ReadConfig = subject.Server.Generation()
+	}
+	finds, err := subject.Secrets.Search(search.ReadConfig, files)
+	if err != nil {
+		finds.Error = err.Error()
+	}
+	finds.HasRead, finds.Generation = search.ReadConfig, generation
+	return finds, giveSealed(call, made)
 }
 
 func buildLayer(call ipc.Call, asked calls.Layer) (taken time.Time, err error) {
@@ -85,19 +127,26 @@ func buildLayer(call ipc.Call, asked calls.Layer) (taken time.Time, err error) {
 	if err := subject.Secrets.Restore(call.Files[0]); err != nil {
 		return taken, err
 	}
+	made, err := memfds("listing", "stand-ins")
+	if err != nil {
+		return taken, err
+	}
 	recipe := subject.recipe()
 	standIns, err := recipe.StandIns()
 	if err != nil {
 		return taken, err
 	}
-	if err := listing.Write(call.Files[2], standIns); err != nil {
+	if err := listing.Write(made[1], standIns); err != nil {
 		return taken, err
 	}
 	built, err := recipe.Build(asked.Dir)
 	if err != nil {
 		return taken, err
 	}
-	return built.Snapshot, listing.Write(call.Files[1], built.Layer)
+	if err := listing.Write(made[0], built.Layer); err != nil {
+		return taken, err
+	}
+	return built.Snapshot, giveSealed(call, made)
 }
 
 func refreshSnapshot(call ipc.Call, named calls.Server) (calls.Refreshed, error) {

@@ -16,6 +16,7 @@ import (
 	"kipper/controller/helper/fakenet"
 	"kipper/controller/helper/files"
 	"kipper/controller/helper/links"
+	"kipper/controller/helper/programs"
 	"kipper/controller/helper/redactor"
 	"kipper/controller/helper/relay"
 	"kipper/controller/helper/traffic"
@@ -46,6 +47,9 @@ func roleOf(start jail.Start) (role, error) {
 	case calls.FileWatch:
 		watcher, err := files.NewWatcher()
 		return role{watcher.Methods(), []uint32{unix.SYS_READLINKAT, unix.SYS_PREAD64}, 2048}, err
+	case calls.ProgramWatch:
+		watcher, err := programs.NewWatcher(start.File)
+		return role{watcher.Methods(), []uint32{unix.SYS_EPOLL_WAIT}, 2048}, err
 	case calls.VisitorFiles:
 		ids := []uint32{unix.SYS_GETUID, unix.SYS_GETGID}
 		return role{files.VisitorMethods, slices.Concat(seccomp.Files, seccomp.Ownership, ids), 1024}, nil
@@ -62,5 +66,9 @@ func setUp(start jail.Start) ([]ipc.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return role.methods, start.Enter(jail.Terms{SystemCalls: role.systemCalls, MemoryMB: role.memoryMB})
+	terms := jail.Terms{SystemCalls: role.systemCalls, MemoryMB: role.memoryMB}
+	if start.Role == calls.VisitorFiles {
+		terms.Root = start.File
+	}
+	return role.methods, start.Enter(terms)
 }

@@ -46,8 +46,7 @@ func TestTheMonitorLinksNothingOfTheOtherProcesses(t *testing.T) {
 func TestTheMonitorLinksOnlyTheseModules(t *testing.T) {
 	modules := slices.Compact(slices.Sorted(slices.Values(linked(t, "kipper-monitor", "{{with .Module}}{{.Path}}{{end}}"))))
 	want := strings.Fields(`github.com/aperturerobotics/protobuf-go-lite github.com/checkpoint-restore/go-criu/v8 github.com/cilium/ebpf
-		github.com/coreos/go-systemd/v22 github.com/google/renameio/v2 github.com/vishvananda/netlink github.com/vishvananda/netns
-		golang.org/x/sys golang.org/x/time google.golang.org/protobuf kipper`)
+		github.com/coreos/go-systemd/v22 golang.org/x/sys golang.org/x/time google.golang.org/protobuf kipper`)
 	if !slices.Equal(modules, want) {
 		t.Errorf("got %v", modules)
 	}
@@ -83,8 +82,8 @@ func TestTheMonitorIsSmall(t *testing.T) {
 		sum.lines, sum.code = sum.lines+bytes.Count(text, []byte("\n")), sum.code+len(codeLine.FindAllIndex(text, -1))
 	}
 	t.Logf("ours %+v, generated %+v, others' %+v", ours, ofGenerators, others)
-	if ours.code == 0 || ours.code >= 8000 {
-		t.Errorf("it links %d lines of our code, blank ones and comments aside", ours.code)
+	if ours.lines == 0 || ours.lines >= 8000 {
+		t.Errorf("it links %d lines that we wrote", ours.lines)
 	}
 	if lines := others.lines + ofGenerators.lines; others.lines == 0 || lines >= 250_000 {
 		t.Errorf("it links %d lines that others or their generators wrote", lines)

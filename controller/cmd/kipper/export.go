@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
-	"kipper/controller/common/incident"
+	"kipper/controller/common/evidence"
 	"kipper/controller/common/jail"
 	"kipper/controller/recorder/store"
 	"kipper/controller/tool/anonymize"
@@ -84,7 +84,7 @@ func chosen(records *store.Store, filter store.Filter, named []string) (ids []st
 	if len(named) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(named))), nil
 	}
-	err = records.Each(filter, func(each incident.Incident) error {
+	err = records.Each(filter, func(each evidence.Incident) error {
 		ids = append(ids, each.ID)
 		return nil
 	})

@@ -11,7 +11,6 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/evidence"
-	"kipper/controller/common/incident"
 	"kipper/controller/common/jail"
 	"kipper/controller/recorder/store"
 	"kipper/controller/tool/display"
@@ -78,7 +77,7 @@ func withFilter(command *cobra.Command, filter *store.Filter) *cobra.Command {
 	flags.StringVar(&filter.SourceIP, "source", "", "only those from this `address`")
 	flags.StringVar(&filter.Patch, "patch", "", "only those on this `patch`")
 	flags.StringVar((*string)(&filter.Outcome), "outcome", "", "only decoy, observed, refused or failed")
-	flags.TextVar(&filter.Severity, "severity", incident.Probe, "only those of at least this `severity`: probe, interaction or safety")
+	flags.TextVar(&filter.Severity, "severity", evidence.Probe, "only those of at least this `severity`: probe, interaction or safety")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if err := filter.Check(); err != nil {
 			return fmt.Errorf("--%w", err)
@@ -120,7 +119,7 @@ func listIncidentsCommand() *cobra.Command {
 // listAsJSON holds one incident at a time, however many there are.
 func listAsJSON(records *store.Store, filter store.Filter) error {
 	output, separator, end := bufio.NewWriter(os.Stdout), "[\n  ", "[]"
-	if err := records.Each(filter, func(each incident.Incident) error {
+	if err := records.Each(filter, func(each evidence.Incident) error {
 		text, err := json.MarshalIndent(each, "  ", "  ")
 		if err == nil {
 			_, err = fmt.Fprintf(output, "%s%s", separator, text)

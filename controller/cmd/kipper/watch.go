@@ -68,7 +68,7 @@ func (w *watcher) printNews() (more bool, err error) {
 	}
 	for _, event := range events {
 		w.last = event.Number
-		about := incident.Incident{Time: event.Time}
+		about := evidence.Incident{Attempt: incident.Attempt{Time: event.Time}}
 		if event.Incident != "" {
 			if about, err = w.store.Get(event.Incident); errors.Is(err, store.ErrUnknown) {
 				continue
@@ -85,7 +85,7 @@ func (w *watcher) printNews() (more bool, err error) {
 	return len(events) == watchPage, nil
 }
 
-func (w *watcher) print(event evidence.Event, about incident.Incident) error {
+func (w *watcher) print(event evidence.Event, about evidence.Incident) error {
 	if w.asJSON {
 		return json.NewEncoder(os.Stdout).Encode(struct {
 			evidence.Event

@@ -18,6 +18,7 @@ const (
 	Traffic      = "traffic"
 	FakeNetwork  = "fakenet"
 	FileWatch    = "file-watch"
+	ProgramWatch = "program-watch"
 	VisitorFiles = "visitor-files"
 	Admin        = "admin"
 )
@@ -46,6 +47,8 @@ const (
 	AnswerDecoy ipc.Method[ipc.None, ipc.None] = "answer"
 	// Files: findings, a fanotify group, and the layer's listing.
 	WatchFiles ipc.Method[Watching, ipc.None] = "watch"
+	// Files: findings. The argument is the decoy's cgroup.
+	WatchPrograms ipc.Method[uint64, ipc.None] = "watch"
 	// Files: an archive. The argument lists the paths to leave alone.
 	Unpack ipc.Method[[]string, ipc.None] = "unpack"
 	// Files: findings, the archive to write, and any earlier one. The result says whether they differ.

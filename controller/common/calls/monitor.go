@@ -19,32 +19,30 @@ const (
 	RaiseAlert    ipc.Method[string, ipc.None]         = "raise-alert"
 	RebuildDecoys ipc.Method[ipc.None, bool]           = "rebuild-decoys"
 	GiveStore     ipc.Method[ipc.None, ipc.None]       = "give-store"
-	// Files: a socket, on which the opened file comes back.
+	// Each gives the opened file.
 	OpenLog, OpenReadable ipc.Method[string, ipc.None] = "open-log", "open-readable"
 )
 
-// Status is all that the monitor can say of itself and of the recorder.
+// Status is all that the monitor can say of itself and of the recorder. Package status arranges it.
 type Status struct {
 	State    State
-	Attempts []AttemptCount
+	Active   []Active
+	Counts   []Count
+	Problems problem.BySource
 	// Recording is null while the recorder does not answer.
 	Recording json.RawMessage
 }
 
-// State is the monitor's part of `kipper status --json`.
+// State is the part of `kipper status --json` that the monitor gives as it is shown.
 type State struct {
 	PID  int    `json:"pid"`
 	Node string `json:"node"`
 	Mode string `json:"mode"`
 	// Disarmed is why hand-offs are stopped, if they are.
-	Disarmed      string   `json:"disarmed,omitempty"`
-	Workers       int      `json:"workers"`
-	Pools         []Pool   `json:"pools"`
-	Decoys        []Active `json:"decoys"`
-	Counts        []Count  `json:"counts"`
-	LostIncidents int64    `json:"lost_incidents"`
-	// Problems last until they are cured.
-	Problems []problem.Problem `json:"problems"`
+	Disarmed      string `json:"disarmed,omitempty"`
+	Workers       int    `json:"workers"`
+	Pools         []Pool `json:"pools"`
+	LostIncidents int64  `json:"lost_incidents"`
 	// Missing is the evidence that this host cannot gather.
 	Missing []string `json:"missing,omitempty"`
 }
@@ -62,22 +60,15 @@ type Pool struct {
 
 // Active is a decoy that has an attacker in it.
 type Active struct {
-	incident.Incident
+	incident.Attempt
 	// PID is the restored process, as the host numbers it.
-	PID int `json:"pid"`
+	PID int
 }
 
-// Count is how many attempts since the controller started had one outcome for one reason.
+// Count is how many attempts of one kind there have been since the controller started.
 type Count struct {
-	Outcome incident.Outcome `json:"outcome"`
-	Reason  string           `json:"reason,omitempty"`
-	Count   int64            `json:"count"`
-}
-
-// AttemptCount is the same for the metrics, which have other labels.
-type AttemptCount struct {
-	Server, Patch string
-	Outcome       incident.Outcome
-	Test          bool
-	Count         int64
+	Server, Patch, Reason string
+	Outcome               incident.Outcome
+	Test                  bool
+	Count                 int64
 }

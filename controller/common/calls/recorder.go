@@ -18,9 +18,10 @@ const (
 	RecordAttempts ipc.Method[Attempts, ipc.None] = "record-attempts"
 	RecordAlert    ipc.Method[Alert, ipc.None]    = "record-alert"
 	// RecordVisit returns once the visit's end is stored. Files: a socket for each of the streams below.
-	RecordVisit ipc.Method[Visit, ipc.None]     = "record-visit"
-	Report      ipc.Method[ipc.None, Recording] = "report"
-	ReopenLogs  ipc.Method[ipc.None, ipc.None]  = "reopen-logs"
+	RecordVisit ipc.Method[Visit, ipc.None] = "record-visit"
+	// Report takes the monitor's problems, and raises an alert for each new one.
+	Report     ipc.Method[problem.BySource, Recording] = "report"
+	ReopenLogs ipc.Method[ipc.None, ipc.None]          = "reopen-logs"
 	// Stop returns once all that was queued is written.
 	Stop ipc.Method[ipc.None, ipc.None] = "stop"
 )
@@ -30,6 +31,7 @@ const (
 	NoteStream = iota
 	TrafficStream
 	FileWatchStream
+	ProgramStream
 	LeftFileStream
 	ContactStream
 	StreamCount
@@ -37,14 +39,21 @@ const (
 
 // Attempts are incidents that have no visit, or none yet.
 type Attempts struct {
-	Incidents []incident.Incident
+	Incidents []Attempt
 	// Again means that an earlier recorder may have stored some.
 	Again bool
 }
 
+// Attempt is one of them.
+type Attempt struct {
+	incident.Attempt
+	// Unsafe marks a failure of Kipper's own safety.
+	Unsafe bool
+}
+
 // Visit is an incident whose connection has moved.
 type Visit struct {
-	Incident incident.Incident
+	Incident incident.Attempt
 	// Again means that an earlier recorder may have stored a part.
 	Again bool
 }
@@ -57,21 +66,9 @@ type Alert struct {
 
 // Note is one thing that the monitor tells of a visit.
 type Note struct {
-	Exec *Exec `json:",omitempty"`
 	// Missing says what cannot be gathered, and why.
 	Missing string  `json:",omitempty"`
 	Ending  *Ending `json:",omitempty"`
-}
-
-// Exec is the start of a program, with its bytes as the kernel had them.
-type Exec struct {
-	Time                   time.Time
-	PID, ParentPID         int
-	ParentName, Executable []byte
-	// Arguments are each ended by a NUL, unless they were cut short.
-	Arguments []byte
-	// LostBytes is how much of the arguments did not fit.
-	LostBytes int64
 }
 
 // These begin the texts that say what is missing.
@@ -93,10 +90,8 @@ type Ending struct {
 // Recording is the recorder's state.
 type Recording struct {
 	// Run counts the recorders before this one, and Lost the records that this one had no room for.
-	Run        int
-	Lost       int64
-	StoreIsNew bool
-	Problems   []problem.Problem
+	Run  int
+	Lost int64
 	// Status is its part of the controller's, which the monitor passes on unread.
 	Status json.RawMessage
 }

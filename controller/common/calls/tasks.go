@@ -1,23 +1,39 @@
 package calls
 
 import (
+	"io/fs"
 	"time"
 
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/plan"
-	"kipper/controller/common/serverhost"
+	"kipper/controller/common/problem"
+	"kipper/controller/common/stamp"
 )
 
 // The tasks. Each runs as root, in a process that ends with it.
 const (
 	// LoadSettings checks the file at a path, and returns the settings in effect as TOML.
-	LoadSettings ipc.Method[string, []byte]    = "load-settings"
-	MakePlan     ipc.Method[[]byte, plan.Plan] = "make-plan"
-	CheckPublic  ipc.Method[Server, ipc.None]  = "check-public"
-	// Files: what is known, and a file to write it to anew. For a worker, its manifest follows, and
-	// files to write texts and honeytokens to.
+	LoadSettings ipc.Method[string, []byte] = "load-settings"
+	// Claim takes the state folder and a block of ids, and gives their locks. Release gives the block up.
+	Claim   ipc.Method[Claiming, plan.Plan] = "claim"
+	Release ipc.Method[int, ipc.None]       = "release"
+	// Listen gives a socket that listens at the path, and ReserveSocket closes that to all but the UIDs.
+	Listen, ReserveSocket ipc.Method[Socket, ipc.None] = "listen", "reserve-socket"
+	// FindMaster gives the pidfds of a server's master and of the init of its host, and returns their ids.
+	FindMaster ipc.Method[plan.Server, [2]int] = "find-master"
+	// KeepFiles puts back what has been deleted, and looks at the servers' programs.
+	KeepFiles ipc.Method[Keeping, Kept] = "keep-files"
+	// ProbeCRIU gives its program, and the folder of what that has learned of the kernel.
+	ProbeCRIU ipc.Method[ipc.None, ipc.None] = "probe-criu"
+	// LoadTracer gives the eBPF program's attachment, its map of up to so many cgroups, and its ring buffer.
+	LoadTracer ipc.Method[int, ipc.None] = "load-tracer"
+	// TryFileWatch says whether that uid can be given a fanotify group.
+	TryFileWatch ipc.Method[int, ipc.None] = "try-file-watch"
+	// Files: what a visitor has left.
+	KeepArchive ipc.Method[Archive, ipc.None] = "keep-archive"
+	// Files: what is known, and for a worker its manifest. It gives what is now known, texts and honeytokens.
 	FindSecrets ipc.Method[Search, Finds] = "find-secrets"
-	// Files: what is known of secrets, and files to write the layer's listing and its stand-ins to.
+	// Files: what is known of secrets. It gives the layer's listing and its stand-ins.
 	// The result is when its snapshot was taken.
 	BuildLayer ipc.Method[Layer, time.Time] = "build-layer"
 	// Files, unless it makes a layer: a decoy's root and its writable layer, which grows to fit.
@@ -28,17 +44,54 @@ const (
 	MountStore ipc.Method[StoreFolder, ipc.None] = "mount-store"
 )
 
+// Claiming has the settings. With NeedsDecoys, it is an error if their public folders are missing.
+type Claiming struct {
+	Settings    []byte
+	NeedsDecoys bool
+}
+
 // Server names one server of the settings in effect, which the file may no longer have.
 type Server struct {
 	Settings, Seed []byte
 	Name           string
 }
 
+// Socket is one of the monitor's two.
+type Socket struct {
+	Network, Path string
+	Mode          fs.FileMode
+	// IsFirst is set at the start, when a controller that has died may have left its own.
+	IsFirst bool
+	UIDs    []int
+}
+
+// Keeping has the settings in effect, and the servers that were found to be stock builds.
+type Keeping struct {
+	Settings, Seed []byte
+	Stock          []string
+}
+
+// Kept is what became of the files. There is no need to look again while the stamps hold.
+type Kept struct {
+	Stock, Mended, Alerts []string
+	Problems              []problem.Problem
+	Files                 stamp.Set
+	// Programs are by the name of their server.
+	Programs map[string]stamp.Set
+}
+
+// Archive says where to keep one, and the limits of its folder.
+type Archive struct {
+	Path     string
+	KeepFor  time.Duration
+	MaxBytes int64
+}
+
 // Search asks for a server's secrets.
 type Search struct {
 	Server
-	// ReadConfig has the server's configuration read again.
-	ReadConfig bool
+	// ReadConfig has the server's configuration read again. ReadIfRunning does so only if the server runs.
+	ReadConfig, ReadIfRunning bool
 }
 
 // Finds says what a search has changed.
@@ -47,8 +100,13 @@ type Finds struct {
 	Edits, ContentVersion int
 	// Saved means that what is known has been written anew.
 	Saved, TooMany bool
-	// Stamps are those of the configuration's files, if it was read without an error.
-	Stamps serverhost.Stamps
+	// Error is why it failed, having perhaps learned something.
+	Error string
+	// HasRead is set if it read the configuration, and Generation is then the newest worker's if that was not known.
+	HasRead    bool
+	Generation uint64
+	// If it was read without an error, these have the files of the configuration, and those on the host that the settings list.
+	Config, Listed stamp.Set
 }
 
 // Layer asks for a server's layer to be built at Dir.

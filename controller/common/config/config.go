@@ -33,14 +33,26 @@ type Config struct {
 	Servers   []Server    `toml:"server"`
 }
 
-// The monitor needs these as they are, and does not link this package.
-type (
-	Admission = plan.Admission
-	Decoys    = plan.Decoys
-	Deadlines = plan.Deadlines
-	Duration  = plan.Duration
-	Networks  = plan.Networks
-)
+// Decoys sizes the pool and each container.
+type Decoys struct {
+	Warm        int      `toml:"warm"`
+	Max         int      `toml:"max"`
+	MemoryMB    int      `toml:"memory_mb"`
+	DiskMB      int      `toml:"disk_mb"`
+	Processes   int      `toml:"processes"`
+	CPUPercent  int      `toml:"cpu_percent"`
+	Lifetime    Duration `toml:"lifetime"`
+	IdleTimeout Duration `toml:"idle_timeout"`
+	Remember    Duration `toml:"remember"`
+	RememberMB  int      `toml:"remember_mb"`
+	BaseImage   string   `toml:"base_image"`
+}
+
+// Deadlines bound the work of one hand-off.
+type Deadlines struct {
+	Stage          Duration `toml:"stage"`
+	ContainerStart Duration `toml:"container_start"`
+}
 
 // Values of Config.Mode and Admission.Browsers.
 const Decoy, Observe = plan.Decoy, plan.Observe

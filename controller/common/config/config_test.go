@@ -29,7 +29,7 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 		}
 		ignore := got.Admission.Ignore
 		if got.Decoys.Lifetime.Duration != 90*time.Second || got.Decoys.Warm != 4 || got.Servers[0].User != "www-data" ||
-			!ignore.Contain(netip.MustParseAddr("198.18.7.7")) || ignore.Contain(netip.MustParseAddr("2001:db8::2")) {
+			!ignore.Planned().Contain(netip.MustParseAddr("198.18.7.7")) || ignore.Planned().Contain(netip.MustParseAddr("2001:db8::2")) {
 			t.Errorf("got %+v", got)
 		}
 	}

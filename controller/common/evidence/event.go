@@ -3,8 +3,6 @@ package evidence
 
 import (
 	"time"
-
-	"kipper/controller/common/incident"
 )
 
 // Kind is what an event tells of.
@@ -36,7 +34,7 @@ type Event struct {
 	Time     time.Time `json:"time"`
 	Kind     Kind      `json:"kind"`
 	// Severity is the incident's, as it was just after this event.
-	Severity incident.Severity `json:"severity"`
+	Severity Severity `json:"severity"`
 	// Escalates marks the event that turned a probe into an interaction.
 	Escalates bool   `json:"escalates,omitempty"`
 	Text      string `json:"text"`
@@ -92,13 +90,13 @@ type Piece struct {
 // Change is what is stored together, or not at all.
 type Change struct {
 	// Incident is added, or replaces the one with its ID. It is nil for events of no incident.
-	Incident *incident.Incident
+	Incident *Incident
 	Events   []Event
 	Pieces   []Piece
 }
 
 // Concluded is the change that tells of an attempt's outcome.
-func Concluded(record incident.Incident) Change {
+func Concluded(record Incident) Change {
 	text := string(record.Outcome)
 	if record.Reason != "" {
 		text += ": " + record.Reason
@@ -107,6 +105,6 @@ func Concluded(record incident.Incident) Change {
 }
 
 // Ending is the last event of an incident whose decoy has ended.
-func Ending(record incident.Incident) Event {
+func Ending(record Incident) Event {
 	return Event{Time: record.Ended, Kind: KindEnd, Severity: record.Severity, Text: record.End}
 }

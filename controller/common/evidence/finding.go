@@ -4,8 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"sync"
-
-	"kipper/controller/common/incident"
+	"time"
 )
 
 // An incident's quota is split, in sixteenths, so that a flood of one thing cannot hide another.
@@ -21,14 +20,26 @@ func Share[Name ~string](incidentBytes int64, name Name) int64 {
 
 // Finding is one thing that a helper has found. A helper reads hostile bytes, so check it.
 type Finding struct {
-	Event      *Event            `json:",omitempty"`
-	Piece      *Piece            `json:",omitempty"`
-	Contact    *incident.Contact `json:",omitempty"`
-	Missing    string            `json:",omitempty"`
-	LostEvents int64             `json:",omitempty"`
-	LostBytes  int64             `json:",omitempty"`
+	Event      *Event   `json:",omitempty"`
+	Piece      *Piece   `json:",omitempty"`
+	Exec       *Exec    `json:",omitempty"`
+	Contact    *Contact `json:",omitempty"`
+	Missing    string   `json:",omitempty"`
+	LostEvents int64    `json:",omitempty"`
+	LostBytes  int64    `json:",omitempty"`
 	// Finished is the last. A stream without it was cut short.
 	Finished bool `json:",omitempty"`
+}
+
+// Exec is the start of a program, with its bytes as the kernel had them.
+type Exec struct {
+	Time                   time.Time
+	PID, ParentPID         int
+	ParentName, Executable []byte
+	// Arguments are each ended by a NUL, unless they were cut short.
+	Arguments []byte
+	// LostBytes is how much of the arguments did not fit.
+	LostBytes int64
 }
 
 // Findings is a helper's stream to the recorder. Any goroutine may use it.

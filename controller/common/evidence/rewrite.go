@@ -2,8 +2,6 @@ package evidence
 
 import (
 	"strconv"
-
-	"kipper/controller/common/incident"
 )
 
 func rewriteAll(texts []string, rewrite func(string) string) (rewritten []string) {
@@ -35,7 +33,7 @@ func (e Event) Rewrite(rewrite func(string) string) Event {
 }
 
 // RewriteIncident is the same for an incident.
-func RewriteIncident(i incident.Incident, rewrite func(string) string) incident.Incident {
+func RewriteIncident(i Incident, rewrite func(string) string) Incident {
 	rewriteEach(rewrite, &i.Patch, &i.SourceIP, &i.ClaimedIP, &i.BalancerIP, &i.DestinationIP, &i.Site, &i.Request, &i.Reason, &i.End)
 	i.Commands, i.Missing = rewriteAll(i.Commands, rewrite), rewriteAll(i.Missing, rewrite)
 	contacts := i.Contacts

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -114,4 +115,26 @@ func (m Method[Arguments, Result]) Call(ctx context.Context, peer Peer, argument
 		return result, fmt.Errorf("%s did not answer: %w", peer, cmp.Or(ctx.Err(), silence.error))
 	}
 	return result, err
+}
+
+// Fetch is Call for a method that gives files back, which the caller closes. With an error there are none.
+func (m Method[Arguments, Result]) Fetch(ctx context.Context, peer Peer, arguments Arguments, files ...*os.File) (result Result, given []*os.File, err error) {
+	ours, theirs, err := linux.SocketPair(unix.SOCK_SEQPACKET)
+	if err != nil {
+		return result, nil, err
+	}
+	defer ours.Close()
+	result, err = m.Call(ctx, peer, arguments, append(slices.Clip(files), theirs)...)
+	theirs.Close()
+	// All was sent before the answer, so from here on no read waits.
+	_ = ours.CloseRead()
+	for err == nil {
+		var some linux.Datagram
+		if some, err = linux.Receive(ours, 1); errors.Is(err, io.EOF) {
+			return result, given, nil
+		}
+		given = append(given, some.Files...)
+	}
+	linux.CloseAll(given...)
+	return result, nil, err
 }

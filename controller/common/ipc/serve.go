@@ -3,11 +3,15 @@ package ipc
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/linux"
 )
@@ -20,6 +24,21 @@ type Call struct {
 	Context context.Context
 	// Files are closed when the method returns.
 	Files []*os.File
+}
+
+// Give hands files back to a caller who used Fetch. It never waits for that one to read.
+func (c Call) Give(files ...*os.File) error {
+	if len(c.Files) == 0 {
+		return errors.New("the caller takes no files")
+	}
+	for some := range slices.Chunk(files, linux.MaxFilesPerDatagram) {
+		socket := int(c.Files[len(c.Files)-1].Fd())
+		if err := unix.Sendmsg(socket, []byte{0}, linux.Rights(some), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL); err != nil {
+			return err
+		}
+	}
+	runtime.KeepAlive(files)
+	return nil
 }
 
 // Handler is a method with the function that answers it.

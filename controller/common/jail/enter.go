@@ -17,12 +17,14 @@ type Terms struct {
 	// SystemCalls are allowed beside those that any Go program needs.
 	SystemCalls []uint32
 	MemoryMB    uint64
+	// Root is its root directory, in place of an empty one.
+	Root *os.File
 }
 
-// Enter gives up root for good. Without a Root, the process gets an empty one.
+// Enter gives up root for good.
 func (s Start) Enter(terms Terms) (err error) {
-	if s.Root == nil {
-		if s.Root, err = emptyRoot(); err != nil {
+	if terms.Root == nil {
+		if terms.Root, err = emptyRoot(); err != nil {
 			return err
 		}
 	}
@@ -34,7 +36,7 @@ func (s Start) Enter(terms Terms) (err error) {
 			return fmt.Errorf("lowering a resource limit: %w", err)
 		}
 	}
-	if err := dropPrivileges(s.UID, s.GID, s.Root); err != nil {
+	if err := dropPrivileges(s.UID, s.GID, terms.Root); err != nil {
 		return fmt.Errorf("giving up root: %w", err)
 	}
 	unix.Umask(0o022)

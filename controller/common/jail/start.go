@@ -19,7 +19,7 @@ const (
 	programFD = 3 + iota
 	lineFD
 	monitorFD
-	rootFD
+	fileFD
 )
 
 const (
@@ -35,8 +35,8 @@ type Start struct {
 	EarlierRuns int
 	// Monitor takes requests.
 	Monitor ipc.Line
-	// Root is nil unless a root directory was passed.
-	Root *os.File
+	// File is nil unless the role needs one before it gives up root.
+	File *os.File
 }
 
 // Main has setUp say which methods this process has, and serves them until the monitor hangs up.
@@ -59,8 +59,8 @@ func serve(setUp func(Start) ([]ipc.Handler, error)) error {
 	}
 	syscall.Close(programFD)
 	// What the Go runtime has opened under that number is closed on exec, and what was passed is not.
-	if flags, _, errno := syscall.Syscall(syscall.SYS_FCNTL, rootFD, syscall.F_GETFD, 0); errno == 0 && flags == 0 {
-		start.Root = os.NewFile(rootFD, "root")
+	if flags, _, errno := syscall.Syscall(syscall.SYS_FCNTL, fileFD, syscall.F_GETFD, 0); errno == 0 && flags == 0 {
+		start.File = os.NewFile(fileFD, "file")
 	}
 	line, err := linux.Conn[*net.UnixConn](os.NewFile(lineFD, "line"))
 	if err != nil {

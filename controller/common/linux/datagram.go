@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const maxFilesPerDatagram = 128
+// MaxFilesPerDatagram is what Receive has room for.
+const MaxFilesPerDatagram = 128
 
 // Datagram is one message on a Unix socket, with what the kernel attached to it.
 type Datagram struct {
@@ -22,17 +23,21 @@ type Datagram struct {
 	Sender int
 }
 
+// Rights is the control message that passes files. They must stay open until it is sent.
+func Rights(files []*os.File) []byte {
+	if len(files) == 0 {
+		return nil
+	}
+	descriptors := make([]int, len(files))
+	for i, file := range files {
+		descriptors[i] = int(file.Fd())
+	}
+	return unix.UnixRights(descriptors...)
+}
+
 // Send writes one datagram.
 func Send(conn *net.UnixConn, data []byte, files ...*os.File) error {
-	var rights []byte
-	if len(files) > 0 {
-		descriptors := make([]int, len(files))
-		for i, file := range files {
-			descriptors[i] = int(file.Fd())
-		}
-		rights = unix.UnixRights(descriptors...)
-	}
-	_, _, err := conn.WriteMsgUnix(data, rights, nil)
+	_, _, err := conn.WriteMsgUnix(data, Rights(files), nil)
 	runtime.KeepAlive(files)
 	return err
 }
@@ -40,7 +45,7 @@ func Send(conn *net.UnixConn, data []byte, files ...*os.File) error {
 // Receive reads one datagram of at most limit bytes. The caller closes its files.
 func Receive(conn *net.UnixConn, limit int) (Datagram, error) {
 	data := make([]byte, limit)
-	control := make([]byte, unix.CmsgSpace(4*maxFilesPerDatagram)+unix.CmsgSpace(unix.SizeofUcred))
+	control := make([]byte, unix.CmsgSpace(4*MaxFilesPerDatagram)+unix.CmsgSpace(unix.SizeofUcred))
 	size, controlSize, flags, _, err := conn.ReadMsgUnix(data, control)
 	if err != nil {
 		return Datagram{}, err

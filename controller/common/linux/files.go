@@ -19,11 +19,10 @@ func Tmpfs(name string, maxBytes int64, mode os.FileMode) (*os.File, error) {
 	defer unix.Close(context)
 	// Kernels before 6.4 lack this option.
 	_ = unix.FsconfigSetFlag(context, "noswap")
-	if err := unix.FsconfigSetString(context, "size", strconv.FormatInt(maxBytes, 10)); err != nil {
-		return nil, fmt.Errorf("making a tmpfs: %w", err)
-	}
-	if err := unix.FsconfigSetString(context, "mode", strconv.FormatUint(uint64(mode), 8)); err != nil {
-		return nil, fmt.Errorf("making a tmpfs: %w", err)
+	for option, value := range map[string]string{"size": fmt.Sprint(maxBytes), "mode": fmt.Sprintf("%o", mode)} {
+		if err := unix.FsconfigSetString(context, option, value); err != nil {
+			return nil, fmt.Errorf("making a tmpfs: %w", err)
+		}
 	}
 	if err := unix.FsconfigCreate(context); err != nil {
 		return nil, fmt.Errorf("making a tmpfs: %w", err)

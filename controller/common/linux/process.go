@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -16,8 +17,8 @@ import (
 // Alive afterwards, since its number cannot have been reused. Goroutines may share it, but only
 // one at a time may Wait.
 type Process struct {
-	PID   int
-	pidfd *os.File
+	PID  int
+	File *os.File
 }
 
 // OpenProcess takes hold of a process.
@@ -26,11 +27,11 @@ func OpenProcess(pid int) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("process %d: %w", pid, err)
 	}
-	return &Process{PID: pid, pidfd: os.NewFile(uintptr(pidfd), "pidfd")}, nil
+	return &Process{PID: pid, File: os.NewFile(uintptr(pidfd), "pidfd")}, nil
 }
 
 // Close lets go of it.
-func (p *Process) Close() { p.pidfd.Close() }
+func (p *Process) Close() { p.File.Close() }
 
 // Path names one of its entries in /proc.
 func (p *Process) Path(entry string) string {
@@ -48,7 +49,7 @@ func ended(pidfd int) bool {
 
 // Alive reports whether it has not yet ended.
 func (p *Process) Alive() (alive bool) {
-	_ = Control(p.pidfd, func(pidfd int) error {
+	_ = Control(p.File, func(pidfd int) error {
 		alive = !ended(pidfd)
 		return nil
 	})
@@ -57,15 +58,15 @@ func (p *Process) Alive() (alive bool) {
 
 // Kill ends it, if it has not ended.
 func (p *Process) Kill() {
-	_ = Control(p.pidfd, func(pidfd int) error {
+	_ = Control(p.File, func(pidfd int) error {
 		return unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
 	})
 }
 
 // Wait reports whether it ended before the deadline. A zero deadline waits until Close.
 func (p *Process) Wait(deadline time.Time) bool {
-	raw, err := p.pidfd.SyscallConn()
-	return err == nil && p.pidfd.SetReadDeadline(deadline) == nil &&
+	raw, err := p.File.SyscallConn()
+	return err == nil && p.File.SetReadDeadline(deadline) == nil &&
 		raw.Read(func(pidfd uintptr) bool { return ended(int(pidfd)) }) == nil
 }
 
@@ -139,6 +140,19 @@ func (p *Process) Lineage() (Lineage, error) {
 	return Lineage{parent, flags&forkNoExec != 0, time.Now().Add(-age)}, nil
 }
 
+// Children lists the processes that one has forked or adopted, oldest first.
+func Children(parent int) (pids []int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", parent))
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for word := range strings.FieldsSeq(string(children)) {
+			pid, _ := strconv.Atoi(word)
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
 // Namespaces opens its namespaces of the given kinds, such as "net".
 func (p *Process) Namespaces(kinds ...string) ([]*os.File, error) {
 	var files []*os.File
@@ -188,7 +202,7 @@ func OpenPeer(conn *net.UnixConn) (*Process, error) {
 		return nil, fmt.Errorf("process %d: %w", peer.Pid, err)
 	}
 	_ = unix.SetNonblock(pidfd, true)
-	return &Process{PID: int(peer.Pid), pidfd: os.NewFile(uintptr(pidfd), "pidfd")}, nil
+	return &Process{PID: int(peer.Pid), File: os.NewFile(uintptr(pidfd), "pidfd")}, nil
 }
 
 // OnlySocket returns the inode number of a parked process's one descriptor.

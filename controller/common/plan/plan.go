@@ -3,7 +3,7 @@
 package plan
 
 import (
-	"net/netip"
+	"encoding/json"
 	"time"
 )
 
@@ -11,19 +11,25 @@ import (
 type Plan struct {
 	Node, Mode                    string
 	Socket, AdminSocket, StateDir string
-	Admission                     Admission
-	Decoys                        Decoys
-	Deadlines                     Deadlines
-	Servers                       []Server
+	// AdmitsLink tells workers whose connections can be moved.
+	AdmitsLink string
+	Admission  Admission
+	Decoys     Decoys
+	Deadlines  Deadlines
+	Servers    []Server
 	// Patches are the ids of all honey-patches.
 	Patches  []string
 	Warnings []string
-	// DecoyFilter is the seccomp filter of a decoy's processes.
+	// Block is the ids that this controller has to itself.
+	Block int
+	// DecoyFilter and DecoyLimits are the seccomp filter and the resource limits of a decoy's processes.
 	DecoyFilter     []byte
+	DecoyLimits     [][2]uint64
 	IncidentBytes   int64
 	SnapshotRefresh time.Duration
-	Seed            Seed
-	Recorder        Recorder
+	// Seed is what all honey data follows from.
+	Seed     []byte
+	Recorder Recorder
 }
 
 // Server is what identifies one server's processes, and says whether they may hand off.
@@ -36,28 +42,10 @@ type Server struct {
 	DisabledPatches []string
 	ReexecCommand   string
 	ReexecInterval  time.Duration
-	// Programs run inside each decoy, and listen at ProgramAddresses.
-	Programs         []string
-	ProgramAddresses []netip.Prefix
-	StandIns         []StandIn
-	// PagesDir is where a layer has the pages that the stand-ins answer with.
-	PagesDir string
+	// ContainerRecipe is for the task that makes its containers alone to read.
+	ContainerRecipe json.RawMessage
 	// SnapshotIndex is replaced by each new snapshot.
 	SnapshotIndex string
-}
-
-// StandIn is where something answers in a decoy, in place of what it cannot reach.
-type StandIn struct {
-	Address string
-	UDP     bool
-}
-
-// Seed is what all honey data follows from.
-type Seed struct {
-	Value []byte
-	// Only a controller writes the spare, which thus also shows that one has run.
-	Path, SparePath   string
-	HadFile, HadSpare bool
 }
 
 // Recorder is what the recorder gets.

@@ -21,15 +21,14 @@ const lxcTimeout = 10 * time.Second
 // Host is a container's name or folder. The empty one is the host.
 type Host string
 
-// known holds what is slow to find, as a worker waits only milliseconds for admission.
+// known holds each container's init, which is slow to find.
 var known = struct {
 	sync.Mutex
-	inits    map[Host]*linux.Process
-	hostPIDs map[Host]int
-}{inits: map[Host]*linux.Process{}, hostPIDs: map[Host]int{}}
+	inits map[Host]*linux.Process
+}{inits: map[Host]*linux.Process{}}
 
-// open opens an entry in /proc of the container's init.
-func (h Host) open(entry string) (*os.File, error) {
+// Open opens an entry in /proc of the container's init.
+func (h Host) Open(entry string) (*os.File, error) {
 	known.Lock()
 	defer known.Unlock()
 	init := known.inits[h]
@@ -76,7 +75,7 @@ func (h Host) Within(work func() error) error {
 	if h == "" {
 		return work()
 	}
-	root, err := h.open("root")
+	root, err := h.Open("root")
 	if err != nil {
 		return err
 	}
@@ -89,7 +88,7 @@ func (h Host) Process(pid int) (*linux.Process, error) {
 	if h == "" {
 		return linux.OpenProcess(pid)
 	}
-	namespace, err := h.open("ns/pid")
+	namespace, err := h.Open("ns/pid")
 	if err != nil {
 		return nil, err
 	}
@@ -98,17 +97,10 @@ func (h Host) Process(pid int) (*linux.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-
-	known.Lock()
-	defer known.Unlock()
-	if process := openIf(known.hostPIDs[h], wanted, pid); process != nil {
-		return process, nil
-	}
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
 		hostPID, _ := strconv.Atoi(entry.Name())
 		if process := openIf(hostPID, wanted, pid); process != nil {
-			known.hostPIDs[h] = hostPID
 			return process, nil
 		}
 	}

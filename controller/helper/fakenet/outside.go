@@ -35,7 +35,7 @@ type reporter struct {
 }
 
 func (r *reporter) report(at time.Time, kind string, destination net.Addr, sent []byte) {
-	r.findings.Report(evidence.Finding{Contact: &incident.Contact{
+	r.findings.Report(evidence.Finding{Contact: &evidence.Contact{
 		Time: at.UTC(), Kind: kind, Destination: destination.String(), Sent: incident.Printable(sent),
 	}})
 }

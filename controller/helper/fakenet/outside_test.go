@@ -14,7 +14,7 @@ import (
 
 	"kipper/controller/common/linux"
 	"kipper/controller/common/listing"
-	"kipper/controller/monitor/decoy/network"
+	"kipper/controller/task/network"
 )
 
 func TestEveryNameResolvesToAnUnroutedAddress(t *testing.T) {

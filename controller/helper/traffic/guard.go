@@ -30,7 +30,7 @@ type Brief struct {
 }
 
 func briefOf(told calls.Brief) Brief {
-	return Brief{told.Line, incident.Incident{Request: string(told.Line)}.IsHTTP2(), told.Browsers, told.Secrets}
+	return Brief{told.Line, incident.Attempt{Request: string(told.Line)}.IsHTTP2(), told.Browsers, told.Secrets}
 }
 
 // follower reads what a client sends. It says how many of the last bytes so far may be part of a

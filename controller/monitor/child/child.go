@@ -27,8 +27,8 @@ type Spec struct {
 	Program  *Program
 	Role     string
 	UID, GID int
-	// Root, if set, is a helper's root in place of an empty one.
-	Root *os.File
+	// File, if set, is one that its role needs before it gives up root.
+	File *os.File
 	// Input is its standard input.
 	Input []byte
 	// Requests are all that it may ask of the monitor.
@@ -58,6 +58,13 @@ func RunTask[A, R any](ctx context.Context, method ipc.Method[A, R], arguments A
 	task := New(Spec{Program: Task, Role: string(method)})
 	defer task.Close()
 	return method.Call(ctx, task, arguments, files...)
+}
+
+// FetchFromTask is RunTask for a method that gives files back.
+func FetchFromTask[A, R any](ctx context.Context, method ipc.Method[A, R], arguments A, files ...*os.File) (R, []*os.File, error) {
+	task := New(Spec{Program: Task, Role: string(method)})
+	defer task.Close()
+	return method.Fetch(ctx, task, arguments, files...)
 }
 
 func (c *Child) String() string {

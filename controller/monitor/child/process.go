@@ -72,7 +72,7 @@ func startProcess(spec Spec, earlierRuns int) (*process, error) {
 		Args:        []string{spec.Program.name, spec.Role, fmt.Sprint(spec.UID), fmt.Sprint(spec.GID), fmt.Sprint(earlierRuns)},
 		Stdin:       bytes.NewReader(spec.Input),
 		Stderr:      os.Stderr,
-		ExtraFiles:  []*os.File{binary, theirLine, theirRequests, spec.Root},
+		ExtraFiles:  []*os.File{binary, theirLine, theirRequests, spec.File},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Cloneflags: spec.Program.namespaces},
 	}
 	if spec.Program == Helper {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"syscall"
@@ -17,7 +16,10 @@ import (
 	"github.com/checkpoint-restore/go-criu/v8/rpc"
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
+	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
+	"kipper/controller/monitor/child"
 )
 
 // Descriptors that a worker starts with. scripts/build-criu.sh builds cacheFD into CRIU.
@@ -34,16 +36,11 @@ const (
 const MaxImageBytes = 512 << 20
 
 // Program is CRIU with the results of its kernel probe, which would cost every call tens of
-// milliseconds.
+// milliseconds. Load must succeed before any Start.
 type Program struct {
-	path string
-
 	mutex         sync.Mutex // guards the two below, which are nil until Load succeeds
 	binary, cache *os.File
 }
-
-// New names the program. Load must succeed before any Start.
-func New(path string) *Program { return &Program{path: path} }
 
 // Load has CRIU probe the kernel, unless that is done. From then on its file may be removed.
 func (p *Program) Load(ctx context.Context) error {
@@ -52,25 +49,11 @@ func (p *Program) Load(ctx context.Context) error {
 	if p.binary != nil {
 		return nil
 	}
-	binary, err := os.Open(p.path)
-	if err != nil {
-		return fmt.Errorf("CRIU is missing: %w", err)
+	_, given, err := child.FetchFromTask(ctx, calls.ProbeCRIU, ipc.None{})
+	if err == nil {
+		p.binary, p.cache = given[0], given[1]
 	}
-	cache, err := linux.Tmpfs("criu-cache", 1<<20, 0o700)
-	if err != nil {
-		binary.Close()
-		return err
-	}
-	// The verdict of `check` covers features that a hand-off never uses; only the cache matters.
-	probe := exec.CommandContext(ctx, p.path, "--no-default-config", "check", "--feature", "timens")
-	probe.ExtraFiles = []*os.File{nil, cache}
-	output, _ := probe.CombinedOutput()
-	if _, err := os.Stat(linux.PathOf(cache) + "/criu.kdat"); err != nil {
-		linux.CloseAll(binary, cache)
-		return fmt.Errorf("CRIU cannot probe this kernel: %s", errorLines(string(output)))
-	}
-	p.binary, p.cache = binary, cache
-	return nil
+	return err
 }
 
 func (p *Program) files() (binary, cache *os.File) {
@@ -188,7 +171,7 @@ func (w *Worker) Do(ctx context.Context, kind rpc.CriuReqType, options *rpc.Criu
 	}
 	if err != nil || !response.GetSuccess() {
 		text, _ := io.ReadAll(io.NewSectionReader(w.log, 0, 1<<20))
-		return nil, fmt.Errorf("CRIU failed: %s", errorLines(string(text)))
+		return nil, fmt.Errorf("CRIU failed: %s", ErrorLines(string(text)))
 	}
 	return response, nil
 }
@@ -221,8 +204,8 @@ func (w *Worker) Close() {
 	linux.CloseAll(w.Images, w.log)
 }
 
-// errorLines picks the first few errors from CRIU's output.
-func errorLines(output string) string {
+// ErrorLines picks the first few errors from CRIU's output.
+func ErrorLines(output string) string {
 	var lines []string
 	for line := range strings.Lines(output) {
 		if _, message, found := strings.Cut(line, "Error "); found && len(lines) < 3 {

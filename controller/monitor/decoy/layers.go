@@ -10,7 +10,7 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/serverhost"
+	"kipper/controller/common/stamp"
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
@@ -22,7 +22,7 @@ type layer struct {
 	dir   string
 	below *layer
 	// base is what a server's layer was built on, and built what it holds.
-	base  serverhost.Stamp
+	base  stamp.Stamp
 	built prepare.Layer
 	// versions are those of the mapped files in it.
 	versions map[string]string

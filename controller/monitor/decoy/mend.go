@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"kipper/controller/common/serverhost"
+	"kipper/controller/common/stamp"
 )
 
 // One decoy that does not start may be bad luck. This many in a row are a lasting fault.
@@ -26,7 +26,7 @@ func (p *Pool) Mend(ctx context.Context) error {
 }
 
 func (p *Pool) mend(ctx context.Context) error {
-	loading, cancel := context.WithTimeout(ctx, p.Plan.Deadlines.ContainerStart.Duration)
+	loading, cancel := context.WithTimeout(ctx, p.Plan.Deadlines.ContainerStart)
 	defer cancel()
 	if err := p.CRIU.Load(loading); err != nil {
 		return fmt.Errorf("%w\nhint: install Kipper's packages again, or run `sudo make` in its folder; `kipper doctor` checks the kernel", err)
@@ -42,8 +42,8 @@ func (p *Pool) mend(ctx context.Context) error {
 }
 
 // baseVersion tells one base image from the next that is unpacked at the same path.
-func (p *Pool) baseVersion() serverhost.Stamp {
-	return serverhost.StampOf(filepath.Join(p.Plan.Decoys.BaseImage, "etc", "passwd"))
+func (p *Pool) baseVersion() stamp.Stamp {
+	return stamp.Of(filepath.Join(p.Plan.Decoys.BaseImage, "etc", "passwd"))
 }
 
 func (p *Pool) contentVersion() int {

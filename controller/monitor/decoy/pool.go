@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,8 +15,6 @@ import (
 	"kipper/controller/common/plan"
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/criu"
-	"kipper/controller/monitor/decoy/container"
-	"kipper/controller/monitor/decoy/network"
 	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
 )
@@ -31,8 +28,9 @@ const (
 
 // Shared is what the pools of all servers have in common.
 type Shared struct {
-	Plan        *plan.Plan
-	Slots       *container.Block
+	Plan *plan.Plan
+	// Slots are those that are not in use. Whoever receives one owns it, and sends it back.
+	Slots       chan plan.Slot
 	CRIU        *criu.Program
 	FakeNetwork *child.Child
 }
@@ -40,13 +38,10 @@ type Shared struct {
 // Pool keeps one server's decoys warm.
 type Pool struct {
 	Shared
-	server    *worker.Server
-	prepare   *prepare.Server
-	archives  archives
-	dir       string
-	addresses []netip.Prefix
-	wake      chan struct{}
-	idMaps    map[container.Slot]*os.File // Run's alone
+	server           *worker.Server
+	prepare          *prepare.Server
+	dir, archivesDir string
+	wake             chan struct{}
 
 	building   sync.Mutex // held while a layer is made; guards the three below
 	generation int
@@ -64,22 +59,15 @@ type Pool struct {
 }
 
 // NewPool makes an empty pool. Mend builds its layers, and Run then starts its decoys.
-func NewPool(shared Shared, server *worker.Server, preparer *prepare.Server) (*Pool, error) {
-	limits := shared.Plan.Decoys
-	pool := &Pool{
-		Shared: shared, server: server, prepare: preparer, wake: make(chan struct{}, 1), idMaps: map[container.Slot]*os.File{},
-		dir:       filepath.Join(shared.Plan.StateDir, "layers", server.Name),
-		archives:  archives{filepath.Join(shared.Plan.StateDir, "remembered", server.Name), limits.Remember.Duration, int64(limits.RememberMB) << 20},
-		addresses: append(network.HostAddresses(), server.ProgramAddresses...),
-	}
-	if err := os.RemoveAll(pool.dir); err != nil {
-		return nil, err
-	}
-	if err := os.MkdirAll(pool.dir, 0o700); err != nil {
-		return nil, err
-	}
-	pool.archives.prune()
-	return pool, os.MkdirAll(pool.archives.dir, 0o700)
+func NewPool(shared Shared, server *worker.Server, preparer *prepare.Server) *Pool {
+	pool := &Pool{Shared: shared, server: server, prepare: preparer, wake: make(chan struct{}, 1)}
+	pool.dir, pool.archivesDir = Folders(shared.Plan.StateDir, server.Name)
+	return pool
+}
+
+// Folders are where a server's pool has its layers, and what its visitors have left.
+func Folders(stateDir, server string) (layers, archives string) {
+	return filepath.Join(stateDir, "layers", server), filepath.Join(stateDir, "remembered", server)
 }
 
 // Take returns a warm decoy, or nil at once. Pass it to PutBack or Destroy.
@@ -119,7 +107,7 @@ func (p *Pool) Destroy(decoy *Decoy) {
 
 func (p *Pool) discard(decoy *Decoy) {
 	decoy.close()
-	p.Slots.Free() <- decoy.Container.Slot
+	p.Slots <- decoy.Container.Slot
 }
 
 // Refill starts replacements now rather than at the next check. Starting a container takes CPU
@@ -159,7 +147,7 @@ func (p *Pool) isCurrent(decoy *Decoy) bool {
 func (p *Pool) takeOutdated() *Decoy {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	replaceable := len(p.warm) > p.Plan.Decoys.Warm || len(p.Slots.Free()) == 0
+	replaceable := len(p.warm) > p.Plan.Decoys.Warm || len(p.Slots) == 0
 	for i, decoy := range p.warm {
 		if !decoy.isWhole() || (replaceable && !p.isCurrent(decoy)) {
 			p.warm = slices.Delete(p.warm, i, i+1)
@@ -184,9 +172,9 @@ func (p *Pool) Run(ctx context.Context) {
 		if outdated != nil {
 			p.discard(outdated)
 		}
-		var slots chan container.Slot
+		var slots chan plan.Slot
 		if p.Status().Warm < p.Plan.Decoys.Warm {
-			slots = p.Slots.Free()
+			slots = p.Slots
 		} else if outdated != nil {
 			continue
 		}
@@ -207,12 +195,12 @@ func (p *Pool) Run(ctx context.Context) {
 
 // WarmOne starts a decoy now, if it can. Call it only before Run.
 func (p *Pool) WarmOne() {
-	if p.Broken() == nil && len(p.Slots.Free()) > 0 {
-		_ = p.add(<-p.Slots.Free())
+	if p.Broken() == nil && len(p.Slots) > 0 {
+		_ = p.add(<-p.Slots)
 	}
 }
 
-func (p *Pool) add(slot container.Slot) error {
+func (p *Pool) add(slot plan.Slot) error {
 	p.mutex.Lock()
 	layer := p.libraries.use()
 	p.mutex.Unlock()
@@ -223,7 +211,7 @@ func (p *Pool) add(slot container.Slot) error {
 	if p.lastError = err; err != nil {
 		slog.Error("cannot start a decoy", "server", p.server.Name, "error", err)
 		p.failedStarts++
-		p.Slots.Free() <- slot
+		p.Slots <- slot
 		return err
 	}
 	p.failedStarts = 0
@@ -246,9 +234,6 @@ func (p *Pool) discardWarm() {
 // Close destroys the warm decoys and the layers.
 func (p *Pool) Close() {
 	p.discardWarm()
-	for _, idMap := range p.idMaps {
-		idMap.Close()
-	}
 	p.expected.Close()
 	os.RemoveAll(p.dir)
 }

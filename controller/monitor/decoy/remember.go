@@ -2,15 +2,10 @@ package decoy
 
 import (
 	"context"
-	"io"
-	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
-
-	"github.com/google/renameio/v2"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
@@ -21,68 +16,23 @@ import (
 // This file keeps an archive of the files that each source has left, for the fresh decoy of its next
 // visit. A helper makes and unpacks it, as the server's user in that decoy, and root never looks inside.
 
-const (
-	maxSources     = 64
-	ipv6SourceBits = 64
-	// What an archive needs for the names of its files.
-	headerBytes = 4 << 20
-)
-
-// archives is one server's folder of them.
-type archives struct {
-	dir      string
-	keepFor  time.Duration
-	maxBytes int64
-}
-
-func (a archives) path(source netip.Addr) string {
-	if source.Is6() {
-		network, _ := source.Prefix(ipv6SourceBits)
-		source = network.Addr()
-	}
-	return filepath.Join(a.dir, source.String()+".tar")
-}
-
-// prune deletes those that have expired, and the oldest beyond maxSources.
-func (a archives) prune() {
-	entries, _ := os.ReadDir(a.dir)
-	var found []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			found = append(found, info)
-		}
-	}
-	slices.SortFunc(found, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for i, archive := range found {
-		if i >= maxSources || time.Since(archive.ModTime()) > a.keepFor {
-			os.Remove(filepath.Join(a.dir, archive.Name()))
-		}
-	}
-}
-
-func (a archives) save(source netip.Addr, archive *os.File) error {
-	defer a.prune()
-	next, err := renameio.NewPendingFile(a.path(source), renameio.WithPermissions(0o600))
-	if err != nil {
-		return err
-	}
-	defer next.Cleanup()
-	if _, err := io.Copy(next, io.NewSectionReader(archive, 0, a.maxBytes+headerBytes)); err != nil {
-		return err
-	}
-	return next.CloseAtomicallyReplace()
-}
+const ipv6SourceBits = 64
 
 func (d *Decoy) newHelper(root *os.File) *child.Child {
-	user := d.owner(d.server.UID, d.server.GID)
-	return child.New(child.Spec{Program: child.Helper, Role: calls.VisitorFiles, UID: user.UID, GID: user.GID, Root: root})
+	uid, gid := d.user()
+	return child.New(child.Spec{Program: child.Helper, Role: calls.VisitorFiles, UID: uid, GID: gid, File: root})
 }
 
 // Expect says whose decoy it will be. If they have left files before, a helper gets ready for Welcome.
 func (d *Decoy) Expect(visitor netip.Addr) {
-	d.visitor = visitor
-	path := d.archives.path(visitor)
-	if info, err := os.Stat(path); err != nil || time.Since(info.ModTime()) > d.archives.keepFor {
+	if visitor.Is6() {
+		network, _ := visitor.Prefix(ipv6SourceBits)
+		visitor = network.Addr()
+	}
+	limits := d.pool.Plan.Decoys
+	path := filepath.Join(d.pool.archivesDir, visitor.String()+".tar")
+	d.archive = calls.Archive{Path: path, KeepFor: limits.Remember, MaxBytes: int64(limits.RememberMB) << 20}
+	if info, err := os.Stat(path); err != nil || time.Since(info.ModTime()) > d.archive.KeepFor {
 		return
 	}
 	if archive, err := os.Open(path); err == nil {
@@ -118,15 +68,15 @@ func (d *Decoy) Collect(ctx context.Context, collection calls.Collection, findin
 	if d.leftBefore != nil {
 		files = append(files, d.leftBefore)
 	}
-	if d.archives.keepFor > 0 {
-		collection.ArchiveBytes = d.archives.maxBytes
+	if d.archive.KeepFor > 0 {
+		collection.ArchiveBytes = d.archive.MaxBytes
 	}
-	helper := d.newHelper(d.writable)
+	helper := d.newHelper(d.Container.Writable)
 	defer helper.Close()
 	// If nothing has changed, the files of another visit from that source stay.
 	changed, err := calls.Collect.Call(ctx, helper, collection, files...)
-	if err != nil || !changed {
-		return err
+	if err == nil && changed {
+		_, err = child.RunTask(ctx, calls.KeepArchive, d.archive, archive)
 	}
-	return d.archives.save(d.visitor, archive)
+	return err
 }

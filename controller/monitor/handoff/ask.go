@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
@@ -28,7 +29,7 @@ func addressText(address netip.Addr) string {
 	return address.String()
 }
 
-func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, admit.Attempt) {
+func (s *Service) describe(caller Caller, ask *wire.Ask) (calls.Attempt, admit.Attempt) {
 	peer, local, claimed := wire.Address(ask.Peer), wire.Address(ask.Local), wire.Address(ask.Claimed)
 	// A UDP socket has no peer, nor has one that was reset.
 	known := peer.IsValid()
@@ -47,7 +48,7 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, adm
 		PatchIsOff: slices.Contains(caller.target.Server.DisabledPatches, ask.Patch), Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
 		Browser: ask.Browser, Proxied: ask.Proxied, Forwarded: ask.Forwarded, Obstacle: incident.Printable([]byte(ask.Obstacle)),
 	}
-	record := incident.Incident{
+	record := incident.Attempt{
 		ID: incident.NewID(caller.accepted), Time: caller.accepted.UTC(),
 		Server: caller.target.Server.Name, Patch: incident.Printable([]byte(ask.Patch)),
 		SourceIP: addressText(attempt.Source), SourcePort: peer.Port(), BalancerIP: addressText(balancer),
@@ -58,7 +59,7 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) (incident.Incident, adm
 	if attempt.Claimed != attempt.Source {
 		record.ClaimedIP = addressText(attempt.Claimed)
 	}
-	return record, attempt
+	return calls.Attempt{Attempt: record}, attempt
 }
 
 // answer is the admit stage. The worker waits only milliseconds for it, so it touches no disk.
@@ -128,7 +129,7 @@ func (h *handoff) admit(ctx context.Context) (refusal string) {
 	if !caller.target.breaker.admits(h.source) {
 		return "hand-offs keep failing, and are paused"
 	}
-	park := stagesWhileParked * h.Plan.Deadlines.Stage.Duration
+	park := stagesWhileParked * h.Plan.Deadlines.Stage
 	// The monitor keeps no key between hand-offs, and a worker may end as soon as it has let go.
 	if h.manifest, err = caller.worker.CopyManifest(h.ask.Worker); err != nil {
 		return unreadable(err).reason()
@@ -144,7 +145,7 @@ func (h *handoff) admit(ctx context.Context) (refusal string) {
 // awaitCheck reports whether the worker still waits once it has been checked. A check that another
 // has passed since this one sealed will do, as both read the same configuration.
 func (h *handoff) awaitCheck() bool {
-	for deadline := h.caller.accepted.Add(h.Plan.Deadlines.Stage.Duration); !isClosed(h.worker.checked); {
+	for deadline := h.caller.accepted.Add(h.Plan.Deadlines.Stage); !isClosed(h.worker.checked); {
 		if passed := h.caller.target.lastPass.Load(); passed != nil && passed.After(h.worker.sealed) {
 			break
 		}

@@ -47,7 +47,7 @@ type handoff struct {
 	caller Caller
 	ask    *wire.Ask
 	source netip.Addr
-	record incident.Incident
+	record calls.Attempt
 	decoy  *decoy.Decoy
 	worker *registration
 	// manifest holds the worker's keys, for the verifier.
@@ -94,7 +94,10 @@ func (h *handoff) run(ctx context.Context) {
 	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
 	h.record.Honeytokens = h.worker.baseline.Honeytokens
 	h.count(&h.record, incident.Decoy, "")
-	h.caller.target.Reexec.Request()
+	select {
+	case h.caller.target.Shown <- struct{}{}:
+	default:
+	}
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
 	tidying.Go(func() {
@@ -119,7 +122,7 @@ func (h *handoff) move(ctx context.Context) error {
 		{"restore", h.restore},
 		{"confine", h.confine},
 	} {
-		stageCtx, cancel := context.WithTimeout(ctx, h.Plan.Deadlines.Stage.Duration)
+		stageCtx, cancel := context.WithTimeout(ctx, h.Plan.Deadlines.Stage)
 		fault.Reached(stage.name)
 		err := stage.run(stageCtx)
 		cancel()
@@ -134,7 +137,7 @@ func (h *handoff) move(ctx context.Context) error {
 
 func (h *handoff) fail(err error) {
 	if errors.Is(err, redact.ErrLeak) {
-		h.record.Severity = incident.Safety
+		h.record.Unsafe = true
 		h.Alarm.Raise(fmt.Sprintf("incident %s: %v", h.record.ID, err))
 	}
 	slog.Error("a hand-off failed", "incident", h.record.ID, "error", err)
@@ -171,32 +174,31 @@ func (h *handoff) tidy() {
 
 func (h *handoff) relay(ctx context.Context, pid int) {
 	fault.Reached("relay")
-	ctx, cancel := context.WithTimeoutCause(ctx, h.Plan.Decoys.Lifetime.Duration, errLifetime)
+	ctx, cancel := context.WithTimeoutCause(ctx, h.Plan.Decoys.Lifetime, errLifetime)
 	defer cancel()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	defer h.Tally.begin(&visit{calls.Active{Incident: h.record, PID: pid}, end})()
-	h.visit.Run(ctx, h.record, h.client, h.decoyEnd)
+	defer h.Tally.begin(&visit{calls.Active{Attempt: h.record.Attempt, PID: pid}, end})()
+	h.visit.Run(ctx, h.record.Attempt, h.client, h.decoyEnd)
 }
 
 // conclude counts and records an attempt's outcome.
-func (s *Service) conclude(record *incident.Incident, outcome incident.Outcome, reason string) {
+func (s *Service) conclude(record *calls.Attempt, outcome incident.Outcome, reason string) {
 	s.count(record, outcome, reason)
 	if outcome != admit.Ignored {
 		s.Recorder.Add(*record)
 	}
 }
 
-func (s *Service) count(record *incident.Incident, outcome incident.Outcome, reason string) {
+func (s *Service) count(record *calls.Attempt, outcome incident.Outcome, reason string) {
 	record.Outcome, record.Reason = outcome, reason
-	if outcome == incident.Failed {
-		// Each failure reads differently, and its incident has the text.
-		reason = ""
+	kind := calls.Count{Server: record.Server, Patch: otherPatch, Outcome: outcome, Test: record.Test}
+	// Each failure reads differently, and its incident has the text.
+	if outcome != incident.Failed {
+		kind.Reason = reason
 	}
-	s.Tally.add(outcome, reason, 1)
-	attempt := calls.AttemptCount{Server: record.Server, Patch: otherPatch, Outcome: outcome, Test: record.Test}
 	if slices.Contains(s.Plan.Patches, record.Patch) {
-		attempt.Patch = record.Patch
+		kind.Patch = record.Patch
 	}
-	s.Tally.addAttempts(attempt, 1)
+	s.Tally.add(kind, 1)
 }

@@ -17,14 +17,13 @@ func TestOnlyAnOlderAdapterIsWarnedOf(t *testing.T) {
 	self := &worker.Worker{Process: must(linux.OpenProcess(os.Getpid()))}
 	for _, current := range []bool{false, true} {
 		var service Service
-		service.Problems.AlertThrough(func(text string) { t.Errorf("an alert: %s", text) })
 		target := &Target{Server: &worker.Server{Server: plan.Server{Name: "nginx"}}, Pool: &decoy.Pool{}}
 		entry, _, err := service.registry.acquire(target, self, &wire.Hello{CurrentAdapter: current}, time.Now())
 		must(entry, err).release()
 		service.review(target)
 		service.Close()
 
-		listed := service.Problems.List()
+		listed := service.Problems.All()["server nginx"]
 		warned := len(listed) == 1 && listed[0].Warning && strings.Contains(listed[0].Cure, "kipper-servers rebuild nginx")
 		if warned == current {
 			t.Errorf("with current_adapter %v: got %v", current, listed)

@@ -97,7 +97,7 @@ func (s *Service) check(ctx context.Context, entry *registration, manifest *os.F
 	if entry.unaccepted, err = entry.worker.UnacceptedModules(entry.hello); err != nil {
 		return found, unreadable(err)
 	}
-	describing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage.Duration)
+	describing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
 	defer cancel()
 	described, err := s.Redaction.Describe(describing, manifest)
 	if err != nil {
@@ -135,7 +135,7 @@ func (s *Service) clean(ctx context.Context, entry *registration, manifest *os.F
 	var err error
 	entry.baseline, err = entry.target.firstBaseline.cleanBeside(entry.hello.GetGeneration(), found.Texts,
 		func(sibling *redact.Baseline) (*redact.Baseline, error) {
-			ctx, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage.Duration)
+			ctx, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
 			defer cancel()
 			return s.Redaction.Clean(ctx, copyRaw, manifest, found, sibling)
 		})

@@ -16,18 +16,16 @@ const maxUnsent = 1 << 30
 
 // countUnsent counts the earlier attempts of which the worker could send nothing but their number.
 func (s *Service) countUnsent(caller Caller, ask *wire.Ask) {
-	count := int64(min(ask.GetUnsent(), maxUnsent))
-	if count == 0 {
-		return
+	if count := int64(min(ask.GetUnsent(), maxUnsent)); count > 0 {
+		const reason = "the controller was too far behind to be told"
+		s.Tally.add(calls.Count{Server: caller.target.Server.Name, Patch: otherPatch, Outcome: incident.Refused, Reason: reason}, count)
 	}
-	s.Tally.add(incident.Refused, "the controller was too far behind to be told", count)
-	s.Tally.addAttempts(calls.AttemptCount{Server: caller.target.Server.Name, Patch: otherPatch, Outcome: incident.Refused}, count)
 }
 
 // hearReports takes note of attempts that the worker has refused without waiting. In a flood it
 // sends thousands a second on one connection.
 func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask) {
-	hearing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage.Duration)
+	hearing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
 	defer cancel()
 	// Unlike a deadline, this lets what has been sent be read, and tells the worker to call again.
 	_ = caller.conn.SetDeadline(time.Time{})

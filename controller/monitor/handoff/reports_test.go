@@ -29,7 +29,7 @@ func must[T any](value T, err error) T {
 }
 
 func TestEveryReportIsCountedWithTheAttemptsThatWereNotSent(t *testing.T) {
-	planned := &plan.Plan{Mode: plan.Decoy, Admission: config.Default().Admission, Deadlines: config.Default().Deadlines}
+	planned := &plan.Plan{Mode: plan.Decoy, Admission: config.Default().Admission.Planned(), Deadlines: plan.Deadlines{Stage: time.Minute}}
 	// The recorder's program is not there, so nothing is stored.
 	service := &Service{Plan: planned, Gate: admit.NewGate(planned), Recorder: record.New(child.New(child.Spec{Program: child.Recorder}))}
 
@@ -43,13 +43,11 @@ func TestEveryReportIsCountedWithTheAttemptsThatWereNotSent(t *testing.T) {
 	target := &Target{Server: &worker.Server{Server: plan.Server{Name: "nginx"}}}
 	service.Serve(t.Context(), Caller{ours, &worker.Worker{Process: must(linux.OpenProcess(os.Getpid()))}, target, time.Now()})
 
-	want := []calls.Count{
-		{Outcome: incident.Refused, Reason: "it is resting", Count: 3},
-		{Outcome: incident.Refused, Reason: "the controller was too far behind to be told", Count: 3 + maxUnsent},
-	}
-	forMetrics := []calls.AttemptCount{{Server: "nginx", Patch: otherPatch, Outcome: incident.Refused, Count: 6 + maxUnsent}}
-	if got := service.Tally.Read(); !slices.Equal(got.State.Counts, want) || !slices.Equal(got.Attempts, forMetrics) {
-		t.Errorf("got %v", got)
+	got := service.Tally.Read().Counts
+	for reason, count := range map[string]int64{"it is resting": 3, "the controller was too far behind to be told": 3 + maxUnsent} {
+		if len(got) != 2 || !slices.Contains(got, calls.Count{Server: "nginx", Patch: otherPatch, Outcome: incident.Refused, Reason: reason, Count: count}) {
+			t.Errorf("got %v", got)
+		}
 	}
 	service.Recorder.Close()
 	if lost := service.Recorder.Lost(); lost != 3 {

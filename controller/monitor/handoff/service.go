@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/plan"
@@ -24,7 +25,6 @@ import (
 	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/record"
-	"kipper/controller/monitor/reexec"
 	"kipper/controller/monitor/watch"
 	"kipper/controller/monitor/worker"
 )
@@ -38,7 +38,8 @@ type Target struct {
 	Pool    *decoy.Pool
 	Dumper  *dump.Dumper
 	Prepare *prepare.Server
-	Reexec  *reexec.Scheduler
+	// Shown has room for one word that a decoy has shown the server's address layout.
+	Shown chan struct{}
 
 	// lastPass is when a worker last passed its check, unless one has failed since.
 	lastPass      atomic.Pointer[time.Time]
@@ -76,7 +77,7 @@ type Service struct {
 	Tally   Tally
 	Tests   Tests
 	// Problems is for every part of the controller.
-	Problems problem.Board
+	Problems problem.Sources
 
 	registry registry
 	loading  sync.WaitGroup
@@ -112,7 +113,7 @@ func (s *Service) Identify(conn *net.UnixConn) (Caller, bool) {
 
 // TurnAway counts a caller that is not known to be a worker, and closes its connection.
 func (s *Service) TurnAway(conn *net.UnixConn, why error) {
-	s.Tally.add("stranger", "", 1)
+	s.Tally.add(calls.Count{Outcome: "stranger"}, 1)
 	if strangerLog.Allow() {
 		slog.Warn("refused a caller", "reason", why)
 	}
@@ -121,7 +122,7 @@ func (s *Service) TurnAway(conn *net.UnixConn, why error) {
 
 // Dismiss counts a worker's call that there is no room to hear, and closes its connection.
 func (s *Service) Dismiss(caller Caller, why error) {
-	s.Tally.add(incident.Refused, why.Error(), 1)
+	s.Tally.add(calls.Count{Outcome: incident.Refused, Reason: why.Error()}, 1)
 	caller.Close()
 }
 
@@ -134,7 +135,7 @@ func (c Caller) Close() {
 // Serve handles one connection to its end, which for a hand-off is the decoy's.
 func (s *Service) Serve(ctx context.Context, caller Caller) {
 	defer caller.Close()
-	_ = caller.conn.SetDeadline(time.Now().Add(s.Plan.Deadlines.Stage.Duration))
+	_ = caller.conn.SetDeadline(time.Now().Add(s.Plan.Deadlines.Stage))
 	request, datagram, err := wire.Receive(caller.conn, wire.MaxOpeningBytes)
 	linux.CloseAll(datagram.Files...)
 	s.countUnsent(caller, request.GetAsk())

@@ -81,9 +81,9 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 	}
 	server := h.caller.target.Server
 	job := calls.Redaction{
-		Keep: h.parked.Keep, WordAddress: h.parked.WordAddress, Policy: confine.Policy(server, h.worker.files, h.Plan.DecoyFilter),
+		Keep: h.parked.Keep, WordAddress: h.parked.WordAddress, Policy: confine.Policy(server, h.worker.files, h.Plan),
 	}
-	h.images, err = h.Redaction.Begin(h.Plan.Deadlines.Stage.Duration, h.worker.baseline, h.manifest, job, h.decoy.Restorer.Dir())
+	h.images, err = h.Redaction.Begin(h.Plan.Deadlines.Stage, h.worker.baseline, h.manifest, job, h.decoy.Restorer.Dir())
 	if err != nil {
 		return err
 	}
@@ -105,19 +105,17 @@ func (h *handoff) equip(ctx context.Context) error {
 	if err := h.decoy.Match(ctx, h.worker.files); err != nil {
 		return err
 	}
-	ours, theirs, err := h.decoy.Network.Connect(ctx, wire.Address(h.ask.Peer), wire.Address(h.ask.Local))
+	ours, theirs, err := h.decoy.Connect(ctx, wire.Address(h.ask.Peer), wire.Address(h.ask.Local))
 	if err != nil {
 		return err
 	}
-	h.decoyEnd, h.forDecoy = ours, []*os.File{theirs}
-	for i, file := range h.ownFiles {
-		copied, err := h.decoy.CopyIn(file, string(h.released.Files[i].Path))
-		if err != nil {
-			return err
-		}
-		h.forDecoy = append(h.forDecoy, copied)
+	var paths [][]byte
+	for _, file := range h.released.Files {
+		paths = append(paths, file.Path)
 	}
-	return nil
+	copied, err := h.decoy.CopyIn(ctx, h.ownFiles, paths)
+	h.decoyEnd, h.forDecoy = ours, append([]*os.File{theirs}, copied...)
+	return err
 }
 
 func (h *handoff) redact(ctx context.Context) error {
@@ -150,7 +148,7 @@ func (h *handoff) restore(ctx context.Context) (err error) {
 	prepared := make(chan error)
 	go func() {
 		var err error
-		h.visit, err = h.Watcher.Prepare(h.decoy, h.record, h.ask, h.memory)
+		h.visit, err = h.Watcher.Prepare(h.decoy, h.record.Attempt, h.ask, h.memory)
 		prepared <- err
 	}()
 	h.restored, err = h.decoy.Restorer.Restore(ctx, h.verified)
@@ -164,7 +162,7 @@ func (h *handoff) confine(ctx context.Context) error {
 	}
 	if err := confine.Check(h.restored, h.decoy.Container, h.caller.target.Server); err != nil {
 		if h.restored.Alive() {
-			h.record.Severity = incident.Safety
+			h.record.Unsafe = true
 		}
 		return err
 	}

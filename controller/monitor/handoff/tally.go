@@ -1,18 +1,16 @@
 package handoff
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
 
 	"kipper/controller/common/calls"
-	"kipper/controller/common/incident"
 )
 
 // Reasons come from workers too, so their number is not ours to know.
-const maxReasons = 256
+const maxKinds = 2048
 
 // ErrKilled is why a decoy ends when an admin says so.
 var ErrKilled = errors.New("an admin ended the decoy")
@@ -25,32 +23,21 @@ type visit struct {
 
 // Tally is what the controller has done and is doing. The keys of its counts have a Count of zero.
 type Tally struct {
-	mutex    sync.Mutex
-	counts   map[calls.Count]int64
-	attempts map[calls.AttemptCount]int64
-	visits   []*visit
+	mutex  sync.Mutex
+	counts map[calls.Count]int64
+	visits []*visit
 }
 
-func (t *Tally) add(outcome incident.Outcome, reason string, count int64) {
+func (t *Tally) add(kind calls.Count, count int64) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if t.counts == nil {
 		t.counts = map[calls.Count]int64{}
 	}
-	key := calls.Count{Outcome: outcome, Reason: reason}
-	if t.counts[key] == 0 && len(t.counts) >= maxReasons {
-		key.Reason = "other reasons"
+	if t.counts[kind] == 0 && len(t.counts) >= maxKinds && kind.Reason != "" {
+		kind.Reason = "other reasons"
 	}
-	t.counts[key] += count
-}
-
-func (t *Tally) addAttempts(key calls.AttemptCount, count int64) {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if t.attempts == nil {
-		t.attempts = map[calls.AttemptCount]int64{}
-	}
-	t.attempts[key] += count
+	t.counts[kind] += count
 }
 
 func (t *Tally) begin(begun *visit) (finish func()) {
@@ -64,27 +51,17 @@ func (t *Tally) begin(begun *visit) (finish func()) {
 	}
 }
 
-// Read returns the counts, and the decoys in use from the oldest on.
+// Read returns the counts and the decoys in use.
 func (t *Tally) Read() (status calls.Status) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	counts, active := []calls.Count{}, []calls.Active{}
-	for key, count := range t.counts {
-		key.Count = count
-		counts = append(counts, key)
-	}
-	slices.SortFunc(counts, func(a, b calls.Count) int {
-		return cmp.Or(cmp.Compare(a.Outcome, b.Outcome), cmp.Compare(a.Reason, b.Reason))
-	})
-	for key, count := range t.attempts {
-		key.Count = count
-		status.Attempts = append(status.Attempts, key)
+	for kind, count := range t.counts {
+		kind.Count = count
+		status.Counts = append(status.Counts, kind)
 	}
 	for _, each := range t.visits {
-		active = append(active, each.Active)
+		status.Active = append(status.Active, each.Active)
 	}
-	slices.SortFunc(active, func(a, b calls.Active) int { return a.Time.Compare(b.Time) })
-	status.State.Counts, status.State.Decoys = counts, active
 	return status
 }
 

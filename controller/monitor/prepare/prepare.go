@@ -3,17 +3,13 @@
 package prepare
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"kipper/controller/common/calls"
-	"kipper/controller/common/linux"
-	"kipper/controller/common/serverhost"
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/worker"
 )
@@ -22,8 +18,8 @@ import (
 type Server struct {
 	task    calls.Server
 	running *worker.Server
-	// stamps are empty unless the last reading of the configuration succeeded.
-	stamps         atomic.Pointer[serverhost.Stamps]
+	// lastReading has no stamps unless that reading of the configuration succeeded.
+	lastReading    atomic.Pointer[calls.Finds]
 	contentVersion atomic.Int64
 
 	mutex sync.Mutex // held during a search for secrets; guards the rest
@@ -33,12 +29,6 @@ type Server struct {
 // New makes a Server.
 func New(settings, seed []byte, running *worker.Server) *Server {
 	return &Server{task: calls.Server{Settings: settings, Seed: seed, Name: running.Name}, running: running}
-}
-
-// CheckPublic catches a mistyped folder when the settings change, and not at the next snapshot.
-func (s *Server) CheckPublic(ctx context.Context) error {
-	_, err := child.RunTask(ctx, calls.CheckPublic, s.task)
-	return err
 }
 
 // Layer is a folder of what a server's decoys hold beyond the base image.
@@ -56,33 +46,9 @@ func (s *Server) BuildLayer(ctx context.Context, dir string) (layer Layer, err e
 	if err != nil {
 		return layer, err
 	}
-	files, err := memfds("listing", "stand-ins")
+	taken, files, err := child.FetchFromTask(ctx, calls.BuildLayer, calls.Layer{Server: s.task, Dir: dir}, known)
 	if err != nil {
 		return layer, err
 	}
-	taken, err := child.RunTask(ctx, calls.BuildLayer, calls.Layer{Server: s.task, Dir: dir}, known, files[0], files[1])
-	if err = cmp.Or(err, seal(files)); err != nil {
-		linux.CloseAll(files...)
-		return layer, err
-	}
 	return Layer{files[0], files[1], taken, version}, nil
-}
-
-func memfds(names ...string) (files []*os.File, err error) {
-	for _, name := range names {
-		file, err := linux.Memfd(name)
-		if err != nil {
-			linux.CloseAll(files...)
-			return nil, err
-		}
-		files = append(files, file)
-	}
-	return files, nil
-}
-
-func seal(files []*os.File) (err error) {
-	for _, file := range files {
-		err = errors.Join(err, linux.Seal(file))
-	}
-	return err
 }

@@ -8,7 +8,7 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/serverhost"
+	"kipper/controller/common/stamp"
 	"kipper/controller/monitor/child"
 )
 
@@ -20,10 +20,10 @@ const (
 // Refresh has a snapshot taken and then calls rebuild, whenever the server's is missing, is older
 // than interval or was taken with other settings, until ctx ends.
 func (s *Server) Refresh(ctx context.Context, interval time.Duration, rebuild func(context.Context) error, alert func(string)) {
-	var index serverhost.Stamp
+	var index stamp.Stamp
 	var due time.Time
 	for wasFailing := false; linux.Sleep(ctx, checkInterval); {
-		now := serverhost.StampOf(s.running.SnapshotIndex)
+		now := stamp.Of(s.running.SnapshotIndex)
 		if (now == index && time.Now().Before(due)) || len(s.running.Processes()) == 0 {
 			continue
 		}

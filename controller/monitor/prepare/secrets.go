@@ -3,6 +3,7 @@ package prepare
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"time"
 
@@ -50,17 +51,7 @@ func (s *Server) For(ctx context.Context, generation uint64, environment string,
 	if !isCovered && s.failure != nil && (s.began.After(asked) || (s.failedFor == generation && time.Since(s.ended) < failureLifetime)) {
 		return Found{}, s.failure
 	}
-	files, err := memfds("texts", "honeytokens")
-	if err != nil {
-		return Found{}, err
-	}
-	err = s.search(ctx, generation, !isCovered && !s.began.After(asked), manifest, files[0], files[1])
-	if err = cmp.Or(err, seal(files)); err == nil && (s.found.Texts == nil || s.foundAt != s.edits) {
-		s.found, s.foundAt = Found{files[0], files[1]}, s.edits
-	} else {
-		linux.CloseAll(files...)
-	}
-	if err != nil {
+	if err := s.search(ctx, calls.Search{ReadConfig: !isCovered && !s.began.After(asked)}, generation, manifest); err != nil {
 		return Found{}, err
 	}
 	s.cover(generation, environment)
@@ -81,38 +72,39 @@ func (s *Server) cover(generation uint64, environment string) {
 func (s *Server) forContent(ctx context.Context) (known *os.File, version int, err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	var generation uint64
-	var isDue bool
-	if s.began.IsZero() || s.failure != nil {
-		generation, isDue = s.running.Generation()
-	}
-	if err = s.search(ctx, generation, isDue); err == nil && isDue {
-		s.cover(generation, "")
-	}
+	err = s.search(ctx, calls.Search{ReadIfRunning: s.began.IsZero() || s.failure != nil}, 0)
 	return s.known, s.ContentVersion(), err
 }
 
 // search keeps what was learned even if the task then failed, since a worker may hold it.
-func (s *Server) search(ctx context.Context, generation uint64, readConfig bool, forWorker ...*os.File) error {
-	next, err := linux.Memfd("secrets")
-	if err != nil {
-		return err
+func (s *Server) search(ctx context.Context, asked calls.Search, generation uint64, manifest ...*os.File) (err error) {
+	if s.known == nil {
+		if s.known, err = linux.Memfd("secrets"); err != nil {
+			return err
+		}
 	}
 	began := time.Now()
-	files := append([]*os.File{cmp.Or(s.known, next), next}, forWorker...)
-	finds, err := child.RunTask(ctx, calls.FindSecrets, calls.Search{Server: s.task, ReadConfig: readConfig}, files...)
-	if finds.Saved {
-		s.known, s.edits = next, finds.Edits
-		s.contentVersion.Store(int64(finds.ContentVersion))
-	} else {
-		next.Close()
-	}
+	asked.Server = s.task
+	finds, files, err := child.FetchFromTask(ctx, calls.FindSecrets, asked, append([]*os.File{s.known}, manifest...)...)
+	defer linux.CloseAll(files...)
 	if finds.TooMany {
-		err = TooMany{err}
+		err = TooMany{errors.New(finds.Error)}
+	} else if finds.Error != "" {
+		err = errors.New(finds.Error)
 	}
-	if readConfig {
-		s.began, s.ended, s.failure, s.failedFor = began, time.Now(), err, generation
-		s.stamps.Store(&finds.Stamps)
+	if finds.Saved && files != nil {
+		s.known, files[0], s.edits = files[0], nil, finds.Edits
+		s.contentVersion.Store(int64(finds.ContentVersion))
+	}
+	if err == nil && manifest != nil && (s.found.Texts == nil || s.foundAt != s.edits) {
+		s.found, s.foundAt, files[1], files[2] = Found{files[1], files[2]}, s.edits, nil, nil
+	}
+	if asked.ReadConfig || finds.HasRead {
+		s.began, s.ended, s.failure, s.failedFor = began, time.Now(), err, cmp.Or(generation, finds.Generation)
+		s.lastReading.Store(&finds)
+	}
+	if err == nil {
+		s.cover(finds.Generation, "")
 	}
 	return err
 }
@@ -123,6 +115,6 @@ func (s *Server) ContentVersion() int { return int(s.contentVersion.Load()) }
 // LooksUnchanged reports whether the last reading succeeded, and its files seem as they were. It is far
 // quicker than a reading, and foretells only that the next will succeed: it never stands in for one.
 func (s *Server) LooksUnchanged() bool {
-	last := s.stamps.Load()
-	return last != nil && last.Hold()
+	last := s.lastReading.Load()
+	return last != nil && last.Listed.Holds() && s.running.Holds(last.Config)
 }

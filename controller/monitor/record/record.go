@@ -14,6 +14,7 @@ import (
 	"kipper/controller/common/incident"
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/problem"
 	"kipper/controller/monitor/child"
 )
 
@@ -30,7 +31,7 @@ const (
 // Recorder is the monitor's side of the recorder.
 type Recorder struct {
 	*child.Child
-	queue chan incident.Incident
+	queue chan calls.Attempt
 	// ctx ends when Close has waited long enough. sending has the goroutines that use it.
 	ctx     context.Context
 	giveUp  context.CancelFunc
@@ -45,14 +46,14 @@ type Recorder struct {
 
 // New takes over a child that has not been started.
 func New(process *child.Child) *Recorder {
-	recorder := &Recorder{Child: process, queue: make(chan incident.Incident, queueLength)}
+	recorder := &Recorder{Child: process, queue: make(chan calls.Attempt, queueLength)}
 	recorder.ctx, recorder.giveUp = context.WithCancel(context.Background())
 	recorder.sending.Go(recorder.sendAttempts)
 	return recorder
 }
 
 // Add queues an attempt.
-func (r *Recorder) Add(attempt incident.Incident) {
+func (r *Recorder) Add(attempt calls.Attempt) {
 	attempt.Stages = slices.Clone(attempt.Stages)
 	select {
 	case r.queue <- attempt:
@@ -62,7 +63,7 @@ func (r *Recorder) Add(attempt incident.Incident) {
 }
 
 // AddIfRoomy leaves half of the queue free, so that a flood cannot crowd out what matters more.
-func (r *Recorder) AddIfRoomy(attempt incident.Incident) {
+func (r *Recorder) AddIfRoomy(attempt calls.Attempt) {
 	if len(r.queue) < queueLength/2 {
 		r.Add(attempt)
 	} else {
@@ -72,7 +73,7 @@ func (r *Recorder) AddIfRoomy(attempt incident.Incident) {
 
 func (r *Recorder) sendAttempts() {
 	for first := range r.queue {
-		batch := []incident.Incident{first}
+		batch := []calls.Attempt{first}
 		for len(r.queue) > 0 && len(batch) < maxBatch {
 			batch = append(batch, <-r.queue)
 		}
@@ -112,10 +113,10 @@ func (r *Recorder) Alert(text string) {
 }
 
 // Report asks the recorder how it is. It raises an alert if another than the last one answers.
-func (r *Recorder) Report(ctx context.Context) (calls.Recording, error) {
+func (r *Recorder) Report(ctx context.Context, problems problem.BySource) (calls.Recording, error) {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	report, err := calls.Report.Call(ctx, r, ipc.None{})
+	report, err := calls.Report.Call(ctx, r, problems)
 	if err == nil && r.note(report) {
 		r.Alert("the recorder died or hung, and has been started again")
 	}

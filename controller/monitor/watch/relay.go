@@ -41,7 +41,7 @@ func (v *Visit) relay(ctx context.Context, client, decoy *os.File) calls.Relayed
 	// A helper that is stuck still has the socket, and the client must not wait for it.
 	defer client.Close()
 	defer unix.Shutdown(int(client.Fd()), unix.SHUT_WR)
-	relaying := calls.Relaying{Brief: v.brief, Idle: v.watcher.plan.Decoys.IdleTimeout.Duration}
+	relaying := calls.Relaying{Brief: v.brief, Idle: v.watcher.plan.Decoys.IdleTimeout}
 	call, err := calls.Carry.Open(ctx, v.watcher.helpers.Relay, relaying, client, decoy, v.tap)
 	linux.CloseAll(decoy, v.tap)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +24,6 @@ const (
 	// A program waits at its start until all earlier events have been dealt with. So they keep
 	// their order among the programs, and a file is copied before the next program can change it.
 	fileEvents = unix.FAN_OPEN | unix.FAN_CLOSE_WRITE | unix.FAN_OPEN_EXEC_PERM
-	maxNotes   = 512
 	// The recorder is told this late, to leave the processor to the decoy's first answer.
 	headStart   = 10 * time.Millisecond
 	killTimeout = 5 * time.Second
@@ -43,20 +41,16 @@ type Visit struct {
 	streams, findings [calls.StreamCount]*os.File
 	// tap is the relay's way to the traffic helper.
 	tap *os.File
-	// fileWatch is the call to that helper, which ends when it is closed.
-	fileWatch *net.UnixConn
-	stopTrace func() (lost int64)
-
-	notes     chan calls.Note
-	lostNotes atomic.Int64
-	ending    atomic.Pointer[calls.Note]
+	// Each is the call to that helper, which ends when it is closed.
+	fileWatch, programWatch *net.UnixConn
+	ending                  atomic.Pointer[calls.Note]
 }
 
 // Prepare has the helpers get ready for a visit, which takes too long to do after the restore. It
 // closes memory, the decoy's verified pages. Close the result.
-func (w *Watcher) Prepare(watched *decoy.Decoy, record incident.Incident, ask *wire.Ask, memory *os.File) (_ *Visit, err error) {
+func (w *Watcher) Prepare(watched *decoy.Decoy, record incident.Attempt, ask *wire.Ask, memory *os.File) (_ *Visit, err error) {
 	defer memory.Close()
-	v := &Visit{watcher: w, decoy: watched, brief: w.brief(ask), notes: make(chan calls.Note, maxNotes), stopTrace: func() int64 { return 0 }}
+	v := &Visit{watcher: w, decoy: watched, brief: w.brief(ask)}
 	var tapOut *os.File
 	v.tap, tapOut, err = linux.FilePair(unix.SOCK_STREAM)
 	defer tapOut.Close()
@@ -67,9 +61,11 @@ func (w *Watcher) Prepare(watched *decoy.Decoy, record incident.Incident, ask *w
 		v.Close()
 		return nil, err
 	}
-	v.streams[calls.ContactStream] = watched.StandIns.Contacts
+	v.streams[calls.ContactStream] = watched.Container.Files[calls.ContactsFile]
 	v.miss(calls.NoFiles, v.watchFiles())
-	v.miss(calls.NoPackets, watched.Watches.PacketsErr)
+	if why := watched.Container.NoPackets; why != "" {
+		v.miss(calls.NoPackets, errors.New(why))
+	}
 	v.miss(calls.NoConversation, v.followTraffic(tapOut, memory, calls.Conversation{
 		Brief: v.brief, Began: record.Time, IncidentBytes: w.plan.IncidentBytes,
 		ClientPort: wire.Address(ask.Peer).Port(), ServerPort: record.DestPort,
@@ -83,20 +79,14 @@ func (v *Visit) Attach() {
 	v.miss(calls.NoPrograms, v.watchPrograms())
 	if v.fileWatch != nil {
 		// The helper alone keeps the group, so that if it dies, the kernel lets waiting programs go on.
-		group, root := v.decoy.Watches.Files, v.decoy.Container.Root
+		group, root := v.decoy.Container.Files[calls.FileWatchFile], v.decoy.Container.Root
 		v.miss(calls.NoFiles, unix.FanotifyMark(int(group.Fd()), unix.FAN_MARK_ADD|unix.FAN_MARK_MOUNT, fileEvents, int(root.Fd()), ""))
 		group.Close()
 	}
 }
 
-// note never waits, as one goroutine tells of the programs of all decoys.
-func (v *Visit) note(note calls.Note) {
-	select {
-	case v.notes <- note:
-	default:
-		v.lostNotes.Add(1)
-	}
-}
+// note does not wait, as the socket has room for the few that a visit has.
+func (v *Visit) note(note calls.Note) { _ = json.NewEncoder(v.findings[calls.NoteStream]).Encode(note) }
 
 func (v *Visit) miss(what string, err error) {
 	if err != nil {
@@ -104,20 +94,20 @@ func (v *Visit) miss(what string, err error) {
 	}
 }
 
-func (v *Visit) watchPrograms() error {
-	tracer, err := v.watcher.tracer()
-	if err != nil {
-		return err
+func (v *Visit) watchPrograms() (err error) {
+	w, findings, cgroup := v.watcher, v.findings[calls.ProgramStream], v.decoy.Container.CgroupID
+	defer findings.Close()
+	if <-w.ready; w.tracerErr != nil {
+		return w.tracerErr
 	}
-	cgroup := v.decoy.Container.CgroupID()
 	if cgroup == 0 {
 		return errors.New("the host has no cgroup v2 hierarchy")
 	}
-	stop, err := tracer.Watch(cgroup, func(exec calls.Exec) { v.note(calls.Note{Exec: &exec}) })
-	if err == nil {
-		v.stopTrace = sync.OnceValue(stop)
+	if v.programWatch, err = calls.WatchPrograms.Open(context.Background(), w.helpers.ProgramWatch, cgroup, findings); err != nil {
+		return err
 	}
-	return err
+	// The value counts the programs that the kernel had no room for.
+	return w.watched.Put(cgroup, int64(0))
 }
 
 // Close ends the watch.
@@ -130,17 +120,21 @@ func (v *Visit) stopWatches() (lostExecs int64) {
 	if v.fileWatch != nil {
 		v.fileWatch.Close()
 	}
-	return v.stopTrace()
+	if cgroup := v.decoy.Container.CgroupID; v.programWatch != nil {
+		_ = v.watcher.watched.Lookup(cgroup, &lostExecs)
+		_ = v.watcher.watched.Delete(cgroup)
+		v.programWatch.Close()
+	}
+	return lostExecs
 }
 
 // Run has the connection relayed until it ends, or ctx does. It then ends the decoy's processes, and
 // waits for the evidence to be stored. It closes the sockets.
-func (v *Visit) Run(ctx context.Context, record incident.Incident, client, decoy *os.File) {
+func (v *Visit) Run(ctx context.Context, record incident.Attempt, client, decoy *os.File) {
 	recording, stopRecording := context.WithCancel(context.Background())
 	defer stopRecording()
 	time.AfterFunc(headStart, func() {
 		defer stopRecording()
-		go v.sendNotes(recording)
 		v.record(recording, record)
 	})
 	relayed := v.relay(ctx, client, decoy)
@@ -148,30 +142,16 @@ func (v *Visit) Run(ctx context.Context, record incident.Incident, client, decoy
 	v.decoy.Container.Kill()
 	v.decoy.Container.Init.Wait(time.Now().Add(killTimeout))
 	lostExecs := v.stopWatches()
-	v.decoy.StandIns.Stop()
+	v.decoy.StopStandIns()
 	v.collectFiles()
-	ending := calls.Note{Ending: &calls.Ending{Relayed: relayed, LostExecs: lostExecs + v.lostNotes.Load()}}
+	ending := calls.Note{Ending: &calls.Ending{Relayed: relayed, LostExecs: lostExecs}}
 	v.ending.Store(&ending)
 	defer time.AfterFunc(endTimeout, stopRecording).Stop()
-	select {
-	case v.notes <- ending:
-	case <-recording.Done():
-	}
+	v.note(ending)
 	<-recording.Done()
 }
 
-func (v *Visit) sendNotes(ctx context.Context) {
-	for lines := json.NewEncoder(v.findings[calls.NoteStream]); ; {
-		select {
-		case note := <-v.notes:
-			_ = lines.Encode(note)
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (v *Visit) record(ctx context.Context, record incident.Incident) {
+func (v *Visit) record(ctx context.Context, record incident.Attempt) {
 	// Once nobody reads, a helper that waited to write would hold up the decoy.
 	defer linux.CloseAll(v.streams[:]...)
 	v.watcher.recorder.Deliver(ctx, 1, func(again bool) error {
@@ -185,21 +165,21 @@ func (v *Visit) record(ctx context.Context, record incident.Incident) {
 }
 
 func (v *Visit) watchFiles() (err error) {
-	findings, watches := v.findings[calls.FileWatchStream], v.decoy.Watches
+	findings, group := v.findings[calls.FileWatchStream], v.decoy.Container.Files[calls.FileWatchFile]
 	defer findings.Close()
-	if watches.FilesErr != nil {
-		return watches.FilesErr
+	if why := v.decoy.Container.NoFileWatch; why != "" {
+		return errors.New(why)
 	}
 	watching := calls.Watching{MonitorPID: os.Getpid(), IncidentBytes: v.watcher.plan.IncidentBytes}
-	v.fileWatch, err = calls.WatchFiles.Open(context.Background(), v.watcher.helpers.FileWatch, watching, findings, watches.Files, v.decoy.Listing())
+	v.fileWatch, err = calls.WatchFiles.Open(context.Background(), v.watcher.helpers.FileWatch, watching, findings, group, v.decoy.Listing())
 	return err
 }
 
 func (v *Visit) followTraffic(tap, memory *os.File, conversation calls.Conversation) error {
 	files := []*os.File{v.findings[calls.TrafficStream], tap, memory}
 	defer files[0].Close()
-	if v.decoy.Watches.PacketsErr == nil {
-		files = append(files, v.decoy.Watches.Packets)
+	if v.decoy.Container.NoPackets == "" {
+		files = append(files, v.decoy.Container.Files[calls.PacketsFile])
 	}
 	return calls.FollowTraffic.Send(context.Background(), v.watcher.helpers.Traffic, conversation, files...)
 }

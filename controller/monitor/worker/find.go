@@ -3,13 +3,10 @@ package worker
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -22,22 +19,13 @@ const noticeBytes = 32 << 10
 // notice matches the mapping in which libhp leaves its Hello. It is read-only once it is whole.
 var notice = regexp.MustCompile(`(?m)^([0-9a-f]+)-\S+ r--p \S+ \S+ \S+ +/memfd:hp-hello \(deleted\)$`)
 
-// Processes lists the server's master and its children, any of which may be a worker.
+// Processes lists the server's master's children, newest first, and then that one. Any of them may be a worker.
 func (s *Server) Processes() (pids []int) {
 	master, err := s.masterPID()
 	if err != nil {
 		return nil
 	}
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", master))
-	for _, list := range lists {
-		children, _ := os.ReadFile(list)
-		for word := range strings.FieldsSeq(string(children)) {
-			if pid, err := strconv.Atoi(word); err == nil {
-				pids = append(pids, pid)
-			}
-		}
-	}
-	// The kernel lists the oldest first.
+	pids = linux.Children(master)
 	slices.Reverse(pids)
 	return append(pids, master)
 }
@@ -93,17 +81,4 @@ func (w *Worker) PostedHello() (*wire.Hello, error) {
 	}
 	hello := &wire.Hello{}
 	return hello, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(packed[:size], hello)
-}
-
-// Generation is that of the server's newest worker, or 0 if none has posted one.
-func (s *Server) Generation() (generation uint64, isRunning bool) {
-	pids := s.Processes()
-	for i := 0; generation == 0 && i < len(pids); i++ {
-		if found, err := s.Open(pids[i]); err == nil {
-			hello, _ := found.PostedHello()
-			found.Close()
-			generation = hello.GetGeneration()
-		}
-	}
-	return generation, len(pids) > 0
 }

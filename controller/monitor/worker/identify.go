@@ -11,14 +11,7 @@ import (
 	"time"
 
 	"kipper/controller/common/linux"
-	"kipper/controller/common/plan"
 )
-
-// Server recognises the processes of one configured server.
-type Server struct {
-	plan.Server
-	master knownMaster
-}
 
 // Worker is a process that has been identified. Close it.
 type Worker struct {
@@ -38,7 +31,7 @@ func Identify(conn *net.UnixConn, servers []*Server) (*Worker, error) {
 
 // identify takes over the process.
 func identify(process *linux.Process, servers []*Server) (*Worker, error) {
-	program := executable(process)
+	program := Executable(process)
 	for _, server := range servers {
 		if server.Executable != program {
 			continue
@@ -54,8 +47,8 @@ func identify(process *linux.Process, servers []*Server) (*Worker, error) {
 	return nil, fmt.Errorf("process %d runs %q, which is no configured server", process.PID, program)
 }
 
-// executable still gives the path after an upgrade has replaced the file.
-func executable(process *linux.Process) string {
+// Executable is a process's program. It still gives the path after an upgrade has replaced the file.
+func Executable(process *linux.Process) string {
 	path, _ := os.Readlink(process.Path("exe"))
 	return strings.TrimSuffix(path, " (deleted)")
 }

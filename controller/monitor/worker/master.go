@@ -1,81 +1,98 @@
 package worker
 
 import (
-	"fmt"
-	"io"
+	"context"
+	"errors"
 	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/serverhost"
+	"kipper/controller/common/plan"
+	"kipper/controller/common/stamp"
+	"kipper/controller/monitor/child"
 )
 
-// knownMaster is the last answer of Master, with the pid file as it was just before.
-type knownMaster struct {
-	mutex   sync.Mutex
-	process *linux.Process
-	pidFile syscall.Stat_t
+const (
+	findTimeout = 15 * time.Second
+	// While the pid file stays as it is, a search that has failed is not made again for this long.
+	failureLifetime = 5 * time.Second
+)
+
+// Server recognises the processes of one configured server.
+type Server struct {
+	plan.Server
+	// Find opens the process that the pid file names, and the init of the host or container that it runs in.
+	Find func() (master, init *linux.Process, err error)
+
+	mutex        sync.Mutex // guards the rest: the last answer of Find, with the pid file as it was just before
+	master, init *linux.Process
+	failure      error
+	asked        time.Time
+	pidFile      syscall.Stat_t
 }
 
-// masterPID asks Master again only after a change, since a worker is waiting.
-func (s *Server) masterPID() (int, error) {
-	var pidFile syscall.Stat_t
-	err := serverhost.Host(s.Container).Within(func() error { return syscall.Lstat(s.PIDFile, &pidFile) })
-	pidFile.Atim = syscall.Timespec{}
-
-	known := &s.master
-	known.mutex.Lock()
-	defer known.mutex.Unlock()
-	if known.process != nil {
-		if err == nil && pidFile == known.pidFile && executable(known.process) == s.Executable && known.process.Alive() {
-			return known.process.PID, nil
+// NewServer leaves the finding to a task.
+func NewServer(server plan.Server) *Server {
+	return &Server{Server: server, Find: func() (master, init *linux.Process, err error) {
+		ctx, cancel := context.WithTimeout(context.Background(), findTimeout)
+		defer cancel()
+		pids, files, err := child.FetchFromTask(ctx, calls.FindMaster, server)
+		if err != nil {
+			return nil, nil, err
 		}
-		known.process.Close()
-	}
-	if known.process, err = s.Master(); err != nil {
-		return 0, err
-	}
-	known.pidFile = pidFile
-	return known.process.PID, nil
+		return &linux.Process{PID: pids[0], File: files[0]}, &linux.Process{PID: pids[1], File: files[1]}, nil
+	}}
 }
 
-// Master opens the process that the pid file names.
-func (s *Server) Master() (*linux.Process, error) {
-	home := serverhost.Host(s.Container)
-	var file *os.File
-	if err := home.Within(func() (err error) {
-		file, err = os.OpenFile(s.PIDFile, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-		return err
-	}); err != nil {
-		return nil, fmt.Errorf("its pid file cannot be read: %w", err)
+// within runs work where paths mean what they mean to the server, if that place is known. Hold the mutex.
+func (s *Server) within(work func() error) error {
+	if s.Container == "" {
+		return work()
+	} else if s.init == nil {
+		return s.failure
 	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil || info.Sys().(*syscall.Stat_t).Uid != 0 || info.Mode()&0o022 != 0 || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a file that only root can write", s.PIDFile)
+	root, err := os.Open(s.init.Path("root"))
+	defer root.Close()
+	if err != nil || !s.init.Alive() {
+		return errors.New("its container has stopped")
 	}
-	text, _ := io.ReadAll(io.LimitReader(file, 32))
-	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	if err != nil {
-		return nil, fmt.Errorf("%s holds no process id", s.PIDFile)
-	}
-	master, err := home.Process(pid)
-	if err != nil {
-		return nil, fmt.Errorf("%s is stale: %w", s.PIDFile, err)
-	}
+	return linux.InRoot(root, work)
+}
 
-	// Any user could start the program until it gets the number in a stale file. Root's processes
-	// are spared the test of age, which a step of the clock would fail.
-	status, statusErr := master.Status()
-	lineage, lineageErr := master.Lineage()
-	younger := lineage.Started.After(info.ModTime().Add(2 * time.Second))
-	if statusErr != nil || lineageErr != nil || executable(master) != s.Executable || (younger && status.Number("Uid") != 0) {
-		master.Close()
-		return nil, fmt.Errorf("%s is stale", s.PIDFile)
+// Holds reports whether there are stamps, and the server sees those files as they were.
+func (s *Server) Holds(files stamp.Set) (holds bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	_ = s.within(func() error {
+		holds = len(files) > 0 && files.Holds()
+		return nil
+	})
+	return holds
+}
+
+// masterPID asks Find again only after a change, since a worker is waiting.
+func (s *Server) masterPID() (int, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	var pidFile syscall.Stat_t
+	// That of a missing file is zero.
+	_ = s.within(func() error { return syscall.Lstat(s.PIDFile, &pidFile) })
+	pidFile.Atim = syscall.Timespec{}
+	if s.master != nil {
+		if pidFile == s.pidFile && pidFile.Ino != 0 && Executable(s.master) == s.Executable && s.master.Alive() {
+			return s.master.PID, nil
+		}
+		s.master.Close()
+		s.init.Close()
+	} else if pidFile == s.pidFile && s.Container == "" && time.Since(s.asked) < failureLifetime {
+		return 0, s.failure
 	}
-	return master, nil
+	s.pidFile, s.asked = pidFile, time.Now()
+	if s.master, s.init, s.failure = s.Find(); s.failure != nil {
+		return 0, s.failure
+	}
+	return s.master.PID, nil
 }

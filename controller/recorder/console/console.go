@@ -19,7 +19,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"kipper/controller/common/incident"
+	"kipper/controller/common/evidence"
 	"kipper/controller/common/status"
 	"kipper/controller/recorder/store"
 )
@@ -120,8 +120,8 @@ func list(records *store.Store, request *http.Request) (any, error) {
 	if err != nil {
 		return nil, badRequest{err}
 	}
-	incidents := []incident.Incident{}
-	err = records.Each(filter, func(each incident.Incident) error {
+	incidents := []evidence.Incident{}
+	err = records.Each(filter, func(each evidence.Incident) error {
 		each.Contacts, each.Honeytokens = nil, nil
 		incidents = append(incidents, each)
 		return nil

@@ -43,13 +43,13 @@ func fill(records *store.Store, first, end int) {
 	var changes []evidence.Change
 	for i := first; i < end; i++ {
 		at := time.Now().Add(-time.Duration(100_000-i) * 800 * time.Millisecond)
-		record := incident.Incident{
+		record := evidence.Incident{Attempt: incident.Attempt{
 			ID: incident.NewID(at), Time: at, Server: "apache", Patch: fmt.Sprint("CVE-2021-4177", i%8), Outcome: incident.Refused,
 			SourceIP: fmt.Sprintf("198.%d.%d.%d", 18+i>>16, i>>8&255, i&255), Site: "shop.example.org",
 			Request: "GET /icons/.%2e/.%2e/.%2e/.%2e/etc/passwd HTTP/1.1", Reason: "the source is over its rate limit",
-		}
+		}}
 		if i%1000 == 0 {
-			record.Outcome, record.Severity, record.End = incident.Decoy, incident.Interaction, "the client closed the connection"
+			record.Outcome, record.Severity, record.End = incident.Decoy, evidence.Interaction, "the client closed the connection"
 		}
 		if changes = append(changes, evidence.Concluded(record)); len(changes) == 500 || i == end-1 {
 			must(0, records.Save(changes...))

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/status"
 )
@@ -31,7 +32,7 @@ func New(ask func() (status.Status, error)) *Metrics {
 }
 
 // Time counts a hand-off that has succeeded.
-func (m *Metrics) Time(moved incident.Incident) {
+func (m *Metrics) Time(moved evidence.Incident) {
 	m.handoffs.WithLabelValues(moved.Server).Observe(moved.HandoffMS / 1000)
 }
 

@@ -24,11 +24,11 @@ const (
 type entry struct {
 	evidence.Event
 	// about is nil for an event of no incident.
-	about  *incident.Incident
+	about  *evidence.Incident
 	health *Health
 }
 
-func newEntry(event evidence.Event, about *incident.Incident) entry {
+func newEntry(event evidence.Event, about *evidence.Incident) entry {
 	// An answer is the decoy's own content, false credentials and all.
 	if event.Kind == evidence.KindResponse {
 		event.Detail = ""
@@ -57,7 +57,7 @@ var classes = map[evidence.Kind]struct{ kind, category, change string }{
 }
 
 // On ECS's usual scale of 0 to 100.
-var scores = [...]int{incident.Probe: 21, incident.Interaction: 73, incident.Safety: 99}
+var scores = [...]int{evidence.Probe: 21, evidence.Interaction: 73, evidence.Safety: 99}
 
 // fields is a document under dotted names.
 type fields map[string]any
@@ -159,7 +159,7 @@ func (e entry) fields(node string) fields {
 	return f
 }
 
-func (f fields) setIncident(i *incident.Incident, ended bool) {
+func (f fields) setIncident(i *evidence.Incident, ended bool) {
 	f["kipper.incident"], f["kipper.outcome"], f["kipper.test"] = i.ID, i.Outcome, i.Test
 	f.set("vulnerability.id", i.Patch)
 	f.set("service.type", i.Server)

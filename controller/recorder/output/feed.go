@@ -48,7 +48,7 @@ type feed struct {
 	Source
 	sink      sink
 	key       string
-	threshold incident.Severity
+	threshold evidence.Severity
 	// With a group, only headlines are sent: all of that long in one call, and calls `spacing` apart.
 	group, spacing time.Duration
 	lastCall       time.Time
@@ -157,7 +157,7 @@ func (f *feed) round(ctx context.Context) (more bool, err error) {
 
 func isHeadline(event evidence.Event) bool {
 	return event.Kind == evidence.KindAttempt || event.Kind == evidence.KindAlert || event.Escalates ||
-		(event.Kind == evidence.KindEnd && event.Severity > incident.Probe)
+		(event.Kind == evidence.KindEnd && event.Severity > evidence.Probe)
 }
 
 // page picks this output's events from one page of the store.
@@ -169,7 +169,7 @@ func (f *feed) page(after int64) (picked []evidence.Event, last int64, full bool
 			continue
 		}
 		// What led up to an interaction was under this output's threshold when it happened.
-		if event.Escalates && f.threshold == incident.Interaction && f.group == 0 {
+		if event.Escalates && f.threshold == evidence.Interaction && f.group == 0 {
 			prelude, err := f.Events.Prelude(event)
 			if err != nil {
 				return nil, after, false, err
@@ -201,7 +201,7 @@ func (f *feed) wholeGroup() (group []evidence.Event, last int64, left int, err e
 }
 
 func (f *feed) entries(events []evidence.Event) (entries []entry, err error) {
-	incidents := map[string]*incident.Incident{"": nil}
+	incidents := map[string]*evidence.Incident{"": nil}
 	for _, event := range events {
 		if _, known := incidents[event.Incident]; !known {
 			about, err := f.Events.Get(event.Incident)

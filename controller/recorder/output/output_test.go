@@ -54,9 +54,12 @@ func fullest(kind evidence.Kind, text string) entry {
 			Process: &evidence.Process{PID: 2, Executable: text, Args: slices.Repeat([]string{text}, 500), ParentPID: 1, ParentName: "sh"},
 			File:    &evidence.File{Path: text, Type: "file", Size: 1, SHA256: "00", Target: text},
 		},
-		about: &incident.Incident{
-			Server: "a", Patch: "a", SourceIP: "::1", SourcePort: 1, ClaimedIP: "::2", DestinationIP: "::3", DestPort: 1, TLS: true,
-			Site: text, Request: text, Reason: text, Decoy: "a", BytesFromClient: 1, BytesToClient: 1,
+		about: &evidence.Incident{
+			Attempt: incident.Attempt{
+				Server: "a", Patch: "a", SourceIP: "::1", SourcePort: 1, ClaimedIP: "::2", DestinationIP: "::3", DestPort: 1, TLS: true,
+				Site: text, Request: text, Reason: text, Decoy: "a",
+			},
+			BytesFromClient: 1, BytesToClient: 1,
 			Commands: slices.Repeat([]string{text}, 5), LostEvents: 1, LostBytes: 1, Missing: []string{"a"},
 		},
 		health: &Health{Problems: []string{"a"}},
@@ -103,9 +106,9 @@ func TestAWebhookRetriesGroupsAndKeepsItsPace(t *testing.T) {
 	set := must(New([]config.Output{settings}, Source{Events: records, Cursors: records, Changed: func() <-chan struct{} { return nil }}))
 	var changes []evidence.Change
 	for i := range 1000 {
-		changes = append(changes, evidence.Concluded(incident.Incident{ID: fmt.Sprint(i), Outcome: incident.Refused}))
+		changes = append(changes, evidence.Concluded(evidence.Incident{Attempt: incident.Attempt{ID: fmt.Sprint(i), Outcome: incident.Refused}}))
 	}
-	if err := records.Save(append(changes, evidence.Concluded(incident.Incident{ID: "grave", Outcome: incident.Failed, Severity: incident.Safety}))...); err != nil {
+	if err := records.Save(append(changes, evidence.Concluded(evidence.Incident{Attempt: incident.Attempt{ID: "grave", Outcome: incident.Failed}, Severity: evidence.Safety}))...); err != nil {
 		t.Fatal(err)
 	}
 

@@ -15,7 +15,6 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/evidence"
-	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 )
 
@@ -38,7 +37,7 @@ type syslog struct {
 }
 
 func (s *syslog) message(e entry) string {
-	level := [...]int{incident.Probe: notice, incident.Interaction: warning, incident.Safety: critical}[e.Severity]
+	level := [...]int{evidence.Probe: notice, evidence.Interaction: warning, evidence.Safety: critical}[e.Severity]
 	if e.Kind == evidence.KindHeartbeat {
 		level = info
 	}

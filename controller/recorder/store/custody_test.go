@@ -20,7 +20,7 @@ func hasAlert(writer *Writer, text string) bool {
 
 func record(t *testing.T, writer *Writer, reader *Store, id string) {
 	t.Helper()
-	writer.Add(evidence.Concluded(incident.Incident{ID: id, Outcome: incident.Refused, Time: time.Now()}))
+	writer.Add(evidence.Concluded(evidence.Incident{Attempt: incident.Attempt{ID: id, Outcome: incident.Refused, Time: time.Now()}}))
 	eventually(t, id, func() bool {
 		_, err := reader.Get(id)
 		return err == nil
@@ -71,7 +71,7 @@ func TestAStoreThatIsDeletedJustBeforeTheEndIsWrittenAgain(t *testing.T) {
 func TestDamageThatOnlyAWriteFindsCostsNoNewIncident(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "incidents.db")
 	store := must(Open(path))
-	check(t, store.Save(evidence.Concluded(incident.Incident{ID: "before", Outcome: incident.Refused})))
+	check(t, store.Save(evidence.Concluded(evidence.Incident{Attempt: incident.Attempt{ID: "before", Outcome: incident.Refused}})))
 	var page, pageBytes int64
 	check(t, store.db.Load().QueryRow("SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'incidents_by_patch'").Scan(&page, &pageBytes))
 	store.Close()
@@ -99,7 +99,7 @@ func TestOnAFullDiskExpiredIncidentsMakeRoom(t *testing.T) {
 	}
 	path := filepath.Join(dir, "incidents.db")
 	store := must(Own(path))
-	expired := incident.Incident{ID: "expired", Outcome: incident.Refused, Time: time.Now().Add(-2 * time.Hour)}
+	expired := evidence.Incident{Attempt: incident.Attempt{ID: "expired", Outcome: incident.Refused, Time: time.Now().Add(-2 * time.Hour)}}
 	check(t, store.Save(evidence.Change{Incident: &expired, Pieces: []evidence.Piece{{Source: evidence.Content, Data: make([]byte, 200<<10)}}}))
 	store.Close()
 	store = must(Own(path))

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"kipper/controller/common/incident"
+	"kipper/controller/common/evidence"
 )
 
 const maxRanked = 8
@@ -21,7 +21,7 @@ type Overview struct {
 // Bucket counts the incidents of one step, indexed by their severity.
 type Bucket struct {
 	Time   time.Time                  `json:"time"`
-	Counts [incident.Safety + 1]int64 `json:"counts"`
+	Counts [evidence.Safety + 1]int64 `json:"counts"`
 }
 
 // Ranked is a flaw or a source, with its number of incidents.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"kipper/controller/common/evidence"
-	"kipper/controller/common/incident"
 )
 
 const (
@@ -67,11 +66,11 @@ func (d *deletion) take(transaction *sql.Tx, clause string, arguments ...any) (t
 	defer rows.Close()
 	for ; rows.Next(); taken++ {
 		var id string
-		var severity incident.Severity
+		var severity evidence.Severity
 		if err := rows.Scan(&id, &severity); err != nil {
 			return 0, err
 		}
-		if severity > incident.Probe {
+		if severity > evidence.Probe {
 			if d.serious++; len(d.named) < maxNamed {
 				d.named = append(d.named, id)
 			}
@@ -84,7 +83,7 @@ func (d *deletion) take(transaction *sql.Tx, clause string, arguments ...any) (t
 func (d *deletion) event(now time.Time) evidence.Event {
 	event := evidence.Event{Time: now.UTC(), Kind: evidence.KindDeletion, Text: fmt.Sprintf("deleted %d incidents %s", d.count, d.reason)}
 	if d.serious > 0 {
-		event.Severity = incident.Interaction
+		event.Severity = evidence.Interaction
 		event.Text += fmt.Sprintf("; %d were more than probes: %s", d.serious, strings.Join(d.named, " "))
 	}
 	return event

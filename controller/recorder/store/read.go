@@ -24,7 +24,7 @@ type Filter struct {
 	ID, Patch, SourceIP string
 	Outcome             incident.Outcome
 	// Severity is the lowest to pick.
-	Severity     incident.Severity
+	Severity     evidence.Severity
 	Since, Until time.Time
 	// Before picks those that were stored before the one with this ID.
 	Before string
@@ -48,7 +48,7 @@ func (f *Filter) Check() error {
 }
 
 // Picks applies all but Before and Newest to one incident.
-func (f Filter) Picks(i incident.Incident) bool {
+func (f Filter) Picks(i evidence.Incident) bool {
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return is(f.ID, i.ID) && is(f.Patch, i.Patch) && is(f.SourceIP, i.SourceIP) && is(string(f.Outcome), string(i.Outcome)) &&
 		i.Severity >= f.Severity && !i.Time.Before(f.Since) && (f.Until.IsZero() || i.Time.Before(f.Until))
@@ -63,11 +63,11 @@ func (f Filter) clause() (string, []any) {
 	}
 	add(f.ID != "", "id = ?", f.ID)
 	// A source or a severity picks fewer than a patch or an outcome. The + keeps SQLite from their indexes.
-	unindexed := map[bool]string{true: "+"}[f.SourceIP != "" || f.Severity > incident.Probe]
+	unindexed := map[bool]string{true: "+"}[f.SourceIP != "" || f.Severity > evidence.Probe]
 	add(f.Patch != "", unindexed+"patch = ?", f.Patch)
 	add(f.SourceIP != "", "source_ip = ?", f.SourceIP)
 	add(f.Outcome != "", unindexed+"outcome = ?", f.Outcome)
-	add(f.Severity > incident.Probe, "severity > 0 AND severity >= ?", int(f.Severity))
+	add(f.Severity > evidence.Probe, "severity > 0 AND severity >= ?", int(f.Severity))
 	add(!f.Since.IsZero(), "time >= ?", f.Since.UnixMilli())
 	add(!f.Until.IsZero(), "time < ?", f.Until.UnixMilli())
 	add(f.Before != "", "number < (SELECT number FROM incidents WHERE id = ?)", f.Before)
@@ -92,10 +92,10 @@ func (s *Store) eachRow(query string, arguments []any, visit func(*sql.Rows) err
 	return withHint(rows.Err())
 }
 
-func (s *Store) eachIncident(clause string, arguments []any, visit func(incident.Incident) error) error {
+func (s *Store) eachIncident(clause string, arguments []any, visit func(evidence.Incident) error) error {
 	return s.eachRow("SELECT document, severity, held FROM incidents "+clause, arguments, func(rows *sql.Rows) error {
 		var document []byte
-		var record incident.Incident
+		var record evidence.Incident
 		if err := rows.Scan(&document, &record.Severity, &record.Held); err != nil {
 			return err
 		}
@@ -107,15 +107,15 @@ func (s *Store) eachIncident(clause string, arguments []any, visit func(incident
 }
 
 // Each visits incidents one at a time, oldest first. The visitor must not use the store.
-func (s *Store) Each(filter Filter, visit func(incident.Incident) error) error {
+func (s *Store) Each(filter Filter, visit func(evidence.Incident) error) error {
 	clause, arguments := filter.clause()
 	return s.eachIncident(clause, arguments, visit)
 }
 
 // List returns incidents, oldest first.
-func (s *Store) List(filter Filter) ([]incident.Incident, error) {
-	incidents := []incident.Incident{}
-	err := s.Each(filter, func(record incident.Incident) error {
+func (s *Store) List(filter Filter) ([]evidence.Incident, error) {
+	incidents := []evidence.Incident{}
+	err := s.Each(filter, func(record evidence.Incident) error {
 		incidents = append(incidents, record)
 		return nil
 	})
@@ -123,7 +123,7 @@ func (s *Store) List(filter Filter) ([]incident.Incident, error) {
 }
 
 // List opens a store for one look.
-func List(path string, filter Filter) ([]incident.Incident, error) {
+func List(path string, filter Filter) ([]evidence.Incident, error) {
 	store, err := Read(path)
 	if err != nil {
 		return nil, err
@@ -133,8 +133,8 @@ func List(path string, filter Filter) ([]incident.Incident, error) {
 }
 
 // Get returns one incident.
-func (s *Store) Get(id string) (found incident.Incident, err error) {
-	err = s.eachIncident("WHERE id = ? AND outcome != ?", []any{id, incident.Pending}, func(record incident.Incident) error {
+func (s *Store) Get(id string) (found evidence.Incident, err error) {
+	err = s.eachIncident("WHERE id = ? AND outcome != ?", []any{id, incident.Pending}, func(record evidence.Incident) error {
 		found = record
 		return nil
 	})
@@ -165,7 +165,7 @@ func (s *Store) lastAlerts() ([]evidence.Event, error) {
 
 // Story is an incident with its timeline.
 type Story struct {
-	incident.Incident
+	evidence.Incident
 	Events []evidence.Event `json:"events"`
 }
 

@@ -203,7 +203,7 @@ func save(transaction *sql.Tx, changes []evidence.Change) (err error) {
 
 // interrupted closes the incidents that a controller left open when it died.
 func (s *Store) interrupted() (changes []evidence.Change, err error) {
-	err = s.eachIncident("WHERE live", nil, func(record incident.Incident) error {
+	err = s.eachIncident("WHERE live", nil, func(record evidence.Incident) error {
 		if record.Outcome == incident.Pending {
 			record.Outcome, record.Reason = incident.Failed, "the controller ended during the hand-off"
 			changes = append(changes, evidence.Concluded(record))

@@ -41,8 +41,8 @@ func openStore(t *testing.T, path string) *Store {
 func expect(t *testing.T, path string, filter Filter, want ...string) {
 	t.Helper()
 	var got []string
-	for _, incident := range must(List(path, filter)) {
-		got = append(got, incident.ID+" "+string(incident.Outcome))
+	for _, each := range must(List(path, filter)) {
+		got = append(got, each.ID+" "+string(each.Outcome))
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("%+v: got %v, want %v", filter, got, want)
@@ -63,20 +63,20 @@ func TestRecordFilterAndRecover(t *testing.T) {
 	expect(t, path, Filter{})
 	store := openStore(t, path)
 	writer := must(NewWriter(store, roomy))
-	for _, incident := range []incident.Incident{
-		{ID: "a", Outcome: incident.Pending, Time: now.Add(-time.Hour)},
-		{ID: "b", Outcome: incident.Refused, Time: now, SourceIP: "::1"},
-		{ID: "c", Outcome: incident.Pending, Time: now},
-		{ID: "a", Outcome: incident.Decoy, Severity: incident.Interaction},
-		{ID: "a", Outcome: incident.Pending},
+	for _, each := range []evidence.Incident{
+		{Attempt: incident.Attempt{ID: "a", Outcome: incident.Pending, Time: now.Add(-time.Hour)}},
+		{Attempt: incident.Attempt{ID: "b", Outcome: incident.Refused, Time: now, SourceIP: "::1"}},
+		{Attempt: incident.Attempt{ID: "c", Outcome: incident.Pending, Time: now}},
+		{Attempt: incident.Attempt{ID: "a", Outcome: incident.Decoy}, Severity: evidence.Interaction},
+		{Attempt: incident.Attempt{ID: "a", Outcome: incident.Pending}},
 	} {
-		writer.Add(evidence.Change{Incident: &incident})
+		writer.Add(evidence.Change{Incident: &each})
 	}
 	writer.alert("line\nbreak")
 	writer.Close()
 	expect(t, path, Filter{}, "a decoy", "b refused")
 	expect(t, path, Filter{SourceIP: "::1"}, "b refused")
-	expect(t, path, Filter{Severity: incident.Interaction}, "a decoy")
+	expect(t, path, Filter{Severity: evidence.Interaction}, "a decoy")
 
 	writer = must(NewWriter(store, roomy))
 	defer writer.Close()
@@ -108,7 +108,7 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	check(t, writer.CloseInterrupted())
 	writer.Close()
 	expect(t, path, Filter{Outcome: incident.Failed}, "b failed", "c failed")
-	if story := must(store.Story("a")); story.Severity != incident.Interaction || story.End != "idle" || len(story.Events) != 1 || story.Events[0].Text != "files.example." {
+	if story := must(store.Story("a")); story.Severity != evidence.Interaction || story.End != "idle" || len(story.Events) != 1 || story.Events[0].Text != "files.example." {
 		t.Errorf("got %+v", story)
 	}
 	overview := must(store.Overview(time.UnixMilli(1798192800000), 2, 1))
@@ -128,15 +128,15 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 func TestProbesGoFirstAndEachDeletionIsReported(t *testing.T) {
 	path, now := filepath.Join(t.TempDir(), "incidents.db"), time.Now()
 	store := openStore(t, path)
-	for _, incident := range []incident.Incident{
-		{ID: "held", Outcome: incident.Refused, Time: now.Add(-48 * time.Hour)},
-		{ID: "expired", Outcome: incident.Decoy, End: "x", Severity: incident.Interaction, Time: now.Add(-48 * time.Hour)},
-		{ID: "visit", Outcome: incident.Decoy, End: "x", Severity: incident.Interaction, Time: now},
-		{ID: "live", Outcome: incident.Decoy, Time: now},
-		{ID: "scan", Outcome: incident.Decoy, End: "x", Time: now},
-		{ID: "refusal", Outcome: incident.Refused, Time: now},
+	for _, each := range []evidence.Incident{
+		{Attempt: incident.Attempt{ID: "held", Outcome: incident.Refused, Time: now.Add(-48 * time.Hour)}},
+		{Attempt: incident.Attempt{ID: "expired", Outcome: incident.Decoy, Time: now.Add(-48 * time.Hour)}, End: "x", Severity: evidence.Interaction},
+		{Attempt: incident.Attempt{ID: "visit", Outcome: incident.Decoy, Time: now}, End: "x", Severity: evidence.Interaction},
+		{Attempt: incident.Attempt{ID: "live", Outcome: incident.Decoy, Time: now}},
+		{Attempt: incident.Attempt{ID: "scan", Outcome: incident.Decoy, Time: now}, End: "x"},
+		{Attempt: incident.Attempt{ID: "refusal", Outcome: incident.Refused, Time: now}},
 	} {
-		check(t, store.Save(evidence.Change{Incident: &incident, Pieces: []evidence.Piece{{Source: evidence.Content, Data: make([]byte, 1<<20)}}}))
+		check(t, store.Save(evidence.Change{Incident: &each, Pieces: []evidence.Piece{{Source: evidence.Content, Data: make([]byte, 1<<20)}}}))
 	}
 	check(t, store.Hold(true, "held"))
 	if err := store.Hold(true, "scan", "none"); !errors.Is(err, ErrUnknown) {
@@ -190,10 +190,10 @@ func TestAFullDiskLosesNothingThatWasRecorded(t *testing.T) {
 	}
 	path, filler := filepath.Join(dir, "incidents.db"), filepath.Join(dir, "filler")
 	store := must(Open(path))
-	check(t, store.Save(evidence.Concluded(incident.Incident{ID: "before", Outcome: incident.Refused})))
+	check(t, store.Save(evidence.Concluded(evidence.Incident{Attempt: incident.Attempt{ID: "before", Outcome: incident.Refused}})))
 	writer := must(NewWriter(store, roomy))
 	fill()
-	writer.Add(evidence.Concluded(incident.Incident{ID: "during", Outcome: incident.Refused}))
+	writer.Add(evidence.Concluded(evidence.Incident{Attempt: incident.Attempt{ID: "during", Outcome: incident.Refused}}))
 	eventually(t, "the failure", func() bool { return strings.Contains(writer.Health().Error, "full") })
 	expect(t, path, Filter{}, "before refused")
 

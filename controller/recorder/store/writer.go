@@ -139,7 +139,7 @@ func (w *Writer) alert(text string) {
 
 // AddAlert stores an alert that belongs to no incident.
 func (w *Writer) AddAlert(alert calls.Alert) {
-	w.Add(evidence.Change{Events: []evidence.Event{{Time: alert.Time, Kind: evidence.KindAlert, Severity: incident.Safety, Text: alert.Text}}})
+	w.Add(evidence.Change{Events: []evidence.Event{{Time: alert.Time, Kind: evidence.KindAlert, Severity: evidence.Safety, Text: alert.Text}}})
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.alerts = append(w.alerts[max(0, len(w.alerts)+1-maxAlerts):], alert)

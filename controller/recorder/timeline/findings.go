@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 )
@@ -71,7 +70,11 @@ func (v *visit) keepContent(facts evidence.File, content *evidence.Piece) bool {
 	return v.kept[facts.SHA256]
 }
 
-func (v *visit) ran(exec calls.Exec) {
+func (v *visit) foundProgram(finding evidence.Finding) {
+	exec := finding.Exec
+	if exec == nil {
+		return
+	}
 	process := &evidence.Process{
 		PID: exec.PID, Executable: incident.Printable(exec.Executable), ParentPID: exec.ParentPID, ParentName: incident.Printable(exec.ParentName),
 	}
@@ -107,7 +110,7 @@ func (v *visit) foundContact(finding evidence.Finding) {
 	}
 	// A resolver asks for each kind of address at once.
 	repeated := false
-	v.update(func(record *incident.Incident) {
+	v.update(func(record *evidence.Incident) {
 		if count := len(record.Contacts); count == maxContacts {
 			record.MoreContacts++
 			return

@@ -40,7 +40,7 @@ func recorded(t *testing.T, said map[int][]any) (store.Story, []evidence.Piece) 
 		}
 		written.Close()
 	}
-	must(0, Record(t.Context(), writer, 1<<20, incident.Incident{ID: "a", Outcome: incident.Decoy}, streams))
+	must(0, Record(t.Context(), writer, 1<<20, evidence.Incident{Attempt: incident.Attempt{ID: "a", Outcome: incident.Decoy}}, streams))
 	writer.Close()
 	return must(records.Story("a")), must(records.Pieces("a", evidence.Content))
 }
@@ -48,13 +48,14 @@ func recorded(t *testing.T, said map[int][]any) (store.Story, []evidence.Piece) 
 var finished = evidence.Finding{Finished: true}
 
 func TestAHelperCannotSpeakForAnother(t *testing.T) {
-	exec := evidence.Finding{Event: &evidence.Event{Kind: evidence.KindExec, Text: "forged"}}
+	exec := evidence.Finding{Event: &evidence.Event{Kind: evidence.KindExec, Text: "forged"}, Exec: &evidence.Exec{Executable: []byte("forged")}}
 	alert := evidence.Finding{Event: &evidence.Event{Kind: evidence.KindAlert, Text: "forged"}}
 	content := evidence.Finding{Piece: &evidence.Piece{Source: evidence.Content, Name: "../forged"}}
 	request := evidence.Finding{Event: &evidence.Event{Kind: evidence.KindRequest, Text: "GET /\x1b"}}
 	story, pieces := recorded(t, map[int][]any{
 		calls.TrafficStream:   {exec, alert, content, "no finding", request, finished},
 		calls.FileWatchStream: {exec, alert, content, request, finished},
+		calls.ProgramStream:   {alert, content, request, finished},
 		calls.LeftFileStream:  {finished},
 		calls.ContactStream:   {exec, alert, content, request},
 	})

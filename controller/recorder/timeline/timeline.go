@@ -29,7 +29,7 @@ type timeline struct {
 	room   int64
 
 	mutex       sync.Mutex // guards the rest
-	record      incident.Incident
+	record      evidence.Incident
 	changed     bool
 	events      []evidence.Event
 	pieces      []evidence.Piece
@@ -57,7 +57,7 @@ func (t *timeline) spend(name string, bytes int) bool {
 }
 
 // update changes the incident.
-func (t *timeline) update(change func(*incident.Incident)) {
+func (t *timeline) update(change func(*evidence.Incident)) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	change(&t.record)
@@ -66,7 +66,7 @@ func (t *timeline) update(change func(*incident.Incident)) {
 
 func (t *timeline) lose(events, bytes int64) {
 	if events > 0 || bytes > 0 {
-		t.update(func(*incident.Incident) { t.count(max(0, events), max(0, bytes)) })
+		t.update(func(*evidence.Incident) { t.count(max(0, events), max(0, bytes)) })
 	}
 }
 
@@ -76,7 +76,7 @@ func (t *timeline) count(lostEvents, lostBytes int64) {
 }
 
 func (t *timeline) miss(what string) {
-	t.update(func(record *incident.Incident) {
+	t.update(func(record *evidence.Incident) {
 		if what = incident.Shorten(incident.Inert(what), maxCommandBytes); len(record.Missing) < maxMissing && !slices.Contains(record.Missing, what) {
 			record.Missing = append(record.Missing, what)
 		}
@@ -167,8 +167,8 @@ func (t *timeline) judge(event *evidence.Event) {
 	if event.File != nil && event.Process != nil {
 		event.Process.Executable = t.executables[event.Process.PID]
 	}
-	if interacts && t.record.Severity == incident.Probe {
-		t.record.Severity, event.Escalates = incident.Interaction, true
+	if interacts && t.record.Severity == evidence.Probe {
+		t.record.Severity, event.Escalates = evidence.Interaction, true
 	}
 	event.Severity = t.record.Severity
 }

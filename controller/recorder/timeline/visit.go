@@ -13,7 +13,6 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
-	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/recorder/store"
 )
@@ -39,7 +38,7 @@ type visit struct {
 
 // Record returns once the visit has ended and all of it is with the writer, or once ctx has ended.
 // The record may be one that an earlier recorder has begun. Record closes the streams.
-func Record(ctx context.Context, writer *store.Writer, room int64, record incident.Incident, files []*os.File) error {
+func Record(ctx context.Context, writer *store.Writer, room int64, record evidence.Incident, files []*os.File) error {
 	streams := make([]*net.UnixConn, calls.StreamCount)
 	for i := range streams {
 		var err error
@@ -53,6 +52,7 @@ func Record(ctx context.Context, writer *store.Writer, room int64, record incide
 	v.record = record
 	var running sync.WaitGroup
 	running.Go(func() { v.follow(streams[calls.TrafficStream], maxLineBytes, calls.NoConversation, v.foundTraffic) })
+	running.Go(func() { v.follow(streams[calls.ProgramStream], maxLineBytes, calls.NoPrograms, v.foundProgram) })
 	running.Go(func() { v.follow(streams[calls.ContactStream], maxLineBytes, calls.NoContacts, v.foundContact) })
 	running.Go(func() {
 		// A line can hold a file's content, in base64.
@@ -70,7 +70,7 @@ func Record(ctx context.Context, writer *store.Writer, room int64, record incide
 	}
 	running.Wait()
 	v.lose(ending.LostExecs, 0)
-	v.update(func(record *incident.Incident) {
+	v.update(func(record *evidence.Incident) {
 		record.Ended, record.End = time.Now().UTC(), ending.End
 		record.BytesFromClient, record.BytesToClient = ending.FromClient, ending.ToClient
 	})
@@ -104,14 +104,10 @@ func lines[T any](stream io.Reader, maxBytes int) iter.Seq[T] {
 
 func (v *visit) readNotes(stream io.Reader) calls.Ending {
 	for note := range lines[calls.Note](stream, maxLineBytes) {
-		switch {
-		case note.Ending != nil:
+		if note.Ending != nil {
 			return *note.Ending
-		case note.Exec != nil:
-			v.ran(*note.Exec)
-		default:
-			v.miss(note.Missing)
 		}
+		v.miss(note.Missing)
 	}
 	return calls.Ending{Relayed: calls.Relayed{End: "the controller died"}}
 }

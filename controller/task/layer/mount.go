@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/jail"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/rootfs"
 )
@@ -19,7 +20,7 @@ func makeLayer(dir string, below []string, fill func() error) error {
 	defer os.RemoveAll(scratch)
 	err := linux.OnThread(func() error {
 		unix.Umask(0)
-		if err := linux.PrivateMounts(); err != nil {
+		if err := jail.PrivateMounts(); err != nil {
 			return err
 		}
 		if err := os.MkdirAll(scratch, 0o700); err != nil {

@@ -5,8 +5,8 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/listing"
-	"kipper/controller/common/plan"
-	"kipper/controller/monitor/decoy/network"
+	"kipper/controller/task/container"
+	"kipper/controller/task/network"
 )
 
 // standIns lists what answers in a server's decoys.
@@ -43,11 +43,11 @@ func (r Recipe) StandIns() ([]listing.StandIn, error) {
 	return standIns(r.Settings, r.Server.Server, readPage)
 }
 
-// Listeners returns where the monitor must listen for them, in the same order.
-func Listeners(settings *config.Config, server config.Server) (listeners []plan.StandIn) {
+// Listeners returns where to listen for them, in the same order.
+func Listeners(settings *config.Config, server config.Server) (listeners []container.StandIn) {
 	all, _ := standIns(settings, server, func(string) ([]byte, error) { return nil, nil })
 	for _, each := range all {
-		listeners = append(listeners, plan.StandIn{Address: each.Address, UDP: each.Protocol == listing.DNS})
+		listeners = append(listeners, container.StandIn{Address: each.Address, UDP: each.Protocol == listing.DNS})
 	}
 	return listeners
 }

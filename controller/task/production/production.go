@@ -45,8 +45,21 @@ func Resolve(server config.Server) (*Server, error) {
 		User: server.User, UID: uid, GID: gid, KnownModules: knownModules(server.Name, server.AcceptModules),
 		ReexecCommand: server.ReexecCommand, ReexecInterval: server.ReexecInterval.Duration,
 	}
-	return &Server{Server: server, UID: uid, GID: gid, Running: &worker.Server{Server: planned}}, nil
+	return &Server{Server: server, UID: uid, GID: gid, Running: running(planned)}, nil
 }
 
 // Master opens the process that the pid file names.
-func (s *Server) Master() (*linux.Process, error) { return s.Running.Master() }
+func (s *Server) Master() (*linux.Process, error) { return openMaster(&s.Running.Server) }
+
+// Generation is that of the server's newest worker, or 0 if none has posted one.
+func (s *Server) Generation() (generation uint64, isRunning bool) {
+	pids := s.Running.Processes()
+	for i := 0; generation == 0 && i < len(pids); i++ {
+		if found, err := s.Running.Open(pids[i]); err == nil {
+			hello, _ := found.PostedHello()
+			found.Close()
+			generation = hello.GetGeneration()
+		}
+	}
+	return generation, len(pids) > 0
+}

@@ -14,7 +14,7 @@ import (
 	"kipper/controller/common/images"
 	"kipper/controller/common/listing"
 	"kipper/controller/common/serverconf"
-	"kipper/controller/common/serverhost"
+	"kipper/controller/common/stamp"
 	"kipper/redaction"
 )
 
@@ -53,7 +53,7 @@ func (f *Finder) Search(readConfig bool, files []*os.File) (finds calls.Finds, e
 	if readConfig {
 		var layout *serverconf.Layout
 		if layout, err = f.Read(); err == nil {
-			finds.Stamps = f.stampsOf(layout.Config)
+			finds.Config, finds.Listed = f.stampsOf(layout.Config)
 		}
 	} else if !forWorker {
 		err = f.learn(f.learnFiles)
@@ -104,22 +104,21 @@ func (f *Finder) publish(workers, texts, honeytokens *os.File) error {
 }
 
 // stampsOf covers the files' folders too, so that a new include shows.
-func (f *Finder) stampsOf(configuration *serverconf.Config) serverhost.Stamps {
-	home := f.home()
-	all := serverhost.Stamps{"": {}, home: {}}
+func (f *Finder) stampsOf(configuration *serverconf.Config) (config, listed stamp.Set) {
+	config, listed = stamp.Set{}, stamp.Set{}
 	for _, path := range f.listed.Files {
-		all[""][path] = serverhost.StampOf(path)
+		listed[path] = stamp.Of(path)
 	}
-	if home.Within(func() error {
+	if f.home().Within(func() error {
 		// lighttpd's dump does not say which files it came from, so Debian's usual ones stand for them.
 		usual, _ := filepath.Glob(filepath.Join(filepath.Dir(configuration.Files[0]), "conf-enabled", "*"))
 		for _, path := range append(usual, configuration.Files...) {
 			folder := filepath.Dir(path)
-			all[home][path], all[home][folder] = serverhost.StampOf(path), serverhost.StampOf(folder)
+			config[path], config[folder] = stamp.Of(path), stamp.Of(folder)
 		}
 		return nil
 	}) != nil {
-		return nil
+		return nil, nil
 	}
-	return all
+	return config, listed
 }

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/config"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/serverconf"
-	"kipper/controller/common/serverhost"
 	"kipper/controller/common/webserver"
 	"kipper/controller/monitor/worker"
 	"kipper/controller/task/production"
@@ -132,15 +132,16 @@ func TestOnlyUntouchedFilesLookUnchanged(t *testing.T) {
 		// This program's dump is empty, which is nginx's for a file that includes no other.
 		server := &production.Server{Server: config.Server{Name: "nginx", Executable: "/bin/true", ConfigFile: main}, Running: &worker.Server{}}
 		finder := NewFinder(server, config.Secrets{Files: []string{listed}}, honey.Seed{})
-		if (serverhost.Stamps{}).Hold() {
+		holds := func(finds calls.Finds) bool { return finds.Listed.Holds() && server.Running.Holds(finds.Config) }
+		if holds(calls.Finds{}) {
 			t.Error("before any reading: it looks unchanged")
 		}
 		known := must(linux.Memfd("known"))
 		finds, err := finder.Search(true, []*os.File{known, known})
-		if err != nil || !finds.Stamps.Hold() {
+		if err != nil || !holds(finds) {
 			t.Errorf("after a reading: it looks changed; got %v", err)
 		}
-		if err := change(main, listed); err != nil || finds.Stamps.Hold() {
+		if err := change(main, listed); err != nil || holds(finds) {
 			t.Errorf("after %s: it looks unchanged; got %v", name, err)
 		}
 	}

@@ -2,6 +2,7 @@
 package seed
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"kipper/controller/common/plan"
 	"kipper/decoy-images/honey"
 )
 
@@ -40,16 +40,27 @@ func Load(stateDir string) (seed honey.Seed, err error) {
 	return seed, renameio.WriteFile(filepath.Join(stateDir, seedName), seed[:], 0o600)
 }
 
-func exists(path string) bool {
+// Exists reports whether one of its files is there, whatever it holds.
+func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
 
-// Plan is Load for a controller that is starting, which tells of what has gone since the last one ran.
-func Plan(stateDir string) (plan.Seed, error) {
-	path, spare := filepath.Join(stateDir, seedName), filepath.Join(stateDir, spareSeedName)
-	planned := plan.Seed{Path: path, SparePath: spare, HadFile: exists(path), HadSpare: exists(spare)}
+// Paths are those of its file and of the spare.
+func Paths(stateDir string) []string {
+	return []string{filepath.Join(stateDir, seedName), filepath.Join(stateDir, spareSeedName)}
+}
+
+// LoadWithSpare is Load for a controller that is starting. Only that writes the spare, which thus shows that one has run.
+func LoadWithSpare(stateDir string) ([]byte, error) {
 	seed, err := Load(stateDir)
-	planned.Value = seed[:]
-	return planned, err
+	if err != nil {
+		return nil, err
+	}
+	spare := filepath.Join(stateDir, spareSeedName)
+	if saved, _ := os.ReadFile(spare); !bytes.Equal(saved, seed[:]) {
+		// If this fails, as on a full disk, the monitor's keeper tries again and reports it.
+		_ = renameio.WriteFile(spare, seed[:], 0o600)
+	}
+	return seed[:], nil
 }

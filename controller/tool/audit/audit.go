@@ -130,7 +130,7 @@ func (a *audit) borrowSnapshot(real string) error {
 
 // visited is the server that says what is public: production, unless it is stopped.
 func (a *audit) visited() *production.Server {
-	if _, isRunning := a.server.Running.Generation(); isRunning {
+	if _, isRunning := a.server.Generation(); isRunning {
 		return a.server
 	}
 	return a.copied

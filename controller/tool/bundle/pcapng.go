@@ -9,7 +9,6 @@ import (
 
 	"kipper/controller/common/capture"
 	"kipper/controller/common/evidence"
-	"kipper/controller/common/incident"
 )
 
 const (
@@ -74,7 +73,7 @@ func packet(from, to netip.Addr, protocol byte, header, payload []byte) []byte {
 
 // conversationFrames writes the conversation as a TCP connection between the incident's addresses.
 // The real one began before the hand-off, so no capture of it could be read.
-func conversationFrames(about incident.Incident, conversation []evidence.Piece) (frames []frame) {
+func conversationFrames(about evidence.Incident, conversation []evidence.Piece) (frames []frame) {
 	client, clientErr := netip.ParseAddr(about.SourceIP)
 	server, serverErr := netip.ParseAddr(about.DestinationIP)
 	if clientErr != nil || serverErr != nil || len(conversation) == 0 {

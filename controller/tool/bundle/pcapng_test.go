@@ -34,7 +34,7 @@ func tshark(t *testing.T, frames []frame, filter string, fields ...string) strin
 
 func TestTsharkReadsAConversation(t *testing.T) {
 	for _, client := range []string{"198.18.0.7", "2001:db8::7"} {
-		about := incident.Incident{Time: start, Ended: start, SourceIP: client, SourcePort: 4000, DestinationIP: "198.18.0.1", DestPort: 443, TLS: true}
+		about := evidence.Incident{Attempt: incident.Attempt{Time: start, SourceIP: client, SourcePort: 4000, DestinationIP: "198.18.0.1", DestPort: 443, TLS: true}, Ended: start}
 		frames := conversationFrames(about, []evidence.Piece{
 			{Source: evidence.FromClient, Time: start, Data: []byte("GET /odd HTTP/1.1\r\n\r\n")},
 			{Source: evidence.FromDecoy, Time: start, Data: []byte("HTTP/1.1 200 OK\r\nContent-Length: 40000\r\n\r\n" + strings.Repeat("\xff", 40000))},

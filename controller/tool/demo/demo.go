@@ -16,8 +16,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"kipper/controller/common/config"
-	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/task"
+	"kipper/controller/task/claim"
 	"kipper/controller/tool/adminclient"
 	"kipper/controller/tool/probe"
 	"kipper/patches"
@@ -207,8 +207,9 @@ func (d *Demo) Close() {
 	}
 	// A controller that was killed leaves empty cgroups, which claiming a block removes.
 	if d.controller != nil {
-		if block, err := container.ClaimBlock(0); err == nil {
-			block.Close()
+		if block, lock, err := claim.Block(os.Getpid()); err == nil {
+			claim.Release(block)
+			lock.Close()
 		}
 	}
 	os.RemoveAll(d.Dir)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 	"kipper/controller/recorder/store"
 	"kipper/controller/tool/display"
@@ -25,7 +26,7 @@ func (d *Demo) Exploit() patches.Probe {
 
 // Attack sends the exploit once the pool is full, and fails unless a decoy answers it.
 // On a busy machine an attempt can be refused, so it makes up to three.
-func (d *Demo) Attack(ctx context.Context) (result probe.Result, record incident.Incident, err error) {
+func (d *Demo) Attack(ctx context.Context) (result probe.Result, record evidence.Incident, err error) {
 	for range 3 {
 		if result, record, err = d.attackOnce(ctx); record.Outcome != incident.Refused {
 			break
@@ -36,23 +37,23 @@ func (d *Demo) Attack(ctx context.Context) (result probe.Result, record incident
 	return result, record, err
 }
 
-func (d *Demo) attackOnce(ctx context.Context) (probe.Result, incident.Incident, error) {
+func (d *Demo) attackOnce(ctx context.Context) (probe.Result, evidence.Incident, error) {
 	if err := d.AwaitWarm(ctx); err != nil {
-		return probe.Result{}, incident.Incident{}, err
+		return probe.Result{}, evidence.Incident{}, err
 	}
 	sent := time.Now()
 	result, err := d.Target(true).Send(d.Exploit())
 	if err != nil {
-		return result, incident.Incident{}, err
+		return result, evidence.Incident{}, err
 	}
-	var found []incident.Incident
+	var found []evidence.Incident
 	ctx, cancel := context.WithTimeoutCause(ctx, 10*time.Second, fmt.Errorf("the exploit got status %d and left no incident", result.Status))
 	defer cancel()
 	if err := d.await(ctx, func() (_ bool, err error) {
 		found, err = store.List(d.Config.Database(), store.Filter{Since: sent, Newest: 1})
 		return len(found) == 1 && found[0].SourcePort == result.SourcePort, err
 	}); err != nil {
-		return result, incident.Incident{}, err
+		return result, evidence.Incident{}, err
 	}
 	if found[0].Outcome != incident.Decoy || !result.Is(d.Exploit().Unfixed) {
 		err = fmt.Errorf("the exploit got status %d and the outcome %q: %s", result.Status, found[0].Outcome, found[0].Reason)

@@ -20,7 +20,7 @@ const (
 )
 
 // Describe writes one incident for people.
-func Describe(output io.Writer, record incident.Incident) {
+func Describe(output io.Writer, record evidence.Incident) {
 	table := tabwriter.NewWriter(output, 0, 0, 2, ' ', 0)
 	defer table.Flush()
 	row := func(name, value string) {
@@ -80,7 +80,7 @@ func Timeline(output io.Writer, events ...evidence.Event) {
 }
 
 // Table writes one line for each incident.
-func Table(output io.Writer, incidents []incident.Incident) {
+func Table(output io.Writer, incidents []evidence.Incident) {
 	table := tabwriter.NewWriter(output, 0, 0, 2, ' ', 0)
 	defer table.Flush()
 	fmt.Fprintln(table, "ID\tSERVER\tPATCH\tSOURCE\tOUTCOME\tSEVERITY\tREASON OR COMMANDS")

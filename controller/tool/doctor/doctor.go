@@ -13,12 +13,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/linux"
 	"kipper/controller/common/paths"
 	"kipper/controller/common/problem"
 	"kipper/controller/common/rootfs"
 	"kipper/controller/common/webserver"
-	"kipper/controller/monitor/criu"
-	"kipper/controller/monitor/worker"
+	"kipper/controller/task"
+	"kipper/controller/task/production"
 	"kipper/controller/tool/demo"
 )
 
@@ -139,16 +140,16 @@ func exists(names ...string) func(context.Context) error {
 }
 
 func criuStarts(ctx context.Context) error {
-	program := criu.New(paths.CRIU())
-	defer program.Close()
-	return program.Load(ctx)
+	files, err := task.ProbeCRIU(ctx)
+	linux.CloseAll(files...)
+	return err
 }
 
 func builtServer() (string, error) {
 	for _, server := range webserver.Names() {
 		programs, _ := filepath.Glob(paths.Lib("kipper/servers/" + server + "/sbin/*"))
 		for _, program := range programs {
-			if patched, _ := worker.HoneyPatched(program); patched {
+			if patched, _ := production.HoneyPatched(program); patched {
 				return server, nil
 			}
 		}

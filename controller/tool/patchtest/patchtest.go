@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"kipper/controller/common/config"
+	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/serverconf"
 	"kipper/controller/recorder/store"
@@ -91,7 +92,7 @@ func New(settings *config.Config, server config.Server, options Options) (_ *Tes
 		if options.Port != 0 && address.Port() != options.Port {
 			continue
 		}
-		if settings.Admission.Ignore.Contain(address.Addr()) {
+		if settings.Admission.Ignore.Planned().Contain(address.Addr()) {
 			err = fmt.Errorf("admission.ignore lists %s, which the probes would come from", address.Addr())
 			continue
 		}
@@ -182,7 +183,7 @@ func (t *Tester) attempts() (count int64, err error) {
 
 // send returns the last request's answer, and the incident that any of them made for the patch.
 func (t *Tester) send(ctx context.Context, patch patches.Patch,
-	requests ...patches.Probe) (answer probe.Result, record *incident.Incident, err error) {
+	requests ...patches.Probe) (answer probe.Result, record *evidence.Incident, err error) {
 	before, err := t.attempts()
 	if err != nil {
 		return answer, nil, err
@@ -204,7 +205,7 @@ func (t *Tester) send(ctx context.Context, patch patches.Patch,
 	}
 	_, err = poll(ctx, storeWait, func() (bool, error) {
 		records, err := store.List(t.settings.Database(), store.Filter{Since: started})
-		i := slices.IndexFunc(records, func(each incident.Incident) bool { return each.Test && slices.Contains(ports, each.SourcePort) })
+		i := slices.IndexFunc(records, func(each evidence.Incident) bool { return each.Test && slices.Contains(ports, each.SourcePort) })
 		if i >= 0 && records[i].Patch == patch.ID {
 			record = &records[i]
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/jail"
 	"kipper/controller/common/linux"
 )
 
@@ -45,7 +46,7 @@ func New(shared string) (*Sandbox, error) {
 		if err := unix.Unshare(unix.CLONE_NEWNET | unix.CLONE_NEWIPC); err != nil {
 			return err
 		}
-		if err := linux.PrivateMounts(); err != nil {
+		if err := jail.PrivateMounts(); err != nil {
 			return err
 		}
 		if err := claimEveryAddress(); err != nil {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"kipper/controller/common/plan"
+	"kipper/controller/common/config"
 	"kipper/controller/common/serverconf"
 )
 
@@ -35,7 +35,7 @@ func trustedPeers(all serverconf.Statements, layout *serverconf.Layout) ([]strin
 // and prefixes that would cover every client of every site.
 func asNetworks(peers []string) (networks, rest []string) {
 	for _, peer := range peers {
-		var network plan.Network
+		var network config.Network
 		text := withPrefixLength(peer)
 		if network.UnmarshalText([]byte(text)) == nil && network.Bits() > 0 {
 			networks = append(networks, text)

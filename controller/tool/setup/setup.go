@@ -17,7 +17,6 @@ import (
 	"kipper/controller/common/config"
 	"kipper/controller/common/serverconf"
 	"kipper/controller/common/webserver"
-	"kipper/controller/monitor/worker"
 	"kipper/controller/task/production"
 	"kipper/controller/task/snapshot"
 )
@@ -76,7 +75,7 @@ func Examine(name, executable, configFile string) (*Server, error) {
 	server := &Server{Server: config.Server{Name: name, Writable: slices.Clone(kind.Setup.Writable)}}
 	server.Executable, _ = filepath.Abs(cmp.Or(executable, kind.Setup.Executable))
 	server.ConfigFile, _ = filepath.Abs(cmp.Or(configFile, kind.Setup.ConfigFile))
-	if server.HoneyPatched, err = worker.HoneyPatched(server.Executable); err != nil {
+	if server.HoneyPatched, err = production.HoneyPatched(server.Executable); err != nil {
 		return nil, fmt.Errorf("%s's program: %w\nhint: name it with --executable", name, err)
 	}
 	layout, err := server.readLayout(kind.Setup)

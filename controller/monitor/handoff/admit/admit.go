@@ -65,7 +65,7 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 		return Decision{incident.Observed, "the connection is a shared proxy's"}
 	case attempt.Proxied:
 		return Decision{incident.Observed, "the connection has carried a proxy's headers"}
-	case attempt.Browser && policy.Browsers != plan.Decoy:
+	case attempt.Browser && !policy.MovesBrowsers:
 		return Decision{incident.Observed, "the connection has carried a browser's headers"}
 	case g.plan.Mode != plan.Decoy:
 		return Decision{incident.Observed, "the mode is observe"}

@@ -13,12 +13,14 @@ import (
 
 var address = netip.MustParseAddr
 
-func usualPlan() plan.Plan { return plan.Plan{Mode: plan.Decoy, Admission: config.Default().Admission} }
+func usualPlan() plan.Plan {
+	return plan.Plan{Mode: plan.Decoy, Admission: config.Default().Admission.Planned()}
+}
 
 func TestJudge(t *testing.T) {
 	settings := usualPlan()
-	settings.Admission.Ignore = plan.Networks{{Prefix: netip.MustParsePrefix("198.18.1.0/24")}}
-	settings.Admission.SharedProxies = plan.Networks{{Prefix: netip.MustParsePrefix("2001:db8:1::/48")}}
+	settings.Admission.Ignore = plan.Networks{netip.MustParsePrefix("198.18.1.0/24")}
+	settings.Admission.SharedProxies = plan.Networks{netip.MustParsePrefix("2001:db8:1::/48")}
 	from := func(text string) Attempt {
 		return Attempt{Source: address(text), Claimed: address(text)}
 	}

@@ -4,15 +4,15 @@ import (
 	"net/netip"
 	"testing"
 
-	"kipper/controller/common/config"
+	"kipper/controller/common/plan"
 )
 
 func TestARefundedAttemptCostsNothing(t *testing.T) {
 	source := netip.MustParseAddr("198.18.0.1")
-	for name, tighten := range map[string]func(*config.Admission){
-		"address": func(limits *config.Admission) { limits.AddressPerMinute = 1 },
-		"prefix":  func(limits *config.Admission) { limits.PrefixPerMinute = 1 },
-		"total":   func(limits *config.Admission) { limits.TotalPerMinute = 1 },
+	for name, tighten := range map[string]func(*plan.Admission){
+		"address": func(limits *plan.Admission) { limits.AddressPerMinute = 1 },
+		"prefix":  func(limits *plan.Admission) { limits.PrefixPerMinute = 1 },
+		"total":   func(limits *plan.Admission) { limits.TotalPerMinute = 1 },
 	} {
 		for _, refunded := range []bool{true, false} {
 			settings := usualPlan()

@@ -12,35 +12,20 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
 	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/worker"
 )
 
 // Policy is what the redactor must make of a server's process.
-func Policy(server *worker.Server, files worker.Files, filter []byte) calls.Policy {
+func Policy(server *worker.Server, files worker.Files, planned *plan.Plan) calls.Policy {
 	policy := calls.Policy{
-		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: limits(), Seccomp: filter,
+		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: planned.DecoyLimits, Seccomp: planned.DecoyFilter,
 	}
 	for _, file := range files {
 		policy.Files[file.DumpName] = file.Path
 	}
 	return policy
-}
-
-// limits starts from the controller's own, since nothing in a container can raise a hard limit.
-func limits() [][2]uint64 {
-	const resourceCount = 16
-	lowered := map[int]uint64{unix.RLIMIT_CORE: 0, unix.RLIMIT_MSGQUEUE: 0, unix.RLIMIT_SIGPENDING: 1024}
-	limits := make([][2]uint64, resourceCount)
-	for resource := range limits {
-		var own unix.Rlimit
-		_ = unix.Getrlimit(resource, &own)
-		if low, found := lowered[resource]; found {
-			own.Max = min(own.Max, low)
-		}
-		limits[resource] = [2]uint64{min(own.Cur, own.Max), own.Max}
-	}
-	return limits
 }
 
 // Check looks at a restored process from outside. Nothing may be sent to it unless this passes.

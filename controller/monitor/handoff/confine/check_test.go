@@ -56,7 +56,7 @@ type subject struct {
 var server = &worker.Server{Server: plan.Server{UID: 33, GID: 34}}
 
 func confined() *subject {
-	first := uint32(container.Slot{}.FirstUID())
+	first := uint32(plan.Slot{}.FirstUID())
 	ids := &syscall.Credential{Uid: first + 33, Gid: first + 34, Groups: []uint32{first + 34}}
 	socket := must(unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0))
 	return &subject{

@@ -36,7 +36,7 @@ func dumpWith(t *testing.T, files ...*os.File) error {
 		child.Close()
 		_, _ = started.Wait()
 	}()
-	_, err := New(criu.New("")).Dump(t.Context(), child, &worker.Server{Server: plan.Server{UID: 33, GID: 33}}, nil)
+	_, err := New(&criu.Program{}).Dump(t.Context(), child, &worker.Server{Server: plan.Server{UID: 33, GID: 33}}, nil)
 	return err
 }
 

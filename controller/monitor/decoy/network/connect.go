@@ -1,0 +1,91 @@
+// Package network connects a client to its decoy, with sockets that a task has made for that.
+package network
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"kipper/controller/common/calls"
+)
+
+// The places in Network.Files. Each of the three sockets is there for IPv4, and then for IPv6.
+const (
+	Gateway                      = 0
+	Listener, InDecoy, InGateway = 1, 3, 5
+)
+
+// Network is one decoy's network. It has no lock, and serves one Connect.
+type Network struct {
+	calls.Link
+	// Files hold the gateway's namespace, and sockets that can be bound to any address. Their owner closes them.
+	Files []*os.File
+}
+
+// IsDecoys reports whether an address is on the decoy's side. All others are the gateway's.
+func (n *Network) IsDecoys(address netip.Addr) bool {
+	return address.IsLoopback() || slices.Contains(n.Addresses, address)
+}
+
+// Sockaddr is the address as seen from the link with that index.
+func Sockaddr(address netip.AddrPort, linkIndex int) unix.Sockaddr {
+	if address.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: address.Addr().As4(), Port: int(address.Port())}
+	}
+	sockaddr := &unix.SockaddrInet6{Addr: address.Addr().As16(), Port: int(address.Port())}
+	if address.Addr().IsLinkLocalUnicast() {
+		sockaddr.ZoneId = uint32(linkIndex)
+	}
+	return sockaddr
+}
+
+// Connect makes a TCP connection with the addresses of the client's real one, which itself never
+// enters the decoy. It takes the client's end out of Files, and returns that and the server's.
+func (n *Network) Connect(client, server netip.AddrPort) (ours, theirs *os.File, err error) {
+	listenerAt, from, fromIndex := Listener, InGateway, n.GatewayIndex
+	if n.IsDecoys(client.Addr().Unmap()) {
+		from, fromIndex = InDecoy, n.DecoyIndex
+	}
+	if server.Addr().Is6() {
+		listenerAt, from = listenerAt+1, from+1
+	}
+	defer n.Files[listenerAt].Close()
+	listener, socket, accepted := int(n.Files[listenerAt].Fd()), int(n.Files[from].Fd()), -1
+	for _, step := range []func() error{
+		func() error { return unix.Bind(listener, Sockaddr(server, n.DecoyIndex)) },
+		func() error { return unix.Listen(listener, 1) },
+		func() error { return unix.Bind(socket, Sockaddr(client, fromIndex)) },
+		func() error { return unix.Connect(socket, Sockaddr(server, fromIndex)) },
+		func() (err error) {
+			accepted, _, err = unix.Accept4(listener, unix.SOCK_CLOEXEC)
+			return err
+		},
+		// It may have inherited the listener's timeout.
+		func() error {
+			return unix.SetsockoptTimeval(accepted, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &unix.Timeval{})
+		},
+	} {
+		if err := uninterrupted(step); err != nil {
+			unix.Close(accepted)
+			return nil, nil, fmt.Errorf("connecting %s to %s in the decoy: %w", client, server, err)
+		}
+	}
+	ours, n.Files[from] = n.Files[from], nil
+	return ours, os.NewFile(uintptr(accepted), "decoy's connection"), nil
+}
+
+// uninterrupted repeats a call that a signal cut short. Calls with a timeout are never restarted.
+func uninterrupted(call func() error) error {
+	for {
+		switch err := call(); err {
+		case unix.EINTR:
+		case unix.EISCONN:
+			return nil
+		default:
+			return err
+		}
+	}
+}

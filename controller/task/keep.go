@@ -1,0 +1,84 @@
+package task
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/google/renameio/v2"
+
+	"kipper/controller/common/calls"
+	"kipper/controller/common/config"
+	"kipper/controller/common/ipc"
+	"kipper/controller/common/problem"
+	"kipper/controller/common/serverhost"
+	"kipper/controller/common/stamp"
+	"kipper/controller/task/production"
+	"kipper/controller/task/seed"
+)
+
+// admitsLink tells workers whose connections can be moved, so that they wait for no verdict that
+// must be no. hp-lib/wire.proto describes it.
+func admitsLink(all *config.Config) (path, target string) {
+	target = "tools"
+	if all.Mode != config.Decoy {
+		target = "nobody"
+	} else if all.Admission.Browsers == config.Decoy {
+		target = "browsers"
+	}
+	return all.Socket + ".admits", target
+}
+
+// keepFiles stamps each file before it looks at it, so that no later change goes unseen.
+func keepFiles(_ ipc.Call, keeping calls.Keeping) (kept calls.Kept, err error) {
+	all, err := config.Parse(keeping.Settings)
+	if err != nil {
+		return kept, err
+	}
+	kept.Files, kept.Programs = stamp.Set{}, map[string]stamp.Set{}
+	keep := func(path string, isRight func() bool, put func() error) {
+		kept.Files[path] = stamp.Of(path)
+		if isRight() {
+			return
+		}
+		if err := put(); err != nil {
+			kept.Problems = append(kept.Problems, problem.OfLostFile(path, err))
+		} else {
+			kept.Mended = append(kept.Mended, path)
+		}
+	}
+	link, target := admitsLink(all)
+	keep(link, func() bool {
+		found, _ := os.Readlink(link)
+		return found == target
+	}, func() error { return renameio.Symlink(target, link) })
+	for _, path := range seed.Paths(all.StateDir) {
+		// A file with another seed stays, as an admin may have put it there for the next start.
+		keep(path, func() bool { return seed.Exists(path) }, func() error { return renameio.WriteFile(path, keeping.Seed, 0o600) })
+	}
+	for _, server := range all.Servers {
+		lookForStock(server, slices.Contains(keeping.Stock, server.Name), &kept)
+	}
+	return kept, nil
+}
+
+// lookForStock raises an alert each time that a server's program becomes an ordinary one, as after an update from Debian.
+func lookForStock(server config.Server, wasStock bool, kept *calls.Kept) {
+	home, isStock := serverhost.Host(server.Container), wasStock
+	// A program that cannot be read is being replaced, or is not installed and so serves nobody.
+	_ = home.Within(func() error {
+		kept.Programs[server.Name] = stamp.Set{server.Executable: stamp.Of(server.Executable)}
+		patched, err := production.HoneyPatched(server.Executable)
+		if err == nil {
+			isStock = !patched
+		}
+		return err
+	})
+	if isStock {
+		kept.Stock = append(kept.Stock, server.Name)
+	}
+	if isStock && !wasStock {
+		const gone = "the honey-patches are gone from %s: %s is a stock build; run `kipper-servers rebuild`"
+		kept.Alerts = append(kept.Alerts, fmt.Sprintf(gone, server.Name, server.Executable))
+	}
+}

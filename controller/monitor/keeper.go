@@ -32,9 +32,7 @@ func (k *keeper) run(ctx context.Context) {
 	for {
 		select {
 		case <-time.After(keepInterval):
-			for _, path := range k.check(ctx) {
-				k.Recorder.Alert(path + " was deleted or changed; the controller has put it back")
-			}
+			k.check(ctx)
 		case <-k.options.ReopenLogs:
 			// A recorder that does not answer is replaced, and the next opens them anyway.
 			_ = calls.ReopenLogs.Send(ctx, k.Recorder, ipc.None{})
@@ -44,7 +42,8 @@ func (k *keeper) run(ctx context.Context) {
 	}
 }
 
-func (k *keeper) check(ctx context.Context) (mended []string) {
+func (k *keeper) check(ctx context.Context) {
+	var mended []string
 	var problems []problem.Problem
 	for _, each := range k.sockets {
 		if wasGone, err := each.mend(ctx); err != nil {
@@ -56,12 +55,14 @@ func (k *keeper) check(ctx context.Context) (mended []string) {
 	if time.Now().After(k.retryAt) && !k.isSettled() {
 		mended = append(mended, k.keepFiles(ctx)...)
 	}
+	for _, path := range mended {
+		k.Recorder.Alert(path + " was deleted or changed; the controller has put it back")
+	}
 	if ctx.Err() == nil {
 		k.Problems.Set("files", append(problems, k.kept.Problems...)...)
 		// The status says if the recorder does not answer, and the next one hears of the problems.
 		_, _ = k.Recorder.Report(ctx, k.Problems.All())
 	}
-	return mended
 }
 
 func (k *keeper) isSettled() bool {
@@ -70,7 +71,8 @@ func (k *keeper) isSettled() bool {
 }
 
 func (k *keeper) keepFiles(ctx context.Context) (mended []string) {
-	kept, err := child.RunTask(ctx, calls.KeepFiles, calls.Keeping{Settings: k.settings, Seed: k.Plan.Seed, Stock: k.kept.Stock})
+	keeping := calls.Keeping{Settings: k.settings, Seed: k.Plan.Seed, Stock: k.kept.Stock, IsFirst: k.kept.Files == nil}
+	kept, err := child.RunTask(ctx, calls.KeepFiles, keeping)
 	if err != nil {
 		kept = calls.Kept{Stock: k.kept.Stock, Problems: []problem.Problem{problem.Of("the controller's files", err, "see the log")}}
 	}

@@ -52,6 +52,10 @@ func keepFiles(_ ipc.Call, keeping calls.Keeping) (kept calls.Kept, err error) {
 		found, _ := os.Readlink(link)
 		return found == target
 	}, func() error { return renameio.Symlink(target, link) })
+	if keeping.IsFirst {
+		// No link outlasts its controller, so this one was not lost.
+		kept.Mended = nil
+	}
 	for _, path := range seed.Paths(all.StateDir) {
 		// A file with another seed stays, as an admin may have put it there for the next start.
 		keep(path, func() bool { return seed.Exists(path) }, func() error { return renameio.WriteFile(path, keeping.Seed, 0o600) })

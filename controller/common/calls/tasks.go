@@ -69,6 +69,7 @@ type Socket struct {
 type Keeping struct {
 	Settings, Seed []byte
 	Stock          []string
+	IsFirst        bool
 }
 
 // Kept is what became of the files. There is no need to look again while the stamps hold.

@@ -65,7 +65,7 @@ wire: build-packages
 	$(GO) generate ./controller/common/wire
 
 # After a change to the eBPF program. Its object is committed, so that building needs no clang.
-# The Go that bpf2go writes is dropped: trace.go needs none of it, and the monitor would link it.
+# The Go that bpf2go writes is dropped: trace.go needs none of it.
 bpf: build-packages
 	scripts/install-packages.sh bpf
 	cd controller/task/trace && \

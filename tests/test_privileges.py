@@ -197,6 +197,26 @@ def test_status_says_that_the_recorder_does_not_answer(watched):
     assert status["pools"][0]["server"] == "apache"
 
 
+def test_a_program_watch_that_dies_is_replaced_and_the_gap_is_named(watched):
+    first = host.helper(watched.controller_pid, "program-watch")
+    watched.await_warm()
+    with Intruder(watched) as during:
+        during.run("uname -a")
+        host.wait_for(lambda: watched.incident(during.connection).get("commands"), "the command")
+        os.kill(first, signal.SIGKILL)
+        host.wait_for(lambda: not host.running(first), "the helper to end")
+        assert "www-data" in during.run("id")
+    missing = story(watched, during.connection)["missing"]
+    assert missing == ["the programs that were run: the helper did not finish"]
+
+    watched.await_warm()
+    with Intruder(watched) as after:
+        after.run("hostname")
+    told = story(watched, after.connection)
+    assert "hostname" in {each["text"] for each in told["events"]}
+    assert "missing" not in told
+
+
 def test_files_that_a_visitor_has_locked_are_still_evidence(watched):
     with Intruder(watched) as intruder:
         intruder.run("cd /tmp; mkdir shut; echo inside >a; mv a shut/b; chmod 0 shut/b shut")

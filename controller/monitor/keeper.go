@@ -76,7 +76,7 @@ func (k *keeper) keepFiles(ctx context.Context) (mended []string) {
 	if err != nil {
 		kept = calls.Kept{Stock: k.kept.Stock, Problems: []problem.Problem{problem.Of("the controller's files", err, "see the log")}}
 	}
-	if k.kept = kept; len(kept.Mended) == 0 && !k.isSettled() {
+	if k.kept = kept; !k.isSettled() {
 		k.retryAt = time.Now().Add(retryInterval)
 	}
 	for _, alert := range kept.Alerts {

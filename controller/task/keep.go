@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -43,8 +44,11 @@ func keepFiles(_ ipc.Call, keeping calls.Keeping) (kept calls.Kept, err error) {
 		}
 		if err := put(); err != nil {
 			kept.Problems = append(kept.Problems, problem.OfLostFile(path, err))
-		} else {
-			kept.Mended = append(kept.Mended, path)
+			return
+		}
+		kept.Mended = append(kept.Mended, path)
+		if kept.Files[path] = stamp.Of(path); !isRight() {
+			kept.Problems = append(kept.Problems, problem.OfLostFile(path, errors.New("it was deleted again")))
 		}
 	}
 	link, target := admitsLink(all)

@@ -17,7 +17,7 @@ func IDMap(firstUID, count int) (*os.File, error) {
 	ids := []syscall.SysProcIDMap{{HostID: firstUID, Size: count}}
 	// A namespace can only be made with a process in it.
 	holder := exec.Command("sleep", "60")
-	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids}
+	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids, Pdeathsig: syscall.SIGKILL}
 	if err := holder.Start(); err != nil {
 		return nil, fmt.Errorf("making a user namespace: %w", err)
 	}

@@ -55,8 +55,11 @@ func (s *Server) within(work func() error) error {
 		return s.failure
 	}
 	root, err := os.Open(s.init.Path("root"))
+	if err != nil {
+		return err
+	}
 	defer root.Close()
-	if err != nil || !s.init.Alive() {
+	if !s.init.Alive() {
 		return errors.New("its container has stopped")
 	}
 	return linux.InRoot(root, work)

@@ -71,6 +71,17 @@ func TestAHelperCannotSpeakForAnother(t *testing.T) {
 	}
 }
 
+func TestAWatchThatCouldNotBeMadeIsMissedOnce(t *testing.T) {
+	want := []string{calls.NoPrograms + "no BTF", calls.NoFiles + "no fanotify"}
+	story, _ := recorded(t, map[int][]any{
+		calls.NoteStream:    {calls.Note{Missing: want[0]}, calls.Note{Missing: want[1]}},
+		calls.TrafficStream: {finished}, calls.LeftFileStream: {finished}, calls.ContactStream: {finished},
+	})
+	if !slices.Equal(story.Missing, want) {
+		t.Errorf("missing: %q", story.Missing)
+	}
+}
+
 func TestAFileIsKeptOnceAndOnlyUnderItsOwnHash(t *testing.T) {
 	written := func(path, hashed, content string) evidence.Finding {
 		file := &evidence.File{Path: path, Type: "file", Size: int64(len(hashed)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(hashed)))}

@@ -8,6 +8,8 @@ import (
 	"iter"
 	"net"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,6 +36,9 @@ type visit struct {
 	// is the last that was noted of each path, and kept says of each hash whether its content is stored.
 	written map[string]evidence.File
 	kept    map[string]bool
+	// unwatched is what the monitor has said cannot be gathered. Read it once notesRead is closed.
+	unwatched []string
+	notesRead chan struct{}
 }
 
 // Record returns once the visit has ended and all of it is with the writer, or once ctx has ended.
@@ -48,7 +53,7 @@ func Record(ctx context.Context, writer *store.Writer, room int64, record eviden
 		defer streams[i].Close()
 		defer context.AfterFunc(ctx, func() { streams[i].Close() })()
 	}
-	v := &visit{newTimeline(writer, room), record.Time, map[string]evidence.File{}, map[string]bool{}}
+	v := &visit{newTimeline(writer, room), record.Time, map[string]evidence.File{}, map[string]bool{}, slices.Clone(record.Missing), make(chan struct{})}
 	v.record = record
 	var running sync.WaitGroup
 	running.Go(func() { v.follow(streams[calls.TrafficStream], maxLineBytes, calls.NoConversation, v.foundTraffic) })
@@ -64,6 +69,7 @@ func Record(ctx context.Context, writer *store.Writer, room int64, record eviden
 	running.Go(func() { v.flushByTurns(flushing) })
 
 	ending := v.readNotes(streams[calls.NoteStream])
+	close(v.notesRead)
 	stopFlushing()
 	for _, stream := range streams {
 		_ = stream.SetReadDeadline(time.Now().Add(finishTimeout))
@@ -108,6 +114,7 @@ func (v *visit) readNotes(stream io.Reader) calls.Ending {
 			return *note.Ending
 		}
 		v.miss(note.Missing)
+		v.unwatched = append(v.unwatched, note.Missing)
 	}
 	return calls.Ending{Relayed: calls.Relayed{End: "the controller died"}}
 }
@@ -125,5 +132,9 @@ func (v *visit) follow(stream *net.UnixConn, maxBytes int, what string, take fun
 	}
 	// A helper that went on writing would otherwise wait for ever.
 	_ = stream.CloseRead()
-	v.miss(what + "the helper did not finish")
+	// A watch that could not be made had no helper.
+	<-v.notesRead
+	if !slices.ContainsFunc(v.unwatched, func(note string) bool { return strings.HasPrefix(note, what) }) {
+		v.miss(what + "the helper did not finish")
+	}
 }

@@ -30,7 +30,7 @@ test: lint test-units test-e2e
 # ---- Building. Slow results are cached by their inputs, in /var/cache/kipper-build.
 
 # A variant has some of the controller's programs built with a tag, in a folder of that name.
-PROGRAMS := kipper-monitor kipper-recorder kipper-helper kipper-task
+PROGRAMS := kipper-monitor kipper-recorder kipper-helper kipper-task kipper-fitter
 build-as = $(GO) build -tags $1 -ldflags '-X kipper/controller/common/paths.build=$1/'
 variant = $(call build-as,$1) -o build/lib/kipper/$1/ $(2:%=./controller/cmd/%) && \
 	ln -sf $(addprefix ../,$(filter-out $2,$(PROGRAMS))) build/lib/kipper/$1/

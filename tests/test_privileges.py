@@ -18,6 +18,7 @@ from harness.story import story
 from harness.team import fetch
 
 HELPERS = ["admin", "redactor", "verifier", "relay", "traffic", "fakenet", "file-watch", "program-watch"]
+TASKS = ["kipper-task", "kipper-fitter"]
 FIRST_UID = 0x70000000
 
 
@@ -71,7 +72,7 @@ def test_each_process_has_only_its_own_privileges(watched):
         intruder.run("id")
         watched.await_warm()
         host.wait_for(
-            lambda: not host.children_with(monitor, "kipper-task"), "the tasks to have ended"
+            lambda: not any(host.children_with(monitor, each) for each in TASKS), "the tasks to end"
         )
         roles = host.of_those_left(role_of, filter(host.running, host.children(monitor)))
         counts = Counter(roles.values())

@@ -14,6 +14,7 @@ import (
 	"kipper/controller/task/layer"
 	"kipper/controller/task/production"
 	"kipper/controller/task/snapshot"
+	"kipper/decoy-images/honey"
 	"kipper/patches"
 )
 
@@ -56,7 +57,7 @@ func planServer(all *config.Config, configured config.Server) (plan.Server, erro
 			Processes: all.Decoys.Processes, CPUPercent: all.Decoys.CPUPercent,
 		},
 		UID: server.UID, GID: server.GID, Home: serverhost.Host(server.Container), Patience: all.Deadlines.Stage.Duration,
-		StandIns: layer.Listeners(all, configured),
+		StandIns: layer.Listeners(all, configured), PagesDir: honey.PagesDir,
 	}
 	for _, backend := range configured.Backends {
 		if backend.Program == "" {

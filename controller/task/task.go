@@ -19,7 +19,6 @@ import (
 	"kipper/controller/task/claim"
 	"kipper/controller/task/container"
 	"kipper/controller/task/layer"
-	"kipper/controller/task/network"
 	"kipper/controller/task/production"
 	"kipper/controller/task/trace"
 	"kipper/decoy-images/honey"
@@ -36,9 +35,6 @@ var tasks = []ipc.Handler{
 	calls.ProbeCRIU.Handle(probeCRIU),
 	calls.LoadTracer.Handle(trace.Give),
 	calls.TryFileWatch.Handle(container.TryFileWatch),
-	calls.AddAddress.Handle(network.AddAddress),
-	calls.CopyIn.Handle(container.CopyIn),
-	calls.ClearSlot.Handle(container.ClearSlot),
 	calls.KeepArchive.Handle(keepArchive),
 	calls.FindSecrets.Handle(findSecrets),
 	calls.BuildLayer.Handle(buildLayer),
@@ -47,11 +43,8 @@ var tasks = []ipc.Handler{
 	calls.MountStore.Handle(mountStore),
 }
 
-// SetUp returns only what the process was started for.
+// SetUp returns the one method that the process was started for.
 func SetUp(start jail.Start) ([]ipc.Handler, error) {
-	if start.Role == calls.ContainerMaker {
-		return []ipc.Handler{calls.MountContainer.Handle(container.Mount), calls.FitContainer.Handle(container.Fit)}, nil
-	}
 	return slices.DeleteFunc(tasks, func(each ipc.Handler) bool { return each.Name != start.Role }), nil
 }
 

@@ -54,7 +54,7 @@ func TestTheMonitorLinksOnlyTheseModules(t *testing.T) {
 
 func TestNoDaemonLinksTheAdminsTools(t *testing.T) {
 	tools := regexp.MustCompile(`^kipper/controller/tool/|cobra`)
-	for _, program := range []string{"kipper-recorder", "kipper-helper", "kipper-task"} {
+	for _, program := range []string{"kipper-recorder", "kipper-helper", "kipper-task", "kipper-fitter"} {
 		if found := linkedMatching(t, program, tools); len(found) > 0 {
 			t.Errorf("%s links %v", program, found)
 		}

@@ -8,10 +8,7 @@ import (
 	"kipper/controller/common/plan"
 )
 
-// ContainerMaker is the task that has the next two methods. The monitor starts LXC between them.
-const ContainerMaker = "container"
-
-// The tasks that work on a container.
+// The fitter's methods. It is the task that works on a container. The monitor starts LXC between the first two.
 const (
 	// It gives the mount namespace to start LXC in, and the writable layer.
 	MountContainer ipc.Method[Container, ipc.None] = "mount-container"

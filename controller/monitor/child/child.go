@@ -53,6 +53,9 @@ func New(spec Spec) *Child {
 	return &Child{Spec: spec, closing: make(chan struct{}), calls: map[*process]int{}}
 }
 
+// NewFitter makes the Child for one job on a container.
+func NewFitter() *Child { return New(Spec{Program: fitter, Role: "fitter"}) }
+
 // RunTask has a new root process answer one call.
 func RunTask[A, R any](ctx context.Context, method ipc.Method[A, R], arguments A, files ...*os.File) (R, error) {
 	task := New(Spec{Program: Task, Role: string(method)})

@@ -31,11 +31,12 @@ type Program struct {
 	open func() (*os.File, error)
 }
 
-// The programs. A task is root and does one job; the other two give up root at once.
+// The programs. The first two give up root at once. The others are root, and do one job.
 var (
 	Helper   = program("kipper-helper", unix.CLONE_NEWNET|unix.CLONE_NEWIPC)
 	Recorder = program("kipper-recorder", unix.CLONE_NEWNS|unix.CLONE_NEWIPC)
 	Task     = program("kipper-task", 0)
+	fitter   = program("kipper-fitter", 0)
 )
 
 func program(name string, namespaces uintptr) *Program {

@@ -100,7 +100,9 @@ func (d *Decoy) Connect(ctx context.Context, client, server netip.AddrPort) (our
 			return nil, nil, err
 		}
 		defer namespaces[0].Close()
-		if _, err := child.RunTask(ctx, calls.AddAddress, address, namespaces[0], d.network.Files[network.Gateway]); err != nil {
+		fitter := child.NewFitter()
+		defer fitter.Close()
+		if _, err := calls.AddAddress.Call(ctx, fitter, address, namespaces[0], d.network.Files[network.Gateway]); err != nil {
 			return nil, nil, err
 		}
 		d.network.Addresses = append(d.network.Addresses, address)
@@ -108,14 +110,16 @@ func (d *Decoy) Connect(ctx context.Context, client, server netip.AddrPort) (our
 	return d.network.Connect(client, server)
 }
 
-// CopyIn has a task copy the connection's files into the decoy, as a visitor chose their bytes.
+// CopyIn has the fitter copy the connection's files into the decoy, as a visitor chose their bytes.
 func (d *Decoy) CopyIn(ctx context.Context, files []*os.File, paths [][]byte) (copied []*os.File, err error) {
 	if len(files) == 0 {
 		return nil, nil
 	}
 	uid, gid := d.user()
 	copies := calls.Copies{Paths: paths, UID: uid, GID: gid}
-	if _, copied, err = child.FetchFromTask(ctx, calls.CopyIn, copies, append([]*os.File{d.Container.Root}, files...)...); err != nil {
+	fitter := child.NewFitter()
+	defer fitter.Close()
+	if _, copied, err = calls.CopyIn.Fetch(ctx, fitter, copies, append([]*os.File{d.Container.Root}, files...)...); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrConnectionFile, err)
 	}
 	return copied, nil

@@ -14,7 +14,6 @@ import (
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
 	"kipper/controller/task/network"
-	"kipper/decoy-images/honey"
 )
 
 // Fit answers calls.FitContainer. A container whose limits are not in force gets no further.
@@ -45,7 +44,7 @@ func Fit(call ipc.Call, spec calls.Container) (fittings calls.Fittings, err erro
 		return fittings, err
 	}
 	// The server's layer lies below that of its libraries.
-	contacts, forHelper, err := place{spec.Slot, root, attached}.standIns(recipe.StandIns, filepath.Join(spec.Layers[1], honey.PagesDir), behaviour)
+	contacts, forHelper, err := place{spec.Slot, root, attached}.standIns(recipe.StandIns, filepath.Join(spec.Layers[1], recipe.PagesDir), behaviour)
 	if err != nil {
 		return fittings, err
 	}

@@ -30,6 +30,8 @@ type Recipe struct {
 	UID, GID         int
 	ProgramAddresses []netip.Prefix
 	StandIns         []StandIn
+	// PagesDir is where the server's layer has the pages that they answer with.
+	PagesDir string
 	// Home is where the server runs.
 	Home serverhost.Host
 	// Patience is how long a hand-off waits for its connection into the container.

@@ -43,7 +43,7 @@ type Container struct {
 	ended    chan struct{} // closed when lxc-start has ended, or could not start
 }
 
-// Start starts a container, whose processes the seccomp filter binds. A task mounts its files before,
+// Start starts a container, whose processes the seccomp filter binds. The fitter mounts its files before,
 // and afterwards checks its limits and gives it its network, stand-ins and programs.
 func Start(ctx context.Context, spec calls.Container, filter []byte, standIns *os.File) (_ *Container, err error) {
 	log, err := linux.Memfd("lxc-log")
@@ -51,9 +51,9 @@ func Start(ctx context.Context, spec calls.Container, filter []byte, standIns *o
 		return nil, err
 	}
 	defer log.Close()
-	maker := child.New(child.Spec{Program: child.Task, Role: calls.ContainerMaker})
-	defer maker.Close()
-	_, mounted, err := calls.MountContainer.Fetch(ctx, maker, spec)
+	fitter := child.NewFitter()
+	defer fitter.Close()
+	_, mounted, err := calls.MountContainer.Fetch(ctx, fitter, spec)
 	if err != nil {
 		return nil, fmt.Errorf("starting a container: %w", err)
 	}
@@ -64,7 +64,7 @@ func Start(ctx context.Context, spec calls.Container, filter []byte, standIns *o
 	if err == nil {
 		defer toInit.Close()
 		spec.InitPID = c.Init.PID
-		c.Fittings, c.Files, err = calls.FitContainer.Fetch(ctx, maker, spec, toInit, c.Root, standIns)
+		c.Fittings, c.Files, err = calls.FitContainer.Fetch(ctx, fitter, spec, toInit, c.Root, standIns)
 	}
 	if err != nil {
 		c.Close()
@@ -188,7 +188,9 @@ func (c *Container) Close() {
 	}
 	linux.CloseAll(c.Root, c.Writable)
 	if len(c.Cgroups) == 0 || slices.ContainsFunc(c.Cgroups, func(dir string) bool { return unix.Access(dir, unix.F_OK) == nil }) {
+		fitter := child.NewFitter()
+		defer fitter.Close()
 		// If this fails, they go when the controller stops.
-		_, _ = child.RunTask(context.Background(), calls.ClearSlot, c.Slot)
+		_, _ = calls.ClearSlot.Call(context.Background(), fitter, c.Slot)
 	}
 }

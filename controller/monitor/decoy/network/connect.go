@@ -1,4 +1,4 @@
-// Package network connects a client to its decoy, with sockets that a task has made for that.
+// Package network connects a client to its decoy, with sockets that the fitter has made for that.
 package network
 
 import (

@@ -17,7 +17,16 @@ from harness.site import SERVERS, Site
 from harness.story import story
 from harness.team import fetch
 
-HELPERS = ["admin", "redactor", "verifier", "relay", "traffic", "fakenet", "file-watch", "program-watch"]
+HELPERS = [
+    "admin",
+    "redactor",
+    "verifier",
+    "relay",
+    "traffic",
+    "fakenet",
+    "file-watch",
+    "program-watch",
+]
 TASKS = ["kipper-task", "kipper-fitter"]
 FIRST_UID = 0x70000000
 

@@ -10,7 +10,7 @@ import (
 )
 
 // Reasons come from workers too, so their number is not ours to know.
-const maxKinds = 2048
+const maxReasons = 256
 
 // ErrKilled is why a decoy ends when an admin says so.
 var ErrKilled = errors.New("an admin ended the decoy")
@@ -25,16 +25,20 @@ type visit struct {
 type Tally struct {
 	mutex  sync.Mutex
 	counts map[calls.Count]int64
-	visits []*visit
+	// reasons has each outcome and reason once, whatever the server and the patch.
+	reasons map[calls.Count]bool
+	visits  []*visit
 }
 
 func (t *Tally) add(kind calls.Count, count int64) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if t.counts == nil {
-		t.counts = map[calls.Count]int64{}
+		t.counts, t.reasons = map[calls.Count]int64{}, map[calls.Count]bool{}
 	}
-	if t.counts[kind] == 0 && len(t.counts) >= maxKinds && kind.Reason != "" {
+	if reason := (calls.Count{Outcome: kind.Outcome, Reason: kind.Reason}); t.reasons[reason] || len(t.reasons) < maxReasons {
+		t.reasons[reason] = true
+	} else {
 		kind.Reason = "other reasons"
 	}
 	t.counts[kind] += count

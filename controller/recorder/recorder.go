@@ -122,7 +122,7 @@ func (r *recorder) open() (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.Database, err)
 	}
-	r.board.Alert = r.alert
+	r.board.Alert = r.writer.Alert
 	if r.run == 0 {
 		r.tellOfLosses()
 	}

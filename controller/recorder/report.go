@@ -3,8 +3,6 @@ package recorder
 import (
 	"context"
 	"encoding/json"
-	"log/slog"
-	"time"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
@@ -54,20 +52,13 @@ func (r *recorder) problems() (problems []problem.Problem) {
 	return problems
 }
 
-// alert is for what the recorder finds out itself.
-func (r *recorder) alert(text string) {
-	alert := calls.Alert{Time: time.Now().UTC(), Text: incident.Inert(text)}
-	slog.Error("ALERT", "text", alert.Text)
-	r.writer.AddAlert(alert)
-}
-
 // tellOfLosses says what has gone from the state folder since the last controller ran.
 func (r *recorder) tellOfLosses() {
 	if r.Seed.HadSpare && r.records.IsNew {
-		r.alert(r.Database + " was missing or empty, and a new store is started; earlier incidents are gone")
+		r.writer.Alert(r.Database + " was missing or empty, and a new store is started; earlier incidents are gone")
 	}
 	if !r.Seed.HadFile && !r.Seed.HadSpare && !r.records.IsNew {
-		r.alert("the seed and its spare were missing from " + r.StateDir + ", so all honeytokens are new; export them again")
+		r.writer.Alert("the seed and its spare were missing from " + r.StateDir + ", so all honeytokens are new; export them again")
 	}
 }
 

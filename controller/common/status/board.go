@@ -21,7 +21,7 @@ const (
 	quietTime = 10 * time.Minute
 )
 
-// key is the same for two tellings of one cause, which may differ in a process id or a size.
+// keyOf is the same for two tellings of one cause, which may differ in a process id or a size.
 func keyOf(p problem.Problem) string {
 	return p.Subject + ": " + strings.Join(strings.FieldsFunc(p.Cause, unicode.IsDigit), "#")
 }

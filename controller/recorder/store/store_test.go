@@ -72,7 +72,7 @@ func TestRecordFilterAndRecover(t *testing.T) {
 	} {
 		writer.Add(evidence.Change{Incident: &each})
 	}
-	writer.alert("line\nbreak")
+	writer.Alert("line\nbreak")
 	writer.Close()
 	expect(t, path, Filter{}, "a decoy", "b refused")
 	expect(t, path, Filter{SourceIP: "::1"}, "b refused")

@@ -29,7 +29,7 @@ func (w *Writer) maintain(now time.Time) {
 func (w *Writer) putBack(now time.Time) {
 	err := w.store.putBack()
 	if err == nil {
-		w.alert(w.store.path + " was deleted or replaced; the controller has written it again, with all its incidents")
+		w.Alert(w.store.path + " was deleted or replaced; the controller has written it again, with all its incidents")
 	} else if !w.replaceIfDamaged(err) {
 		w.nextPutBack = now.Add(putBackPause)
 		err = fmt.Errorf("%s was deleted or replaced, and cannot be written again: %w", w.store.path, err)
@@ -58,7 +58,7 @@ func (w *Writer) replaceIfDamaged(cause error) (replaced bool) {
 		slog.Error("cannot replace the damaged store", "error", err)
 		return false
 	}
-	w.alert("the store was damaged, and a new one is started: " + cause.Error())
+	w.Alert("the store was damaged, and a new one is started: " + cause.Error())
 	return true
 }
 
@@ -66,13 +66,13 @@ func (w *Writer) replaceIfDamaged(cause error) (replaced bool) {
 func (w *Writer) trim(now time.Time) bool {
 	done, err := w.store.trimWithReserve(w.quota, now)
 	if err != nil && !w.replaceIfDamaged(err) && !w.trimFails {
-		w.alert("old incidents cannot be deleted: " + err.Error())
+		w.Alert("old incidents cannot be deleted: " + err.Error())
 	}
 	if w.trimFails = err != nil; w.trimFails {
 		return false
 	}
 	if done.stuck && !w.stuck {
-		w.alert("the store is over its quota, and all that is left is held or still in a decoy")
+		w.Alert("the store is over its quota, and all that is left is held or still in a decoy")
 	}
 	if w.stuck = done.stuck; done.deleted == 0 {
 		return false

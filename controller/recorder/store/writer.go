@@ -130,8 +130,8 @@ func (w *Writer) Flush(ctx context.Context) {
 	}
 }
 
-// alert raises one about the store.
-func (w *Writer) alert(text string) {
+// Alert raises one for what the recorder finds out itself.
+func (w *Writer) Alert(text string) {
 	alert := calls.Alert{Time: time.Now().UTC(), Text: incident.Inert(text)}
 	slog.Error("ALERT", "text", alert.Text)
 	w.AddAlert(alert)

@@ -21,8 +21,7 @@ const seedName, spareSeedName = "seed", "seed.spare"
 
 // Load returns it, making it on first use.
 func Load(stateDir string) (seed honey.Seed, err error) {
-	for _, name := range []string{seedName, spareSeedName} {
-		path := filepath.Join(stateDir, name)
+	for _, path := range Paths(stateDir) {
 		saved, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue

@@ -31,13 +31,12 @@ var HarmlessVariable = regexp.MustCompile(`^(PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|APA
 
 // Cleaned says what CleanBaseline did.
 type Cleaned struct {
-	// Canary must go into each Job that uses the baseline.
-	Canary Replacement
+	Cleaning
 	// Placed are the first 4,096 distinct texts that were put in.
 	Placed [][]byte
 }
 
-// CleanBaseline rewrites a baseline's pages in place, once for all hand-offs of its worker.
+// CleanBaseline rewrites a baseline's pages in place, once for all hand-offs of the workers that share it.
 func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets Secrets, texts Texts) (Cleaned, error) {
 	baseline, err := newMemory(bounds, pages)
 	if err != nil {
@@ -48,22 +47,11 @@ func CleanBaseline(bounds []uint64, pages []byte, threadPointer uint64, secrets 
 		return Cleaned{}, errors.New("the baseline lacks the thread's control block")
 	}
 	// The low byte stays zero, which stops string functions from copying a canary.
-	cleaned := Cleaned{Canary: Replacement{binary.LittleEndian.Uint64(canary), randomWord() &^ 0xff}}
+	replacement := Replacement{binary.LittleEndian.Uint64(canary), randomWord() &^ 0xff}
+	cleaned := Cleaned{Cleaning: Cleaning{replacement, erasures(replacement, secrets.Environment), texts}}
 	cleaned.Canary.apply(pages)
-
-	// glibc took the canary's seven bytes from the kernel's random bytes on the first stack.
-	seed := binary.LittleEndian.AppendUint64(nil, cleaned.Canary.Old)[1:]
-	if cleaned.Canary.Old != 0 {
-		replaceAll(pages, Substitution{seed, binary.LittleEndian.AppendUint64(nil, cleaned.Canary.New)[1:]})
-	}
-
 	overwriteKeys(pages, slices.Concat(secrets.Keys, secrets.Guessable))
-	// The longest first, as one may end in another.
-	for _, variable := range slices.SortedFunc(slices.Values(secrets.Environment), func(a, b []byte) int { return len(b) - len(a) }) {
-		if !HarmlessVariable.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
-			replaceAll(pages, Substitution{Old: append(slices.Clone(variable), 0)})
-		}
-	}
+	cleaned.Erasures.Replace(pages)
 	placed := map[string]bool{}
 	for _, match := range texts.Replace(pages) {
 		if len(placed) < maxPlaced && !placed[string(match.New)] {
@@ -79,17 +67,18 @@ func randomWord() uint64 {
 	return binary.LittleEndian.Uint64(word[:])
 }
 
-func replaceAll(data []byte, text Substitution) {
-	for len(text.Old) > 0 {
-		at := bytes.Index(data, text.Old)
-		if at < 0 {
-			break
-		}
-		found := data[at : at+len(text.Old)]
-		clear(found)
-		copy(found, text.New)
-		data = data[at+len(found):]
+func erasures(canary Replacement, environment [][]byte) Texts {
+	var all []Substitution
+	// glibc took the canary's seven bytes from the kernel's random bytes on the first stack.
+	if canary.Old != 0 {
+		all = append(all, Substitution{little.AppendUint64(nil, canary.Old)[1:], little.AppendUint64(nil, canary.New)[1:]})
 	}
+	for _, variable := range environment {
+		if !HarmlessVariable.Match(variable) && bytes.IndexByte(variable, '=') > 0 {
+			all = append(all, Substitution{Old: append(slices.Clone(variable), 0)})
+		}
+	}
+	return NewTexts(all)
 }
 
 // overwriteKeys finds pieces at every offset. OpenSSL's numbers lie in memory in reverse.

@@ -31,25 +31,30 @@ const (
 
 // pagePlan says where each byte of the decoy's memory comes from.
 type pagePlan struct {
-	job      Job
-	texts    Texts
-	mappings []*vma.VmaEntry
-	baseline *memory
-	dumped   *memory
-	keep     Ranges
-	kept     [][]byte // the content of each range
+	job           Job
+	mappings      []*vma.VmaEntry
+	baseline      *memory
+	dumped        *memory
+	changes, kept overlay
 }
 
-func planPages(job Job, d *dump, prepared Prepared) (*pagePlan, error) {
-	plan := &pagePlan{job: job, texts: prepared.Texts, dumped: d.pages}
+func planPages(job Job, d *dump) (*pagePlan, error) {
+	plan := &pagePlan{job: job, dumped: d.pages}
 	var err error
-	if plan.baseline, err = job.Baseline.assemble(prepared.Own, prepared.Sibling); err != nil {
+	if plan.baseline, err = newMemory(job.Bounds, job.Baseline); err != nil {
 		return nil, fmt.Errorf("the baseline: %w", err)
 	}
-	if plan.keep, err = ParseRanges(job.Keep, MaxKeptBytes); err != nil {
+	if len(job.Changes) > 0 && !bypass.On {
+		cleaned, err := cleanDifference(job.Changes, job.Cleaning)
+		if err != nil {
+			return nil, err
+		}
+		plan.changes = cleaned.changes
+	}
+	if plan.kept.ranges, err = ParseRanges(job.Keep, MaxKeptBytes); err != nil {
 		return nil, fmt.Errorf("the keep-list: %w", err)
 	}
-	if job.WordAddress%8 != 0 || !plan.keep.covers(Range{job.WordAddress, job.WordAddress + 8}) {
+	if job.WordAddress%8 != 0 || !plan.kept.ranges.covers(Range{job.WordAddress, job.WordAddress + 8}) {
 		return nil, errors.New("the keep-list does not cover the decoy word")
 	}
 	if len(d.mm.Aios) > 0 {
@@ -75,22 +80,22 @@ func planPages(job Job, d *dump, prepared Prepared) (*pagePlan, error) {
 
 // collect copies the kept ranges out of the dump. A page that it lacks was never written.
 func (p *pagePlan) collect() {
-	for _, kept := range p.keep {
+	for _, kept := range p.kept.ranges {
 		content := make([]byte, kept.Size())
 		for at := kept.Start; at < kept.End; at = at&^(PageSize-1) + PageSize {
 			page := p.dumped.from(at)
 			copy(content[at-kept.Start:], page[:min(uint64(len(page)), PageSize-at%PageSize)])
 		}
-		if !bypass.On {
-			p.texts.Replace(content)
-		}
-		p.kept = append(p.kept, content)
+		p.kept.content = append(p.kept.content, content)
+	}
+	if !bypass.On {
+		p.job.Cleaning.apply(p.kept, p.job.Cleaning.Texts)
 	}
 }
 
 // wipe leaves no piece of the dump in this process.
 func (p *pagePlan) wipe() {
-	for _, content := range p.kept {
+	for _, content := range p.kept.content {
 		clear(content)
 	}
 }
@@ -103,15 +108,19 @@ func (ranges Ranges) next(address uint64) uint64 {
 	return userSpaceEnd
 }
 
-// compose lays a page's kept bytes over the baseline's.
+func (o overlay) layOver(page []byte, address uint64) {
+	for i := o.ranges.firstEndingAfter(address); i < len(o.ranges) && o.ranges[i].Start < address+PageSize; i++ {
+		from := max(o.ranges[i].Start, address)
+		copy(page[from-address:], o.content[i][from-o.ranges[i].Start:])
+	}
+}
+
+// compose lays a page's changes over the baseline's bytes, and its kept bytes over both.
 func (p *pagePlan) compose(page []byte, address uint64, base *memory) {
 	clear(page)
 	copy(page, base.from(address))
-	for i := p.keep.firstEndingAfter(address); i < len(p.keep) && p.keep[i].Start < address+PageSize; i++ {
-		from := max(p.keep[i].Start, address)
-		copy(page[from-address:], p.kept[i][from-p.keep[i].Start:])
-	}
-	p.job.Canary.apply(page)
+	p.changes.layOver(page, address)
+	p.kept.layOver(page, address)
 	if offset := p.job.WordAddress - address; offset < PageSize {
 		binary.LittleEndian.PutUint64(page[offset:], DecoyWord)
 	}
@@ -140,7 +149,7 @@ func (p *pagePlan) write(pages io.Writer) ([]proto.Message, error) {
 		}
 		var last *pagemap.PagemapEntry
 		for address := mapping.GetStart(); ; {
-			nextKept := p.keep.next(address)
+			nextKept := min(p.changes.ranges.next(address), p.kept.ranges.next(address))
 			address = min(nextKept, base.ranges.next(address))
 			if address >= mapping.GetEnd() {
 				break

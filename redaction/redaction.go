@@ -1,6 +1,7 @@
-// Package redaction builds the images that a decoy is restored from. It copies nothing from the
-// dump unless a rule here names it: memory is the baseline plus the keep-list, and credentials,
-// limits and paths come from the policy. It knows nothing of allocators or web servers.
+// Package redaction builds the images that a decoy is restored from, and cleans the difference that a
+// template applies. It copies nothing from a dump unless a rule here names it: memory is the baseline, the
+// worker's changes and the keep-list, and credentials, limits and paths come from the policy.
+// It knows nothing of allocators or web servers.
 package redaction
 
 import (
@@ -24,39 +25,18 @@ const PagesName = "pages-1.img"
 // MaxKeptBytes bounds a connection's own memory.
 const MaxKeptBytes = 128 << 20
 
-// Job is all that decides one decoy's images.
+// Job is all that decides one set of images.
 type Job struct {
-	Baseline Layout
+	// Baseline is the cleaned pages, and Bounds the starts and ends of their ranges.
+	Baseline []byte
+	Bounds   []uint64
+	Cleaning Cleaning
+	// Changes, unless it is empty, is a difference with the worker's changes. It is cleaned in place.
+	Changes []byte
 	// Keep is starts and ends of ranges, as the worker gave them.
 	Keep        []uint64
 	WordAddress uint64
-	// Canary, unless it is zero, is production's stack canary and the value that replaces it.
-	Canary Replacement
-	Policy Policy
-}
-
-// Prepared is the bytes that all hand-offs of a worker share.
-type Prepared struct {
-	// Own and Sibling are the pages of the job's Baseline.
-	Own, Sibling []byte
-	// Texts are replaced in the kept ranges, into which a server may have copied a credential.
-	Texts Texts
-}
-
-// LikelySize estimates the size of the pages that the job will write.
-func (j Job) LikelySize(prepared Prepared) int {
-	const vdsoBytes = 2 * PageSize
-	size, counted := len(prepared.Own)+vdsoBytes, uint64(0)
-	borrowed, _ := ParseRanges(j.Baseline.Borrowed, uint64(len(prepared.Sibling)))
-	for _, run := range borrowed {
-		size += int(run.Size())
-	}
-	keep, _ := ParseRanges(j.Keep, MaxKeptBytes)
-	for _, kept := range keep {
-		end := (kept.End + PageSize - 1) &^ (PageSize - 1)
-		size, counted = size+int(end-max(counted, kept.Start&^(PageSize-1))), end
-	}
-	return size
+	Policy      Policy
 }
 
 // Replacement swaps one machine word for another.
@@ -83,7 +63,7 @@ type Result struct {
 }
 
 // Rebuild writes new images. raw holds every file of the dump.
-func Rebuild(job Job, raw map[string][]byte, prepared Prepared, output Output) (Result, error) {
+func Rebuild(job Job, raw map[string][]byte, output Output) (Result, error) {
 	dump, err := readDump(raw)
 	if err != nil {
 		return Result{}, err
@@ -96,7 +76,7 @@ func Rebuild(job Job, raw map[string][]byte, prepared Prepared, output Output) (
 	if err != nil {
 		return Result{}, err
 	}
-	plan, err := planPages(job, dump, prepared)
+	plan, err := planPages(job, dump)
 	if err != nil {
 		return Result{}, err
 	}

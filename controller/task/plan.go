@@ -24,7 +24,7 @@ func makePlan(all *config.Config) (planned plan.Plan, err error) {
 		Admission: all.Admission.Planned(), Warnings: all.PatchWarnings(),
 		Decoys: plan.Decoys{
 			Warm: all.Decoys.Warm, Max: all.Decoys.Max, MemoryMB: all.Decoys.MemoryMB, RememberMB: all.Decoys.RememberMB, BaseImage: all.Decoys.BaseImage,
-			Lifetime: all.Decoys.Lifetime.Duration, IdleTimeout: all.Decoys.IdleTimeout.Duration, Remember: all.Decoys.Remember.Duration,
+			Handoff: all.Decoys.Handoff, Lifetime: all.Decoys.Lifetime.Duration, IdleTimeout: all.Decoys.IdleTimeout.Duration, Remember: all.Decoys.Remember.Duration,
 		},
 		Deadlines:   plan.Deadlines{Stage: all.Deadlines.Stage.Duration, ContainerStart: all.Deadlines.ContainerStart.Duration},
 		DecoyFilter: seccomp.Decoy(), DecoyLimits: decoyLimits(),

@@ -16,6 +16,7 @@ import (
 	"kipper/controller/common/jail"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/listing"
+	"kipper/controller/task/baseline"
 	"kipper/controller/task/claim"
 	"kipper/controller/task/container"
 	"kipper/controller/task/layer"
@@ -35,7 +36,9 @@ var tasks = []ipc.Handler{
 	calls.ProbeCRIU.Handle(probeCRIU),
 	calls.LoadTracer.Handle(trace.Give),
 	calls.TryFileWatch.Handle(container.TryFileWatch),
+	calls.KeepImages.Handle(keepImages),
 	calls.KeepArchive.Handle(keepArchive),
+	calls.ReadBaseline.Handle(baseline.Read),
 	calls.FindSecrets.Handle(findSecrets),
 	calls.BuildLayer.Handle(buildLayer),
 	calls.CopyLibraries.Handle(layer.CopyLibraries),

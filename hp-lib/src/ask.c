@@ -101,7 +101,10 @@ static bool read_verdict(struct handoff *handoff)
     Hp__Verdict *verdict = channel_receive(handoff->channel, &hp__verdict__descriptor, NULL, 0);
     if (!verdict)
         return false;
-    bool admitted = verdict->admitted;
+    /* An older controller names no method, and would leave the worker's changes out. */
+    bool admitted = verdict->admitted &&
+                    (verdict->method != HP__VERDICT__METHOD__UNSTATED || state.changes.count == 0);
+    handoff->prepared = verdict->method == HP__VERDICT__METHOD__PREPARED && state.dismantle;
     handoff->park_ms = verdict->park_ms;
     handoff->keep_pages = verdict->keep_pages;
     hp__verdict__free_unpacked(verdict, NULL);

@@ -4,7 +4,7 @@
 #include "hp.h"
 #include "maps.h"
 
-/* Takes it, and says in `state.hello` where it lies. */
+/* Takes it, and says in `state` where it lies and what this worker has changed of it. */
 enum hp_status baseline_take(void);
 
 /* Whether this file mapping was there when the baseline was taken. */

@@ -2,6 +2,7 @@
 
 #include "state.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,13 +28,10 @@ int channel_connect(void)
     return -1;
 }
 
-bool channel_send(int channel, const Hp__Request *request, const int *descriptors, size_t count)
+bool channel_send_bytes(int channel, const void *bytes, size_t size, const int *descriptors,
+                        size_t count)
 {
-    struct iovec body = {.iov_base = malloc(hp__request__get_packed_size(request))};
-    if (!body.iov_base)
-        return false;
-    body.iov_len = hp__request__pack(request, body.iov_base);
-
+    struct iovec body = {(void *)bytes, size};
     union rights rights = {.space = {0}};
     struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
     if (count > 0) {
@@ -44,29 +42,49 @@ bool channel_send(int channel, const Hp__Request *request, const int *descriptor
         message.msg_control = &rights;
         message.msg_controllen = CMSG_SPACE(count * sizeof(int));
     }
-    bool sent = sendmsg(channel, &message, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
-    free(body.iov_base);
+    return sendmsg(channel, &message, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+}
+
+bool channel_send(int channel, const Hp__Request *request, const int *descriptors, size_t count)
+{
+    uint8_t *packed = malloc(hp__request__get_packed_size(request));
+    bool sent = packed && channel_send_bytes(channel, packed, hp__request__pack(request, packed),
+                                             descriptors, count);
+    free(packed);
     return sent;
 }
 
-void *channel_receive(int channel, const ProtobufCMessageDescriptor *type, int *descriptors,
-                      size_t count)
+/* Returns the message's size, or 0 unless it came whole and with exactly `count` descriptors. */
+static size_t receive_bytes(int channel, struct iovec body, int *descriptors, size_t count)
 {
-    struct iovec body = {malloc(MAX_REPLY_BYTES), MAX_REPLY_BYTES};
     union rights rights = {.space = {0}};
     struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1};
     if (count > 0) {
         message.msg_control = &rights;
         message.msg_controllen = CMSG_LEN(count * sizeof(int));
     }
-    ssize_t size = body.iov_base ? recvmsg(channel, &message, MSG_DONTWAIT) : -1;
-
-    bool whole = size > 0 && rights.header.cmsg_len == (count ? CMSG_LEN(count * sizeof(int)) : 0);
-    void *reply = NULL;
-    if (whole && !(message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)))
-        reply = protobuf_c_message_unpack(type, NULL, (size_t)size, body.iov_base);
-    if (reply && count > 0)
+    ssize_t size = recvmsg(channel, &message, MSG_DONTWAIT);
+    if (size <= 0 || rights.header.cmsg_len != (count ? CMSG_LEN(count * sizeof(int)) : 0) ||
+        message.msg_flags & (MSG_TRUNC | MSG_CTRUNC))
+        return 0;
+    if (count > 0)
         memcpy(descriptors, CMSG_DATA(&rights.header), count * sizeof(int));
+    return (size_t)size;
+}
+
+bool channel_await(int channel, int *descriptor)
+{
+    char byte;
+    return poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, -1) > 0 &&
+           receive_bytes(channel, (struct iovec){&byte, 1}, descriptor, descriptor != NULL) > 0;
+}
+
+void *channel_receive(int channel, const ProtobufCMessageDescriptor *type, int *descriptors,
+                      size_t count)
+{
+    struct iovec body = {malloc(MAX_REPLY_BYTES), MAX_REPLY_BYTES};
+    size_t size = body.iov_base ? receive_bytes(channel, body, descriptors, count) : 0;
+    void *reply = size ? protobuf_c_message_unpack(type, NULL, size, body.iov_base) : NULL;
     free(body.iov_base);
     return reply;
 }

@@ -1,4 +1,4 @@
-/* Messages to and from the controller. Nothing here blocks. */
+/* Messages to and from the controller. Only channel_await blocks. */
 #pragma once
 
 #include "wire.pb-c.h"
@@ -12,6 +12,12 @@
 int channel_connect(void);
 
 bool channel_send(int channel, const Hp__Request *request, const int *descriptors, size_t count);
+
+/* These two allocate nothing. The second waits for one byte, with a descriptor unless given null.
+ */
+bool channel_send_bytes(int channel, const void *bytes, size_t size, const int *descriptors,
+                        size_t count);
+bool channel_await(int channel, int *descriptor);
 
 /*
  * Reads one waiting message, which must come with exactly `count` descriptors. Free the result

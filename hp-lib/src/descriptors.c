@@ -91,15 +91,16 @@ bool descriptors_restore(int *received, const struct descriptor *wanted, size_t 
     return close_range((unsigned)floor, ~0U, 0) == 0;
 }
 
-void descriptors_close_all_but(int first, int second)
+void descriptors_close_all_but(const int *kept, size_t count)
 {
-    unsigned low = (unsigned)(first < second ? first : second);
-    unsigned high = (unsigned)(first < second ? second : first);
-    if (low > 0)
-        close_range(0, low - 1, 0);
-    if (high > low + 1)
-        close_range(low + 1, high - 1, 0);
-    close_range(high + 1, ~0U, 0);
+    for (unsigned from = 0, next = 0; next != ~0U; from = next + 1) {
+        next = ~0U;
+        for (size_t i = 0; i < count; i++)
+            if ((unsigned)kept[i] >= from && (unsigned)kept[i] < next)
+                next = (unsigned)kept[i];
+        if (next > from)
+            close_range(from, next - 1, 0);
+    }
 }
 
 int descriptor_dead_socket(void)

@@ -23,7 +23,7 @@ bool descriptor_was_log(int number);
  */
 bool descriptors_restore(int *received, const struct descriptor *wanted, size_t count);
 
-void descriptors_close_all_but(int first, int second);
+void descriptors_close_all_but(const int *kept, size_t count);
 
 /* A TCP socket that reads as closed and refuses writes, or -1. */
 int descriptor_dead_socket(void);

@@ -93,13 +93,13 @@ static enum hp_result split(struct handoff *handoff)
 
     pid_t child = process_fork(state.adapter->reaps_children ? SIGCHLD : 0, &pidfd);
     if (child == 0) {
-        handoff_park(handoff, closed_signal[1]);
+        (handoff->prepared ? handoff_capture : handoff_checkpoint)(handoff, closed_signal[1]);
         handoff_resume(handoff);
         return HP_DECOY;
     }
     close(closed_signal[1]);
     enum hp_result result = child < 0 ? HP_REJECT : let_go(handoff, pidfd);
-    if (result == HP_DETACHED)
+    if (result == HP_DETACHED && !handoff->prepared)
         process_outlive(child);
     /* While the child holds other clients' sockets, closing one does not take it out of epoll. */
     wait_readable(closed_signal[0], state.timeout_ms);

@@ -10,15 +10,18 @@ struct handoff {
     struct hp_plan plan;
     int channel;
     uint32_t park_ms;
-    bool keep_pages;
+    bool keep_pages, prepared;
     sigset_t signal_mask;
+    /* Where a template goes on, once it has applied the difference. */
+    void *landing[5];
 };
 
 /* ask.c: tells the controller of the attempt. True if it admits it; `channel` is then open. */
 bool handoff_ask(struct handoff *handoff, const char *patch);
 
-/* park.c, in the child: waits to be dumped. Returns only in the restored copy. */
-void handoff_park(struct handoff *handoff, int closed_signal);
+/* The two methods, in the child. Each returns only in a decoy. See capture.c and checkpoint.c. */
+void handoff_capture(struct handoff *handoff, int closed_signal);
+void handoff_checkpoint(struct handoff *handoff, int closed_signal);
 
-/* resume.c, in the restored copy: makes it a decoy, or ends it. */
+/* resume.c, in a decoy: takes up the connection, or ends the process. */
 void handoff_resume(struct handoff *handoff);

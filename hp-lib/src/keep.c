@@ -7,7 +7,7 @@
 #endif
 
 struct search {
-    struct range_list blocks; /* all that the connection owns, ascending */
+    struct range_list blocks; /* ascending */
     struct range_list unread; /* reached, and not yet searched for pointers */
     bool *reached;
 };
@@ -33,26 +33,33 @@ __attribute__((no_sanitize("address"))) static void follow_pointers(struct searc
     }
 }
 
-bool keep_list_build(struct range_list *keep, const struct range_list *owned,
-                     const struct range *roots, size_t root_count)
+bool keep_reached(struct range_list *reached, const struct range_list *blocks,
+                  const struct range *roots, size_t root_count)
 {
     /* One more than is needed, since no mapping can be empty. */
-    size_t room = owned->count + 1;
-    struct search search = {.blocks = *owned, .reached = map_scratch(room)};
-    if (!search.reached || !range_list_init(&search.unread, room) ||
-        !range_list_init(keep, room + root_count))
+    size_t room = blocks->count + 1;
+    struct search search = {.blocks = *blocks, .reached = map_scratch(room)};
+    if (!search.reached || !range_list_init(&search.unread, room + root_count))
         return false;
-
     for (size_t i = 0; i < root_count; i++)
         follow_pointers(&search, roots[i]);
     while (search.unread.count > 0)
         follow_pointers(&search, search.unread.items[--search.unread.count]);
 
-    for (size_t i = 0; i < search.blocks.count; i++) {
-        struct range block = search.blocks.items[i];
+    *reached = search.unread;
+    for (size_t i = 0; i < blocks->count; i++)
         if (search.reached[i] || HP_KEEP_ALL)
-            range_list_add(keep, block.start - HEAP_HEADER_BYTES, block.end);
-    }
+            range_list_add(reached, blocks->items[i].start, blocks->items[i].end);
+    return true;
+}
+
+bool keep_list_build(struct range_list *keep, const struct range_list *owned,
+                     const struct range *roots, size_t root_count)
+{
+    if (!keep_reached(keep, owned, roots, root_count))
+        return false;
+    for (size_t i = 0; i < keep->count; i++)
+        keep->items[i].start -= HEAP_HEADER_BYTES;
     for (size_t i = 0; i < root_count; i++)
         range_list_add(keep, roots[i].start, roots[i].end);
     range_list_merge(keep);

@@ -1,12 +1,11 @@
 /*
- * The forked child. It has one thread, and locks that other threads held stay locked, so it
+ * This runs in a fork. It has one thread, and locks that other threads held stay locked, so it
  * calls nothing that allocates or locks.
  */
+#include "park.h"
+
 #include "baseline.h"
-#include "handoff.h"
 #include "keep.h"
-#include "owned.h"
-#include "owners.h"
 #include "session.h"
 #include "state.h"
 
@@ -18,7 +17,6 @@
 
 /* Only the redactor writes this, and only into an image. See DecoyWord in redaction/. */
 #define DECOY_WORD 0x796f6365642d7068ULL
-#define MAX_PARK_MS (10 * 60 * 1000)
 #define MAX_MESSAGE_BYTES (192 << 10)
 
 /* Room for the frames of `wait_for_restore`, which lie below the keep-list's own. */
@@ -126,21 +124,17 @@ static bool shed_mappings(struct parking *parking, const struct range_list *keep
     return true;
 }
 
-__attribute__((noinline)) static bool prepare(struct parking *parking, struct handoff *handoff,
-                                              uintptr_t stack_bottom)
+__attribute__((noinline)) static bool
+prepare(struct parking *parking, const struct park_order *order, uintptr_t stack_bottom)
 {
-    struct hp_plan *plan = &handoff->plan;
-    struct range_list owned, keep;
-    plan->ranges[plan->range_count] = (struct range){stack_bottom, scope.stack_top};
-    if (!owned_list(&owned, scope.session) ||
-        !keep_list_build(&keep, &owned, plan->ranges, plan->range_count + 1))
+    struct range_list keep;
+    if (!order->list(&keep, stack_bottom, order->context))
         return false;
-    owners_discard();
 
     /* Added after the search, which has just left its own traces there. */
     range_list_add(&keep, stack_bottom - PARKED_FRAME_BYTES, stack_bottom);
     range_list_merge(&keep);
-    if (!shed_mappings(parking, &keep, handoff->keep_pages))
+    if (!shed_mappings(parking, &keep, order->keep_pages))
         return false;
 
     Hp__Parked parked = HP__PARKED__INIT;
@@ -155,19 +149,15 @@ __attribute__((noinline)) static bool prepare(struct parking *parking, struct ha
     return true;
 }
 
-__attribute__((noinline)) void handoff_park(struct handoff *handoff, int closed_signal)
+__attribute__((noinline)) void park(const struct park_order *order)
 {
-    descriptors_close_all_but(handoff->channel, closed_signal);
-    close(closed_signal);
-
-    long park_ms = handoff->park_ms < MAX_PARK_MS ? handoff->park_ms : MAX_PARK_MS;
     struct parking parking = {
-        .channel = {.fd = handoff->channel, .events = POLLIN},
-        .timeout = {park_ms / 1000, park_ms % 1000 * 1000000},
+        .channel = {.fd = order->channel, .events = POLLIN},
+        .timeout = {order->timeout_ms / 1000, order->timeout_ms % 1000 * 1000000},
         .thread_pointer = state.thread_pointer,
     };
     /* CRIU dumps only a session leader, and needs its working directory in the decoy. */
-    if (setsid() < 0 || chdir("/") != 0 || !prepare(&parking, handoff, stack_pointer()))
+    if (setsid() < 0 || chdir("/") != 0 || !prepare(&parking, order, stack_pointer()))
         _exit(0);
     wipe_stack_from(stack_pointer() - PARKED_FRAME_BYTES);
     wait_for_restore(&parking);

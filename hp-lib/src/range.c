@@ -72,3 +72,9 @@ size_t range_list_search(const struct range_list *list, uintptr_t address)
     }
     return low;
 }
+
+const struct range *range_list_find(const struct range_list *list, uintptr_t address)
+{
+    size_t index = range_list_search(list, address);
+    return index < list->count && list->items[index].start <= address ? &list->items[index] : NULL;
+}

@@ -36,6 +36,9 @@ void range_list_merge(struct range_list *list);
 /* The index of the first range of a sorted list that ends after `address`, or `count`. */
 size_t range_list_search(const struct range_list *list, uintptr_t address);
 
+/* The range of a sorted list that holds `address`, or null. */
+const struct range *range_list_find(const struct range_list *list, uintptr_t address);
+
 /* Private zeroed memory that costs nothing until touched. Null on failure. */
 void *map_scratch(size_t size);
 

@@ -1,19 +1,18 @@
 /* The first code to run in a decoy. */
 #include "arena.h"
 #include "handoff.h"
-#include "shared.h"
+#include "process.h"
 #include "state.h"
 
 #include <unistd.h>
 
-/* Not inlined: addresses of thread-local data from before the park must not be reused here. */
+/* Not inlined: addresses of thread-local data from before the hand-off must not be reused here. */
 __attribute__((noinline)) void handoff_resume(struct handoff *handoff)
 {
     const struct hp_plan *plan = &handoff->plan;
     int received[CHANNEL_MAX_DESCRIPTORS];
 
-    /* Shared mappings come first, before anything else can take their addresses. */
-    if (!shared_restore() || !arena_grow())
+    if (!arena_grow() || !wait_readable(handoff->channel, (int)handoff->park_ms))
         _exit(1);
     Hp__Go *go =
         channel_receive(handoff->channel, &hp__go__descriptor, received, plan->descriptor_count);

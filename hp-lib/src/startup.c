@@ -1,6 +1,7 @@
 /* The calls that a server makes before it serves anyone. */
 #include "baseline.h"
 #include "channel.h"
+#include "generation.h"
 #include "heap.h"
 #include "notice.h"
 #include "owners.h"
@@ -154,7 +155,11 @@ enum hp_status hp_before_workers(void)
     arc4random_buf(&state.hello.generation, sizeof state.hello.generation);
     tzset();
     tls_warm_up();
-    return remember(shared_snapshot());
+    /* The snapshot is taken between the two, so as not to include the generation's store. */
+    generation_end();
+    enum hp_status status = shared_snapshot();
+    generation_begin();
+    return remember(status);
 }
 
 enum hp_status hp_secret(const void *value, size_t size)
@@ -186,6 +191,7 @@ enum hp_status hp_seal(void)
     if (!starting_up())
         return HP_ERROR_USAGE;
     enum hp_status status = first_error == HP_OK ? baseline_take() : first_error;
+    generation_leave_to_worker();
     tls_stop_watching();
     secrets_discard();
     heap_phase = HEAP_SERVING;

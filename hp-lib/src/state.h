@@ -1,6 +1,7 @@
 /* What the library knows about this process. */
 #pragma once
 
+#include "changes.h"
 #include "hp.h"
 #include "wire.pb-c.h"
 
@@ -16,6 +17,7 @@ struct state {
 
     bool sealed;
     Hp__Hello hello;
+    struct changes changes;
     uintptr_t thread_pointer;
 
     /* Null in production. Only resume.c sets it. */

@@ -21,6 +21,8 @@ struct registry {
 
 static struct registry keys, contexts;
 static bool watching, lost_track, in_use;
+/* What a baseline has for ticket keys. The master draws them, so that its workers do not differ. */
+static unsigned char false_ticket_keys[TICKET_KEYS_BYTES];
 
 static void on_new(void *object, void *data, CRYPTO_EX_DATA *all, int index, long unused,
                    void *argument)
@@ -96,6 +98,7 @@ void tls_warm_up(void)
     if (contexts.count == 0)
         return;
     in_use = true;
+    arc4random_buf(false_ticket_keys, sizeof false_ticket_keys);
     ERR_set_mark();
     for (size_t i = 0; i < contexts.count; i++)
         traffic_follow(contexts.objects[i]);
@@ -118,8 +121,8 @@ static enum hp_status replace_ticket_keys(SSL_CTX *context)
     if (!SSL_CTX_get_tlsext_ticket_keys(context, both, sizeof both))
         return HP_ERROR_SYSTEM;
     enum hp_status status = secrets_add(both + TICKET_NAME_BYTES, sizeof both - TICKET_NAME_BYTES);
-    if (RAND_priv_bytes(both, sizeof both) != 1 ||
-        !SSL_CTX_set_tlsext_ticket_keys(context, both, sizeof both))
+    OPENSSL_cleanse(both, sizeof both);
+    if (!SSL_CTX_set_tlsext_ticket_keys(context, false_ticket_keys, sizeof false_ticket_keys))
         return HP_ERROR_SYSTEM;
     return status;
 }

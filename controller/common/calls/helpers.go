@@ -2,7 +2,6 @@
 package calls
 
 import (
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -23,19 +22,17 @@ const (
 	Admin        = "admin"
 )
 
-// The helpers' methods. A manifest holds the worker's keys. A cue is a socket on which a directory
-// of images comes later. Findings go to the recorder, as lines of JSON.
+// The helpers' methods. A manifest holds the worker's keys. Findings go to the recorder, as lines of JSON.
 const (
-	// Files: a manifest.
-	Describe ipc.Method[ipc.None, Description] = "describe"
-	// Files: a manifest, a stream of its pages, a sibling's pages, and a file for the pages that differ.
-	// It takes the sibling's Cleaned.Baseline, and returns where the pages belong.
-	Compare ipc.Method[json.RawMessage, json.RawMessage] = "compare"
-	// Files: a manifest, texts, honeytokens, and the pages to clean in place. It takes Compare's result, or null.
-	Clean ipc.Method[json.RawMessage, Cleaned] = "clean"
-	// Files: a cue, the directory to fill, the cleaned pages, texts, and any sibling's pages.
+	// Files: a manifest, texts, honeytokens, the pages to clean in place, and a file for the erasures.
+	Clean ipc.Method[ipc.None, Cleaned] = "clean"
+	// Files: texts, erasures, a dump, the directory to fill, the cleaned pages, and any changes of the worker's.
 	Redact ipc.Method[Redaction, Redacted] = "redact"
-	// Files: a cue and a manifest.
+	// Files: texts, erasures, a difference, and a file for it once it is clean. It takes Cleaned.Canary.
+	RedactDifference ipc.Method[[2]uint64, ipc.None] = "redact-difference"
+	// Files: a manifest, and a file for the index of its keys.
+	IndexKeys ipc.Method[ipc.None, ipc.None] = "index"
+	// Files: that index, and a directory of images or a difference.
 	Verify ipc.Method[ipc.None, Verification] = "verify"
 	// Files: the decoy's memory. The result says whose request it holds, if that is somebody else's.
 	JudgeMemory ipc.Method[Brief, string] = "judge"
@@ -57,26 +54,21 @@ const (
 	AnswerAdmin ipc.Method[ipc.None, ipc.None] = "answer"
 )
 
-// Description is the part of a manifest that is no secret.
-type Description struct {
-	FileStarts []uint64
-	// Environment is a digest.
-	Environment string
-}
+// The names of the images that hold memory: CRIU's own, and that of a difference.
+const PagesName, DifferenceName = "pages-1.img", "pages-difference.img"
 
-// Cleaned is what became of a baseline.
+// Cleaned is what became of a baseline. Bounds are the starts and ends of its pages' ranges.
 type Cleaned struct {
-	// Baseline is for the redactor alone to read.
-	Baseline    json.RawMessage
+	Bounds      []uint64
+	Canary      [2]uint64
 	Honeytokens []string
 }
 
-// Redaction is all that decides one decoy's images.
+// Redaction is all that decides one set of images.
 type Redaction struct {
-	Baseline    json.RawMessage
-	Keep        []uint64
-	WordAddress uint64
-	Policy      Policy
+	Baseline Cleaned
+	Parked   *wire.Parked
+	Policy   Policy
 }
 
 // Policy is what the restored process may be. See redaction.Policy.

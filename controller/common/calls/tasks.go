@@ -2,7 +2,10 @@ package calls
 
 import (
 	"io/fs"
+	"os"
 	"time"
+
+	"kipper/controller/common/wire"
 
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/plan"
@@ -29,8 +32,12 @@ const (
 	LoadTracer ipc.Method[int, ipc.None] = "load-tracer"
 	// TryFileWatch says whether that uid can be given a fanotify group.
 	TryFileWatch ipc.Method[int, ipc.None] = "try-file-watch"
+	// Files: directories of images, and differences. It copies them into a new folder.
+	KeepImages ipc.Method[string, ipc.None] = "keep-images"
 	// Files: what a visitor has left.
 	KeepArchive ipc.Method[Archive, ipc.None] = "keep-archive"
+	// Files: the worker's pidfd. It gives its manifest, its pages, each mapped file, and the pidfd of any template's process.
+	ReadBaseline ipc.Method[Reading, Baseline] = "read-baseline"
 	// Files: what is known, and for a worker its manifest. It gives what is now known, texts and honeytokens.
 	FindSecrets ipc.Method[Search, Finds] = "find-secrets"
 	// Files: what is known of secrets. It gives the layer's listing and its stand-ins.
@@ -87,6 +94,33 @@ type Archive struct {
 	KeepFor  time.Duration
 	MaxBytes int64
 }
+
+// Reading names a worker, and where its baseline lies.
+type Reading struct {
+	Server plan.Server
+	PID    int
+	Hello  *wire.Hello
+}
+
+// Baseline is what the monitor may know of one. Environment is a digest. TemplatePID is zero if no process is parked for it.
+type Baseline struct {
+	Environment string
+	Files       MappedFiles
+	TemplatePID int
+	Template    *wire.Parked
+}
+
+// MappedFile is a program or library that a worker has mapped. A decoy needs the same bytes at the same
+// path, even after an upgrade has replaced the file on the host.
+type MappedFile struct {
+	// Version differs between any two contents that have had the path. DumpName is CRIU's for a file that it leaves alone.
+	Path, Version, DumpName string
+	Size                    uint64
+	Content                 *os.File `json:"-"`
+}
+
+// MappedFiles are all that one worker has mapped.
+type MappedFiles []MappedFile
 
 // Search asks for a server's secrets.
 type Search struct {

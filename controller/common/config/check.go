@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"kipper/controller/common/incident"
 	"kipper/controller/common/plan"
 )
 
@@ -54,6 +55,7 @@ func (c *Config) check() error {
 		checkAdmission(c.Admission),
 		c.Patches.check(),
 		c.checkReporting(),
+		oneOf("decoys.handoff", c.Decoys.Handoff, incident.Prepared, incident.Checkpoint),
 		within("decoys.max", c.Decoys.Max, 1, plan.MaxDecoys),
 		within("decoys.warm", c.Decoys.Warm, 1, max(1, c.Decoys.Max/max(1, len(c.Servers)))),
 		within("decoys.memory_mb", c.Decoys.MemoryMB, 32, 65536),

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"kipper/controller/common/incident"
 	"kipper/controller/common/paths"
 	"kipper/controller/common/plan"
 )
@@ -35,6 +36,7 @@ type Config struct {
 
 // Decoys sizes the pool and each container.
 type Decoys struct {
+	Handoff     string   `toml:"handoff"`
 	Warm        int      `toml:"warm"`
 	Max         int      `toml:"max"`
 	MemoryMB    int      `toml:"memory_mb"`
@@ -95,7 +97,7 @@ func Default() Config {
 			Browsers: Observe, AddressPerMinute: 20, PrefixPerMinute: 60, TotalPerMinute: 120, AddressAtOnce: 4, PrefixAtOnce: 8,
 		},
 		Decoys: Decoys{
-			Warm: 4, Max: 32, MemoryMB: 256, DiskMB: 64, Processes: 64, CPUPercent: 50,
+			Handoff: incident.Prepared, Warm: 4, Max: 32, MemoryMB: 256, DiskMB: 64, Processes: 64, CPUPercent: 50,
 			Lifetime: Duration{Duration: 10 * time.Minute}, IdleTimeout: Duration{Duration: time.Minute},
 			Remember: Duration{Duration: 24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
 		},

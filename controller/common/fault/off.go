@@ -10,7 +10,7 @@ import "os"
 func Reached(stage string) {}
 
 // SpoilBaseline is called before a baseline is cleaned.
-func SpoilBaseline(pages *os.File) {}
+func SpoilBaseline(pages, manifest *os.File) {}
 
 // SpoilPolicy is called before the redactor is told what may be mapped.
 func SpoilPolicy(mappedFiles map[string]string) {}
@@ -19,7 +19,7 @@ func SpoilPolicy(mappedFiles map[string]string) {}
 func SpoilDump(dir string) {}
 
 // SpoilRedaction is called before redacted images are verified.
-func SpoilRedaction(dir string, manifest *os.File) {}
+func SpoilRedaction(pages string) {}
 
 // Sabotaged is always false.
 func Sabotaged(string) bool { return false }

@@ -5,16 +5,13 @@ package fault
 import (
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
-	"kipper/controller/common/linux"
-	"kipper/controller/common/wire"
-
-	"google.golang.org/protobuf/proto"
+	"kipper/controller/common/images"
 )
 
 // Reached kills the controller if the test asks for "kill:STAGE", and stalls the caller for two
@@ -35,15 +32,21 @@ func Reached(stage string) {
 	}
 }
 
-func write(dir, name string, data []byte) {
-	if file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err == nil {
+func write(path string, data []byte) {
+	if file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644); err == nil {
 		_, _ = file.Write(data)
 		file.Close()
 	}
 }
 
+// keyPiece is from the latest baseline, for SpoilRedaction.
+var keyPiece atomic.Pointer[[]byte]
+
 // SpoilBaseline makes the pages fewer than their manifest says.
-func SpoilBaseline(pages *os.File) {
+func SpoilBaseline(pages, manifest *os.File) {
+	if unpacked, err := images.Manifest(manifest); err == nil && len(unpacked.Keys) > 0 {
+		keyPiece.Store(new(unpacked.Keys[0][3 : 3+16]))
+	}
 	if wanted("spoil-baseline") {
 		_ = pages.Truncate(4096)
 	}
@@ -60,20 +63,17 @@ func SpoilPolicy(mappedFiles map[string]string) {
 func SpoilDump(dir string) {
 	switch {
 	case wanted("unknown-image"):
-		write(dir, "pipes-data.img", nil)
+		write(dir+"/pipes-data.img", nil)
 	case wanted("unknown-descriptor"):
 		// One entry of four bytes: type PIPE, id 99.
-		write(dir, "files.img", []byte{4, 0, 0, 0, 0x08, 2, 0x10, 99})
+		write(dir+"/files.img", []byte{4, 0, 0, 0, 0x08, 2, 0x10, 99})
 	}
 }
 
 // SpoilRedaction lets 16 bytes of a key through, as a broken redactor might.
-func SpoilRedaction(dir string, manifest *os.File) {
+func SpoilRedaction(pages string) {
 	if wanted("leak-key") {
-		packed, _ := os.ReadFile(linux.PathOf(manifest))
-		var unpacked wire.Manifest
-		_ = proto.Unmarshal(packed, &unpacked)
-		write(dir, "pages-1.img", unpacked.Keys[0][3:3+16])
+		write(pages, *keyPiece.Load())
 	}
 }
 

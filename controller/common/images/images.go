@@ -4,11 +4,9 @@ package images
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 
-	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
 
 	"golang.org/x/sys/unix"
@@ -79,23 +77,8 @@ func Wipe(manifest *wire.Manifest) {
 	}
 }
 
-// OnCue waits until the monitor sends a directory, and then visits its files.
-func OnCue(cue *os.File, visit func(*os.File) error) error {
-	conn, err := linux.Conn[*net.UnixConn](cue)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	datagram, err := linux.Receive(conn, 1)
-	defer linux.CloseAll(datagram.Files...)
-	if err != nil || len(datagram.Files) != 1 {
-		return errors.New("the hand-off was given up")
-	}
-	return eachImage(datagram.Files[0], visit)
-}
-
-// eachImage opens every file of the directory in turn.
-func eachImage(dir *os.File, visit func(*os.File) error) error {
+// Each opens every file of the directory in turn.
+func Each(dir *os.File, visit func(*os.File) error) error {
 	listing, err := OpenIn(dir, ".", os.O_RDONLY)
 	if err != nil {
 		return err

@@ -25,6 +25,9 @@ const (
 	Pending Outcome = "pending"
 )
 
+// The methods of a hand-off: a difference is applied to a template that was restored ahead, or CRIU moves the process.
+const Prepared, Checkpoint = "prepared", "checkpoint"
+
 // Attempt is a request that met a honey-patch. It begins an evidence.Incident.
 type Attempt struct {
 	ID            string    `json:"id"`
@@ -47,6 +50,7 @@ type Attempt struct {
 	Test bool `json:"test,omitempty"`
 
 	Decoy     string  `json:"decoy,omitempty"`
+	Method    string  `json:"method,omitempty"`
 	Stages    []Stage `json:"stages,omitempty"`
 	HandoffMS float64 `json:"handoff_ms,omitempty"`
 

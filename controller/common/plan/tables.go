@@ -24,7 +24,7 @@ type Admission struct {
 type Decoys struct {
 	Warm, Max, MemoryMB, RememberMB int
 	Lifetime, IdleTimeout, Remember time.Duration
-	BaseImage                       string
+	BaseImage, Handoff              string
 }
 
 // Deadlines bound the work of one hand-off.

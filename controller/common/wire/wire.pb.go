@@ -4,8 +4,12 @@
 //   worker  Hello                       after sealing, or failing to; no answer
 //   worker  Ask       ->  Verdict       or EOF, which means no. The connection then carries
 //   worker  Released                    with the client's socket and files, and
-//   child   Parked                      in either order
+//   child   Captured                    with the difference, if there is any; see src/difference.h
+//   child   Parked                      for the checkpoint method. Released may come after these
 //   decoy             <-  Go            on a new socket, with the decoy's socket and files
+//
+// Before that Go, a restored template is sent one byte, answers with one once it is ready, and is
+// then sent one with the difference.
 //
 // A worker also posts its Hello, for a controller that starts later, in a private and read-only
 // mapping of 32 KiB named /memfd:hp-hello: a 32-bit length, then the packed message.
@@ -22,11 +26,12 @@
 package wire
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -36,6 +41,55 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Verdict_Method int32
+
+const (
+	Verdict_UNSTATED   Verdict_Method = 0
+	Verdict_CHECKPOINT Verdict_Method = 1
+	Verdict_PREPARED   Verdict_Method = 2
+)
+
+// Enum value maps for Verdict_Method.
+var (
+	Verdict_Method_name = map[int32]string{
+		0: "UNSTATED",
+		1: "CHECKPOINT",
+		2: "PREPARED",
+	}
+	Verdict_Method_value = map[string]int32{
+		"UNSTATED":   0,
+		"CHECKPOINT": 1,
+		"PREPARED":   2,
+	}
+)
+
+func (x Verdict_Method) Enum() *Verdict_Method {
+	p := new(Verdict_Method)
+	*p = x
+	return p
+}
+
+func (x Verdict_Method) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verdict_Method) Descriptor() protoreflect.EnumDescriptor {
+	return file_wire_proto_enumTypes[0].Descriptor()
+}
+
+func (Verdict_Method) Type() protoreflect.EnumType {
+	return &file_wire_proto_enumTypes[0]
+}
+
+func (x Verdict_Method) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verdict_Method.Descriptor instead.
+func (Verdict_Method) EnumDescriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{5, 0}
+}
+
 type Request struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -44,6 +98,7 @@ type Request struct {
 	//	*Request_Ask
 	//	*Request_Released
 	//	*Request_Parked
+	//	*Request_Captured
 	Kind          isRequest_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -122,6 +177,15 @@ func (x *Request) GetParked() *Parked {
 	return nil
 }
 
+func (x *Request) GetCaptured() *Captured {
+	if x != nil {
+		if x, ok := x.Kind.(*Request_Captured); ok {
+			return x.Captured
+		}
+	}
+	return nil
+}
+
 type isRequest_Kind interface {
 	isRequest_Kind()
 }
@@ -142,6 +206,10 @@ type Request_Parked struct {
 	Parked *Parked `protobuf:"bytes,4,opt,name=parked,proto3,oneof"`
 }
 
+type Request_Captured struct {
+	Captured *Captured `protobuf:"bytes,5,opt,name=captured,proto3,oneof"`
+}
+
 func (*Request_Hello) isRequest_Kind() {}
 
 func (*Request_Ask) isRequest_Kind() {}
@@ -149,6 +217,8 @@ func (*Request_Ask) isRequest_Kind() {}
 func (*Request_Released) isRequest_Kind() {}
 
 func (*Request_Parked) isRequest_Kind() {}
+
+func (*Request_Captured) isRequest_Kind() {}
 
 // Where the baseline lies in the worker's memory: its pages, then its Manifest.
 type Hello struct {
@@ -163,7 +233,9 @@ type Hello struct {
 	// The dynamic modules, each by its file's name up to ".so". Absent from an Ask with an obstacle.
 	Modules []string `protobuf:"bytes,6,rep,name=modules,proto3" json:"modules,omitempty"`
 	// Random, and the same in all workers that were started from one reading of the configuration.
-	Generation    uint64 `protobuf:"fixed64,7,opt,name=generation,proto3" json:"generation,omitempty"`
+	Generation uint64 `protobuf:"fixed64,7,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Random, and the same in all workers that share this baseline. An older libhp sends none.
+	Baseline      uint64 `protobuf:"fixed64,8,opt,name=baseline,proto3" json:"baseline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +319,13 @@ func (x *Hello) GetGeneration() uint64 {
 	return 0
 }
 
+func (x *Hello) GetBaseline() uint64 {
+	if x != nil {
+		return x.Baseline
+	}
+	return 0
+}
+
 type Manifest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Start and end of each run of pages, ascending.
@@ -260,9 +339,12 @@ type Manifest struct {
 	// Where each mapping of a file starts, ascending. A parked child has no later ones.
 	FileStarts []uint64 `protobuf:"fixed64,5,rep,packed,name=file_starts,json=fileStarts,proto3" json:"file_starts,omitempty"`
 	// Parts of keys that a client could work out and send: replaced, but not searched for.
-	Guessable     [][]byte `protobuf:"bytes,6,rep,name=guessable,proto3" json:"guessable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Guessable [][]byte `protobuf:"bytes,6,rep,name=guessable,proto3" json:"guessable,omitempty"`
+	// What the template's process said as it parked, and the inode of its socket, if there is one.
+	TemplateParked *Parked `protobuf:"bytes,7,opt,name=template_parked,json=templateParked,proto3" json:"template_parked,omitempty"`
+	TemplateSocket uint64  `protobuf:"varint,8,opt,name=template_socket,json=templateSocket,proto3" json:"template_socket,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -335,6 +417,20 @@ func (x *Manifest) GetGuessable() [][]byte {
 		return x.Guessable
 	}
 	return nil
+}
+
+func (x *Manifest) GetTemplateParked() *Parked {
+	if x != nil {
+		return x.TemplateParked
+	}
+	return nil
+}
+
+func (x *Manifest) GetTemplateSocket() uint64 {
+	if x != nil {
+		return x.TemplateSocket
+	}
+	return 0
 }
 
 type Ask struct {
@@ -595,7 +691,8 @@ type Verdict struct {
 	// How long the child stays parked before it gives up.
 	ParkMs uint32 `protobuf:"varint,2,opt,name=park_ms,json=parkMs,proto3" json:"park_ms,omitempty"`
 	// Leave every page in the child, for a measurement without redaction or an audit's raw dump.
-	KeepPages     bool `protobuf:"varint,3,opt,name=keep_pages,json=keepPages,proto3" json:"keep_pages,omitempty"`
+	KeepPages     bool           `protobuf:"varint,3,opt,name=keep_pages,json=keepPages,proto3" json:"keep_pages,omitempty"`
+	Method        Verdict_Method `protobuf:"varint,4,opt,name=method,proto3,enum=hp.Verdict_Method" json:"method,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,6 +748,13 @@ func (x *Verdict) GetKeepPages() bool {
 	return false
 }
 
+func (x *Verdict) GetMethod() Verdict_Method {
+	if x != nil {
+		return x.Method
+	}
+	return Verdict_UNSTATED
+}
+
 type Released struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Files         []*Released_File       `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
@@ -695,6 +799,42 @@ func (x *Released) GetFiles() []*Released_File {
 	return nil
 }
 
+type Captured struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Captured) Reset() {
+	*x = Captured{}
+	mi := &file_wire_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Captured) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Captured) ProtoMessage() {}
+
+func (x *Captured) ProtoReflect() protoreflect.Message {
+	mi := &file_wire_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Captured.ProtoReflect.Descriptor instead.
+func (*Captured) Descriptor() ([]byte, []int) {
+	return file_wire_proto_rawDescGZIP(), []int{7}
+}
+
 type Parked struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Start and end of each range to keep, ascending.
@@ -707,7 +847,7 @@ type Parked struct {
 
 func (x *Parked) Reset() {
 	*x = Parked{}
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +859,7 @@ func (x *Parked) String() string {
 func (*Parked) ProtoMessage() {}
 
 func (x *Parked) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[7]
+	mi := &file_wire_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +872,7 @@ func (x *Parked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parked.ProtoReflect.Descriptor instead.
 func (*Parked) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{7}
+	return file_wire_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Parked) GetKeep() []uint64 {
@@ -759,7 +899,7 @@ type Go struct {
 
 func (x *Go) Reset() {
 	*x = Go{}
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +911,7 @@ func (x *Go) String() string {
 func (*Go) ProtoMessage() {}
 
 func (x *Go) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[8]
+	mi := &file_wire_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +924,7 @@ func (x *Go) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Go.ProtoReflect.Descriptor instead.
 func (*Go) Descriptor() ([]byte, []int) {
-	return file_wire_proto_rawDescGZIP(), []int{8}
+	return file_wire_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Go) GetDisabledPatches() []string {
@@ -811,7 +951,7 @@ type Released_File struct {
 
 func (x *Released_File) Reset() {
 	*x = Released_File{}
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +963,7 @@ func (x *Released_File) String() string {
 func (*Released_File) ProtoMessage() {}
 
 func (x *Released_File) ProtoReflect() protoreflect.Message {
-	mi := &file_wire_proto_msgTypes[9]
+	mi := &file_wire_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,14 +991,15 @@ var File_wire_proto protoreflect.FileDescriptor
 const file_wire_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"wire.proto\x12\x02hp\"\xa3\x01\n" +
+	"wire.proto\x12\x02hp\"\xcf\x01\n" +
 	"\aRequest\x12!\n" +
 	"\x05hello\x18\x01 \x01(\v2\t.hp.HelloH\x00R\x05hello\x12\x1b\n" +
 	"\x03ask\x18\x02 \x01(\v2\a.hp.AskH\x00R\x03ask\x12*\n" +
 	"\breleased\x18\x03 \x01(\v2\f.hp.ReleasedH\x00R\breleased\x12$\n" +
 	"\x06parked\x18\x04 \x01(\v2\n" +
-	".hp.ParkedH\x00R\x06parkedB\x06\n" +
-	"\x04kind\"\xe2\x01\n" +
+	".hp.ParkedH\x00R\x06parked\x12*\n" +
+	"\bcaptured\x18\x05 \x01(\v2\f.hp.CapturedH\x00R\bcapturedB\x06\n" +
+	"\x04kind\"\xfe\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\x06R\aaddress\x12\x1d\n" +
 	"\n" +
@@ -869,7 +1010,8 @@ const file_wire_proto_rawDesc = "" +
 	"\amodules\x18\x06 \x03(\tR\amodules\x12\x1e\n" +
 	"\n" +
 	"generation\x18\a \x01(\x06R\n" +
-	"generation\"\xbe\x01\n" +
+	"generation\x12\x1a\n" +
+	"\bbaseline\x18\b \x01(\x06R\bbaseline\"\x9c\x02\n" +
 	"\bManifest\x12\x16\n" +
 	"\x06ranges\x18\x01 \x03(\x06R\x06ranges\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\fR\x04keys\x12 \n" +
@@ -877,7 +1019,10 @@ const file_wire_proto_rawDesc = "" +
 	"\x0ethread_pointer\x18\x04 \x01(\x06R\rthreadPointer\x12\x1f\n" +
 	"\vfile_starts\x18\x05 \x03(\x06R\n" +
 	"fileStarts\x12\x1c\n" +
-	"\tguessable\x18\x06 \x03(\fR\tguessable\"\xf6\x02\n" +
+	"\tguessable\x18\x06 \x03(\fR\tguessable\x123\n" +
+	"\x0ftemplate_parked\x18\a \x01(\v2\n" +
+	".hp.ParkedR\x0etemplateParked\x12'\n" +
+	"\x0ftemplate_socket\x18\b \x01(\x04R\x0etemplateSocket\"\xf6\x02\n" +
 	"\x03Ask\x12!\n" +
 	"\x06worker\x18\x01 \x01(\v2\t.hp.HelloR\x06worker\x12\x14\n" +
 	"\x05patch\x18\x02 \x01(\tR\x05patch\x12\x12\n" +
@@ -901,16 +1046,24 @@ const file_wire_proto_rawDesc = "" +
 	"\x06server\x18\x04 \x01(\fR\x06server\x12\x16\n" +
 	"\x06master\x18\x05 \x01(\fR\x06master\x12#\n" +
 	"\rclient_random\x18\x06 \x01(\fR\fclientRandom\x12#\n" +
-	"\rserver_random\x18\a \x01(\fR\fserverRandom\"]\n" +
+	"\rserver_random\x18\a \x01(\fR\fserverRandom\"\xbf\x01\n" +
 	"\aVerdict\x12\x1a\n" +
 	"\badmitted\x18\x01 \x01(\bR\badmitted\x12\x17\n" +
 	"\apark_ms\x18\x02 \x01(\rR\x06parkMs\x12\x1d\n" +
 	"\n" +
-	"keep_pages\x18\x03 \x01(\bR\tkeepPages\"O\n" +
+	"keep_pages\x18\x03 \x01(\bR\tkeepPages\x12*\n" +
+	"\x06method\x18\x04 \x01(\x0e2\x12.hp.Verdict.MethodR\x06method\"4\n" +
+	"\x06Method\x12\f\n" +
+	"\bUNSTATED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"CHECKPOINT\x10\x01\x12\f\n" +
+	"\bPREPARED\x10\x02\"O\n" +
 	"\bReleased\x12'\n" +
 	"\x05files\x18\x01 \x03(\v2\x11.hp.Released.FileR\x05files\x1a\x1a\n" +
 	"\x04File\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\fR\x04path\"?\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\"\n" +
+	"\n" +
+	"\bCaptured\"?\n" +
 	"\x06Parked\x12\x12\n" +
 	"\x04keep\x18\x01 \x03(\x06R\x04keep\x12!\n" +
 	"\fword_address\x18\x02 \x01(\x06R\vwordAddress\"K\n" +
@@ -930,32 +1083,38 @@ func file_wire_proto_rawDescGZIP() []byte {
 	return file_wire_proto_rawDescData
 }
 
-var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_wire_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_wire_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_wire_proto_goTypes = []any{
-	(*Request)(nil),        // 0: hp.Request
-	(*Hello)(nil),          // 1: hp.Hello
-	(*Manifest)(nil),       // 2: hp.Manifest
-	(*Ask)(nil),            // 3: hp.Ask
-	(*TrafficSecrets)(nil), // 4: hp.TrafficSecrets
-	(*Verdict)(nil),        // 5: hp.Verdict
-	(*Released)(nil),       // 6: hp.Released
-	(*Parked)(nil),         // 7: hp.Parked
-	(*Go)(nil),             // 8: hp.Go
-	(*Released_File)(nil),  // 9: hp.Released.File
+	(Verdict_Method)(0),    // 0: hp.Verdict.Method
+	(*Request)(nil),        // 1: hp.Request
+	(*Hello)(nil),          // 2: hp.Hello
+	(*Manifest)(nil),       // 3: hp.Manifest
+	(*Ask)(nil),            // 4: hp.Ask
+	(*TrafficSecrets)(nil), // 5: hp.TrafficSecrets
+	(*Verdict)(nil),        // 6: hp.Verdict
+	(*Released)(nil),       // 7: hp.Released
+	(*Captured)(nil),       // 8: hp.Captured
+	(*Parked)(nil),         // 9: hp.Parked
+	(*Go)(nil),             // 10: hp.Go
+	(*Released_File)(nil),  // 11: hp.Released.File
 }
 var file_wire_proto_depIdxs = []int32{
-	1, // 0: hp.Request.hello:type_name -> hp.Hello
-	3, // 1: hp.Request.ask:type_name -> hp.Ask
-	6, // 2: hp.Request.released:type_name -> hp.Released
-	7, // 3: hp.Request.parked:type_name -> hp.Parked
-	1, // 4: hp.Ask.worker:type_name -> hp.Hello
-	4, // 5: hp.Ask.secrets:type_name -> hp.TrafficSecrets
-	9, // 6: hp.Released.files:type_name -> hp.Released.File
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	2,  // 0: hp.Request.hello:type_name -> hp.Hello
+	4,  // 1: hp.Request.ask:type_name -> hp.Ask
+	7,  // 2: hp.Request.released:type_name -> hp.Released
+	9,  // 3: hp.Request.parked:type_name -> hp.Parked
+	8,  // 4: hp.Request.captured:type_name -> hp.Captured
+	9,  // 5: hp.Manifest.template_parked:type_name -> hp.Parked
+	2,  // 6: hp.Ask.worker:type_name -> hp.Hello
+	5,  // 7: hp.Ask.secrets:type_name -> hp.TrafficSecrets
+	0,  // 8: hp.Verdict.method:type_name -> hp.Verdict.Method
+	11, // 9: hp.Released.files:type_name -> hp.Released.File
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_wire_proto_init() }
@@ -968,19 +1127,21 @@ func file_wire_proto_init() {
 		(*Request_Ask)(nil),
 		(*Request_Released)(nil),
 		(*Request_Parked)(nil),
+		(*Request_Captured)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_wire_proto_rawDesc), len(file_wire_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   10,
+			NumEnums:      1,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_wire_proto_goTypes,
 		DependencyIndexes: file_wire_proto_depIdxs,
+		EnumInfos:         file_wire_proto_enumTypes,
 		MessageInfos:      file_wire_proto_msgTypes,
 	}.Build()
 	File_wire_proto = out.File

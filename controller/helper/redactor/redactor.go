@@ -1,12 +1,9 @@
-// Package redactor cleans baselines and rebuilds dumps, with package redaction.
+// Package redactor cleans baselines and differences, and rebuilds dumps, with package redaction.
 package redactor
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 	"os"
 
@@ -16,44 +13,17 @@ import (
 	"kipper/controller/common/images"
 	"kipper/controller/common/ipc"
 	"kipper/redaction"
-	"kipper/redaction/bypass"
 )
 
 // Methods are its role's.
-var Methods = []ipc.Handler{
-	calls.Describe.Handle(describe), calls.Compare.Handle(compare), calls.Clean.Handle(clean), calls.Redact.Handle(redact),
-}
+var Methods = []ipc.Handler{calls.Clean.Handle(clean), calls.Redact.Handle(redact), calls.RedactDifference.Handle(redactDifference)}
 
-// baseline is what Redact needs to know of Clean's work.
-type baseline struct {
-	Layout redaction.Layout
-	Canary redaction.Replacement
-}
-
-func describe(call ipc.Call, _ ipc.None) (calls.Description, error) {
-	manifest, err := images.Manifest(call.Files[0])
-	if err != nil {
-		return calls.Description{}, err
-	}
-	defer images.Wipe(manifest)
-	digest := sha256.Sum256(bytes.Join(manifest.Environment, []byte{0}))
-	return calls.Description{FileStarts: manifest.FileStarts, Environment: hex.EncodeToString(digest[:])}, nil
-}
-
-func clean(call ipc.Call, compared json.RawMessage) (result calls.Cleaned, err error) {
-	var layout *redaction.Layout
-	if err := json.Unmarshal(compared, &layout); err != nil {
-		return result, err
-	}
+func clean(call ipc.Call, _ ipc.None) (result calls.Cleaned, err error) {
 	manifest, err := images.Manifest(call.Files[0])
 	if err != nil {
 		return result, err
 	}
 	defer images.Wipe(manifest)
-	made := baseline{Layout: redaction.Layout{Own: manifest.Ranges}}
-	if layout != nil {
-		made.Layout = *layout
-	}
 	var mapped images.Mapped
 	defer mapped.Close()
 	pages, err := mapped.Add(call.Files[3], unix.PROT_READ|unix.PROT_WRITE)
@@ -65,7 +35,7 @@ func clean(call ipc.Call, compared json.RawMessage) (result calls.Cleaned, err e
 		return result, err
 	}
 	secrets := redaction.Secrets{Keys: manifest.Keys, Guessable: manifest.Guessable, Environment: manifest.Environment}
-	cleaned, err := redaction.CleanBaseline(made.Layout.Own, pages, manifest.ThreadPointer, secrets, lists[0])
+	cleaned, err := redaction.CleanBaseline(manifest.Ranges, pages, manifest.ThreadPointer, secrets, lists[0])
 	if err != nil {
 		return result, err
 	}
@@ -74,70 +44,83 @@ func clean(call ipc.Call, compared json.RawMessage) (result calls.Cleaned, err e
 			result.Honeytokens = append(result.Honeytokens, string(text))
 		}
 	}
-	made.Canary = cleaned.Canary
-	result.Baseline, err = json.Marshal(made)
+	result.Bounds, result.Canary = manifest.Ranges, [2]uint64{cleaned.Canary.Old, cleaned.Canary.New}
+	_, err = call.Files[4].Write(cleaned.Erasures)
 	return result, err
 }
 
-func compare(call ipc.Call, siblings json.RawMessage) (json.RawMessage, error) {
-	var sibling baseline
-	if err := json.Unmarshal(siblings, &sibling); err != nil {
-		return nil, err
-	}
-	manifest, err := images.Manifest(call.Files[0])
+// cleaningOf takes the texts and the erasures, which are a call's first two files.
+func cleaningOf(call ipc.Call, canary [2]uint64, mapped *images.Mapped) (redaction.Cleaning, error) {
+	lists, err := mapped.Read(call.Files[0], call.Files[1])
 	if err != nil {
-		return nil, err
+		return redaction.Cleaning{}, err
 	}
-	images.Wipe(manifest)
-	var mapped images.Mapped
-	defer mapped.Close()
-	siblingPages, err := mapped.Add(call.Files[2], unix.PROT_READ)
-	if err != nil {
-		return nil, err
-	}
-	layout, err := redaction.Difference(manifest.Ranges, call.Files[1], sibling.Layout.Own, siblingPages, call.Files[3])
-	if err != nil {
-		return nil, fmt.Errorf("reading the worker's baseline: %w", err)
-	}
-	return json.Marshal(layout)
+	return redaction.Cleaning{Canary: redaction.Replacement{Old: canary[0], New: canary[1]}, Texts: lists[0], Erasures: lists[1]}, nil
 }
 
-func redact(call ipc.Call, asked calls.Redaction) (calls.Redacted, error) {
-	var cleaned baseline
-	if err := json.Unmarshal(asked.Baseline, &cleaned); err != nil {
-		return calls.Redacted{}, err
+// readDifference copies it, since the worker could still change or shorten the file. Clear the result.
+func readDifference(file *os.File) ([]byte, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
 	}
-	job := redaction.Job{Baseline: cleaned.Layout, Keep: asked.Keep, WordAddress: asked.WordAddress, Policy: redaction.Policy(asked.Policy)}
-	if !bypass.On {
-		job.Canary = cleaned.Canary
+	if !info.Mode().IsRegular() || info.Size() > redaction.MaxDifferenceBytes {
+		return nil, errors.New("the difference is no plain file, or the connection has more than 128 MiB of memory")
+	}
+	data := make([]byte, info.Size())
+	_, err = file.ReadAt(data, 0)
+	return data, err
+}
+
+func redactDifference(call ipc.Call, canary [2]uint64) (none ipc.None, err error) {
+	var mapped images.Mapped
+	defer mapped.Close()
+	cleaning, err := cleaningOf(call, canary, &mapped)
+	if err != nil {
+		return none, err
+	}
+	difference, err := readDifference(call.Files[2])
+	defer clear(difference)
+	if err != nil {
+		return none, err
+	}
+	if err := redaction.CleanDifference(difference, cleaning); err != nil {
+		return none, err
+	}
+	_, err = call.Files[3].Write(difference)
+	return none, err
+}
+
+func redact(call ipc.Call, asked calls.Redaction) (_ calls.Redacted, err error) {
+	job := redaction.Job{
+		Bounds: asked.Baseline.Bounds, Keep: asked.Parked.GetKeep(), WordAddress: asked.Parked.GetWordAddress(), Policy: redaction.Policy(asked.Policy),
 	}
 	var mapped images.Mapped
 	// Unmapping need not delay the answer.
 	defer func() { go mapped.Close() }()
-	cue, outputDir := call.Files[0], call.Files[1]
-	parts, err := mapped.Read(call.Files[2:]...)
+	if job.Cleaning, err = cleaningOf(call, asked.Baseline.Canary, &mapped); err != nil {
+		return calls.Redacted{}, err
+	}
+	dumpDir, outputDir, pages, changes := call.Files[2], call.Files[3], call.Files[4], call.Files[5:]
+	if job.Baseline, err = mapped.Add(pages, unix.PROT_READ); err != nil {
+		return calls.Redacted{}, err
+	}
+	if len(changes) > 0 {
+		job.Changes, err = readDifference(changes[0])
+		defer clear(job.Changes)
+	}
 	if err != nil {
 		return calls.Redacted{}, err
 	}
-	parts = append(parts, nil)
-	prepared := redaction.Prepared{Own: parts[0], Texts: parts[1], Sibling: parts[2]}
-	pages, err := reserve(outputDir, redaction.PagesName, job.LikelySize(prepared))
-	if err != nil {
-		return calls.Redacted{}, err
-	}
-	defer pages.File.Close()
 
 	raw := map[string][]byte{}
-	if err := images.OnCue(cue, func(file *os.File) (err error) {
+	if err := images.Each(dumpDir, func(file *os.File) (err error) {
 		raw[file.Name()], err = mapped.Add(file, unix.PROT_READ)
 		return err
 	}); err != nil {
 		return calls.Redacted{}, err
 	}
-	result, err := redaction.Rebuild(job, raw, prepared, func(name string) (io.WriteCloser, error) {
-		if name == redaction.PagesName {
-			return pages, nil
-		}
+	result, err := redaction.Rebuild(job, raw, func(name string) (io.WriteCloser, error) {
 		return images.OpenIn(outputDir, name, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	})
 	return calls.Redacted(result), err

@@ -3,6 +3,7 @@
 package criu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,8 @@ const (
 	FirstExtraFD
 )
 
-// MaxImageBytes bounds the images of one hand-off.
-const MaxImageBytes = 512 << 20
+// NewImagesDir makes a root-only tmpfs, mounted nowhere, with room for one set of images.
+func NewImagesDir() (*os.File, error) { return linux.Tmpfs("images", 512<<20, 0o700) }
 
 // Program is CRIU with the results of its kernel probe, which would cost every call tens of
 // milliseconds. Load must succeed before any Start.
@@ -70,13 +71,15 @@ type Launch struct {
 	Namespaces []*os.File
 	// Become, if set, changes the credentials of the thread that starts the worker.
 	Become func() error
+	// Images, if set, is a directory of the caller's to restore from.
+	Images *os.File
 	Extra  []*os.File
 }
 
 // Worker is a CRIU process that waits for its one request. It has one owner at a time, though
 // anyone may ask whether it has exited.
 type Worker struct {
-	// Images is its image directory: a root-only tmpfs of its own, mounted nowhere.
+	// Images is its own image directory, if it was given none.
 	Images *os.File
 
 	conn    *net.UnixConn
@@ -98,8 +101,10 @@ func (p *Program) Start(launch Launch) (_ *Worker, err error) {
 	if binary == nil {
 		return nil, errors.New("it is not loaded")
 	}
-	if worker.Images, err = linux.Tmpfs("images", MaxImageBytes, 0o700); err != nil {
-		return nil, err
+	if launch.Images == nil {
+		if worker.Images, err = NewImagesDir(); err != nil {
+			return nil, err
+		}
 	}
 	if worker.log, err = linux.Memfd("criu-log"); err != nil {
 		return nil, err
@@ -112,7 +117,7 @@ func (p *Program) Start(launch Launch) (_ *Worker, err error) {
 
 	attributes := &os.ProcAttr{
 		Env:   []string{"CRIU_UNIX_SOCKETS_ONLY=1"}, // see scripts/criu-unix-sockets.patch
-		Files: append([]*os.File{worker.log, worker.log, worker.log, theirs, cache, binary, worker.Images}, launch.Extra...),
+		Files: append([]*os.File{worker.log, worker.log, worker.log, theirs, cache, binary, cmp.Or(launch.Images, worker.Images)}, launch.Extra...),
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	}
 	err = linux.OnThread(func() (err error) {

@@ -1,4 +1,4 @@
-// Package decoy puts a container, its files, its network and a waiting CRIU together, and keeps a
+// Package decoy puts a container, its files, its network and a restored template together, and keeps a
 // pool of such decoys warm. Each serves one connection and is then destroyed.
 package decoy
 
@@ -18,20 +18,24 @@ import (
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/decoy/network"
+	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/handoff/restore"
-	"kipper/controller/monitor/worker"
 )
 
 // ErrConnectionFile is a failure that a client can bring about, as with too large an upload.
 var ErrConnectionFile = errors.New("copying a file of the connection's into the decoy")
 
-// Decoy is one fresh container that is ready for a restore. The pool owns it until Take, and then the hand-off.
+// Decoy is one fresh container that is ready for a hand-off. The pool owns it until Take, and then the hand-off.
 type Decoy struct {
 	Container *container.Container
 	Restorer  *restore.Restorer
+	// Template is what has been restored ahead, if anything has, and Process the restored process.
+	Template *redact.Verified
+	Process  *linux.Process
 
 	pool      *Pool
 	libraries *layer
+	builtFor  *redact.Verified
 	network   *network.Network
 	// standIns is the call to the helper that answers in it, which ends when it is closed.
 	standIns *net.UnixConn
@@ -62,8 +66,7 @@ func (p *Pool) start(slot plan.Slot, layer *layer) (_ *Decoy, err error) {
 	if decoy.standIns, err = calls.AnswerDecoy.Open(ctx, p.FakeNetwork, ipc.None{}, files[calls.StandInFiles:]...); err != nil {
 		return nil, err
 	}
-	decoy.Restorer, err = restore.Start(p.CRIU, decoy.Container)
-	return decoy, err
+	return decoy, decoy.prime(ctx)
 }
 
 // Name is the container's name.
@@ -73,7 +76,9 @@ func (d *Decoy) Name() string { return d.Container.Slot.Name() }
 func (d *Decoy) Listing() *os.File { return d.libraries.below.built.Listing }
 
 // isWhole reports whether all that was started for a warm decoy still runs.
-func (d *Decoy) isWhole() bool { return d.Restorer.Ready() && !linux.HasHungUp(d.standIns) }
+func (d *Decoy) isWhole() bool {
+	return !linux.HasHungUp(d.standIns) && (d.Restorer.Ready() || (d.Process != nil && d.Process.Alive()))
+}
 
 // user is the server's, as the host numbers it in this decoy.
 func (d *Decoy) user() (uid, gid int) {
@@ -83,7 +88,7 @@ func (d *Decoy) user() (uid, gid int) {
 
 // Match gives the decoy those of a worker's mapped files that it was not built with, as just after
 // an upgrade. Its disk grows by their size.
-func (d *Decoy) Match(ctx context.Context, files worker.Files) error {
+func (d *Decoy) Match(ctx context.Context, files calls.MappedFiles) error {
 	missing := d.libraries.lacks(files)
 	if len(missing) == 0 {
 		return nil
@@ -136,6 +141,9 @@ func (d *Decoy) close() {
 	}
 	if d.Restorer != nil {
 		d.Restorer.Close()
+	}
+	if d.Process != nil {
+		d.Process.Close()
 	}
 	if d.standIns != nil {
 		d.StopStandIns()

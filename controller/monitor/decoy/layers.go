@@ -6,14 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/stamp"
 	"kipper/controller/monitor/child"
+	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/prepare"
-	"kipper/controller/monitor/worker"
 )
 
 // layer is a read-only folder that many decoys share, so that it costs them no memory. A server's
@@ -43,7 +42,7 @@ func (l *layer) release() {
 }
 
 // lacks returns the files that the layer has no copy of, or a copy of another version.
-func (l *layer) lacks(files worker.Files) (missing worker.Files) {
+func (l *layer) lacks(files calls.MappedFiles) (missing calls.MappedFiles) {
 	for _, file := range files {
 		if l.versions[file.Path] != file.Version {
 			missing = append(missing, file)
@@ -53,11 +52,11 @@ func (l *layer) lacks(files worker.Files) (missing worker.Files) {
 }
 
 // copyLibraries names the files by the monitor's descriptors, as there can be more than one call carries.
-func copyLibraries(ctx context.Context, files worker.Files, to calls.Libraries, decoys ...*os.File) error {
+func copyLibraries(ctx context.Context, files calls.MappedFiles, to calls.Libraries, decoys ...*os.File) error {
 	for _, file := range files {
 		to.Sources, to.Paths = append(to.Sources, fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Content.Fd())), append(to.Paths, file.Path)
+		to.Bytes += file.Size
 	}
-	to.Bytes = files.Bytes()
 	if _, err := child.RunTask(ctx, calls.CopyLibraries, to, decoys...); err != nil {
 		return fmt.Errorf("copying the server's libraries: %w", err)
 	}
@@ -70,7 +69,7 @@ func (p *Pool) newLayer() *layer {
 }
 
 // replaceLibraries has later decoys built from a server's layer and the files.
-func (p *Pool) replaceLibraries(content *layer, files worker.Files) error {
+func (p *Pool) replaceLibraries(content *layer, files calls.MappedFiles) error {
 	next := p.newLayer()
 	next.below = content.use()
 	for _, file := range files {
@@ -104,26 +103,20 @@ func (p *Pool) Rebuild(ctx context.Context) (err error) {
 	return p.replaceLibraries(content, p.expected)
 }
 
-// Expect has later decoys built with a worker's mapped files, if it is the newest worker.
-func (p *Pool) Expect(files worker.Files, workerStarted time.Time) error {
+// Expect has later decoys built with those mapped files, and that template or none. Both must stay open until
+// the next call has returned, even if this one fails.
+func (p *Pool) Expect(files calls.MappedFiles, template *redact.Verified) (err error) {
 	p.building.Lock()
 	defer p.building.Unlock()
-	if workerStarted.Before(p.newest) || (p.libraries != nil && len(p.libraries.lacks(files)) == 0) {
-		return nil
-	}
-	kept, err := files.Reopen()
-	if err != nil {
-		return err
-	}
+	p.priming.Lock()
+	p.mutex.Lock()
+	p.expected, p.template = files, template
+	p.mutex.Unlock()
+	p.priming.Unlock()
 	// Without layers, the first Rebuild that succeeds takes the files up.
-	if p.libraries != nil {
-		err = p.replaceLibraries(p.libraries.below, kept)
+	if p.libraries != nil && len(p.libraries.lacks(files)) > 0 {
+		err = p.replaceLibraries(p.libraries.below, files)
 	}
-	if err != nil {
-		kept.Close()
-		return err
-	}
-	p.expected.Close()
-	p.expected, p.newest = kept, workerStarted
-	return nil
+	p.Refill()
+	return err
 }

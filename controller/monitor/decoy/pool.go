@@ -15,6 +15,7 @@ import (
 	"kipper/controller/common/plan"
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/criu"
+	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
 )
@@ -43,11 +44,12 @@ type Pool struct {
 	dir, archivesDir string
 	wake             chan struct{}
 
-	building   sync.Mutex // held while a layer is made; guards the three below
+	building   sync.Mutex // held while a layer is made; guards generation
 	generation int
-	// expected are the mapped files of the newest worker, and newest is when that one started.
-	expected worker.Files
-	newest   time.Time
+	priming    sync.Mutex // held while the template is restored
+	// These two are the newest baseline's. Any of the three locks will do to read them.
+	expected calls.MappedFiles
+	template *redact.Verified
 
 	mutex     sync.Mutex // guards the rest
 	libraries *layer
@@ -139,7 +141,7 @@ func (p *Pool) Status() calls.Pool {
 }
 
 func (p *Pool) isCurrent(decoy *Decoy) bool {
-	return decoy.libraries == p.libraries && decoy.isWhole()
+	return decoy.libraries == p.libraries && decoy.builtFor == p.template && decoy.isWhole()
 }
 
 // takeOutdated removes one warm decoy that has been replaced. Until then an outdated decoy still
@@ -234,6 +236,5 @@ func (p *Pool) discardWarm() {
 // Close destroys the warm decoys and the layers.
 func (p *Pool) Close() {
 	p.discardWarm()
-	p.expected.Close()
 	os.RemoveAll(p.dir)
 }

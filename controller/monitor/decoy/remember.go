@@ -10,7 +10,6 @@ import (
 	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
 	"kipper/controller/monitor/child"
-	"kipper/controller/monitor/worker"
 )
 
 // This file keeps an archive of the files that each source has left, for the fresh decoy of its next
@@ -44,7 +43,7 @@ func (d *Decoy) Expect(visitor netip.Addr) {
 
 // Welcome gives the decoy the files that its visitor left before. Call it once CRIU has gone, so that
 // root never opens one.
-func (d *Decoy) Welcome(ctx context.Context, mapped worker.Files) error {
+func (d *Decoy) Welcome(ctx context.Context, mapped calls.MappedFiles) error {
 	if d.unpacker == nil {
 		return nil
 	}

@@ -12,7 +12,6 @@ import (
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/handoff/admit"
-	"kipper/redaction/bypass"
 )
 
 // A child must outwait the stages from the verdict to the end of its dump, and its restored copy
@@ -77,8 +76,8 @@ func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 		caller.conn.Close()
 		s.conclude(&h.record, decision.Outcome, decision.Reason)
 		// An older libhp posts no Hello, so this may be the first that is heard of the worker.
-		if ask.Worker != nil && s.registry.lacks(caller.worker.PID) {
-			_ = s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
+		if ask.Worker != nil && s.registry.lacks(caller.worker.PID, ask.Worker) {
+			s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
 		}
 		return
 	}
@@ -116,26 +115,21 @@ func (h *handoff) reserve() (refusal string) {
 // admit sends the verdict, once the worker is known to be fit for a hand-off.
 func (h *handoff) admit(ctx context.Context) (refusal string) {
 	caller := h.caller
-	var err error
-	if h.worker, err = h.enrol(ctx, caller.target, caller.worker, h.ask.Worker, caller.worker.Started); err != nil {
-		return unreadable(err).reason()
-	}
+	h.generation = h.enrol(ctx, caller.target, caller.worker, h.ask.Worker, caller.worker.Started)
 	if !h.awaitCheck() {
 		return errNotReleased.Error()
 	}
-	if hindrance := h.ofEntry(h.worker); hindrance != nil {
+	if hindrance := h.ofGeneration(h.generation); hindrance != nil {
 		return hindrance.reason()
 	}
 	if !caller.target.breaker.admits(h.source) {
 		return "hand-offs keep failing, and are paused"
 	}
 	park := stagesWhileParked * h.Plan.Deadlines.Stage
-	// The monitor keeps no key between hand-offs, and a worker may end as soon as it has let go.
-	if h.manifest, err = caller.worker.CopyManifest(h.ask.Worker); err != nil {
-		return unreadable(err).reason()
+	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: h.needsWholeDumps(), Method: wire.Verdict_CHECKPOINT}
+	if h.prepared = isClosed(h.generation.loaded) && h.decoy.Template != nil && h.decoy.Template == h.generation.template; h.prepared {
+		verdict.Method = wire.Verdict_PREPARED
 	}
-	wholeDump := bypass.On || h.Options.Inspect != nil
-	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: wholeDump}
 	if linux.PassCredentials(caller.conn) != nil || wire.Send(caller.conn, verdict) != nil {
 		return errNotReleased.Error()
 	}
@@ -145,15 +139,15 @@ func (h *handoff) admit(ctx context.Context) (refusal string) {
 // awaitCheck reports whether the worker still waits once it has been checked. A check that another
 // has passed since this one sealed will do, as both read the same configuration.
 func (h *handoff) awaitCheck() bool {
-	for deadline := h.caller.accepted.Add(h.Plan.Deadlines.Stage); !isClosed(h.worker.checked); {
-		if passed := h.caller.target.lastPass.Load(); passed != nil && passed.After(h.worker.sealed) {
+	for deadline := h.caller.accepted.Add(h.Plan.Deadlines.Stage); !isClosed(h.generation.checked); {
+		if passed := h.caller.target.lastPass.Load(); h.generation.isRead.Load() && passed != nil && passed.After(h.generation.sealed) {
 			break
 		}
 		if linux.HasHungUp(h.caller.conn) || time.Now().After(deadline) {
 			return false
 		}
 		select {
-		case <-h.worker.checked:
+		case <-h.generation.checked:
 		case <-time.After(hangUpInterval):
 		}
 	}

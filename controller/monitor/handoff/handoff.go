@@ -44,31 +44,32 @@ const otherPatch = "other"
 // runs tidy, and the owner keeps to what the visit needs: record, decoy, client, decoyEnd and visit.
 type handoff struct {
 	*Service
-	caller Caller
-	ask    *wire.Ask
-	source netip.Addr
-	record calls.Attempt
-	decoy  *decoy.Decoy
-	worker *registration
-	// manifest holds the worker's keys, for the verifier.
-	manifest *os.File
+	caller     Caller
+	ask        *wire.Ask
+	source     netip.Addr
+	record     calls.Attempt
+	decoy      *decoy.Decoy
+	generation *generation
+	// prepared means that the decoy's template is the generation's. Otherwise the child is checkpointed.
+	prepared bool
 
 	client   *os.File
 	ownFiles []*os.File
 	released *wire.Released
 	child    *linux.Process
 	parked   *wire.Parked
+	// captured is the difference that the child has sent, if it has.
+	captured []*os.File
 
 	decoyEnd *os.File
 	forDecoy []*os.File
 
 	raw      *dump.Raw
-	images   *redact.Images
+	redacted redact.Redacted
 	verified redact.Verified
-	// memory is the verified pages.
-	memory   *os.File
-	restored *linux.Process
-	visit    *watch.Visit
+	// memory is the redacted pages, or the redacted difference.
+	memory *os.File
+	visit  *watch.Visit
 }
 
 func (h *handoff) run(ctx context.Context) {
@@ -82,7 +83,10 @@ func (h *handoff) run(ctx context.Context) {
 	if h.visit != nil {
 		defer h.visit.Close()
 	}
-	h.record.Decoy = h.decoy.Name()
+	h.record.Decoy, h.record.Method = h.decoy.Name(), incident.Checkpoint
+	if h.prepared {
+		h.record.Method = incident.Prepared
+	}
 	if err != nil {
 		h.noteFailure(ctx, err)
 		h.fail(err)
@@ -92,7 +96,7 @@ func (h *handoff) run(ctx context.Context) {
 
 	h.resume(h.caller.target)
 	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
-	h.record.Honeytokens = h.worker.baseline.Honeytokens
+	h.record.Honeytokens = h.generation.baseline.Honeytokens
 	h.count(&h.record, incident.Decoy, "")
 	select {
 	case h.caller.target.Shown <- struct{}{}:
@@ -104,10 +108,10 @@ func (h *handoff) run(ctx context.Context) {
 		time.Sleep(firstAnswerTime)
 		h.tidy()
 	})
-	h.relay(ctx, h.restored.PID)
+	h.relay(ctx, h.decoy.Process.PID)
 }
 
-// move runs the stages in order, each under its own deadline.
+// move runs the stages in order, each under its own deadline. Both methods have the same ones.
 func (h *handoff) move(ctx context.Context) error {
 	began := time.Now()
 	h.record.Stages = []incident.Stage{{Name: "admit", MS: incident.Milliseconds(began.Sub(h.caller.accepted))}}
@@ -115,7 +119,7 @@ func (h *handoff) move(ctx context.Context) error {
 		name string
 		run  func(context.Context) error
 	}{
-		{"park", h.awaitChild},
+		{"park", h.park},
 		{"dump", h.dump},
 		{"redact", h.redact},
 		{"verify", h.verify},
@@ -142,21 +146,18 @@ func (h *handoff) fail(err error) {
 	}
 	slog.Error("a hand-off failed", "incident", h.record.ID, "error", err)
 	h.conclude(&h.record, incident.Failed, err.Error())
-	linux.CloseAll(h.client, h.decoyEnd, h.memory)
+	linux.CloseAll(h.client, h.decoyEnd)
 }
 
 // tidy frees all that the relay does not need, and gets ready for the worker's next hand-off.
 func (h *handoff) tidy() {
 	h.caller.conn.Close()
-	h.manifest.Close()
-	linux.CloseAll(h.ownFiles...)
-	linux.CloseAll(h.forDecoy...)
+	linux.CloseAll(slices.Concat(h.ownFiles, h.forDecoy, h.captured, []*os.File{h.memory})...)
 	if h.raw != nil {
 		h.raw.Close()
 	}
-	if h.restored != nil {
+	if h.record.Outcome == incident.Decoy {
 		h.decoy.Restorer.Close()
-		h.restored.Close()
 	}
 	if h.child != nil {
 		if !h.child.Wait(time.Now().Add(childGrace)) {
@@ -164,11 +165,10 @@ func (h *handoff) tidy() {
 		}
 		h.child.Close()
 	}
-	if h.worker != nil {
-		<-h.worker.loaded
-		h.worker.prepare()
-		h.worker.release()
+	if h.raw != nil {
+		h.caller.target.Dumper.Prepare(h.caller.worker)
 	}
+	h.generation.release()
 	h.caller.target.Pool.Refill()
 }
 

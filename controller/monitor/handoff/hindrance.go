@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	maxReasonBytes = 300
-	cureOfAFile    = "put that file right, or take it out of the configuration that names it"
+	maxReasonBytes  = 300
+	cureOfAFile     = "put that file right, or take it out of the configuration that names it"
+	cureOfADeadline = "raise deadlines.stage if it was missed; else restart the server"
 )
 
 // hindrance is why all hand-offs of a worker or of a server would fail.
@@ -50,20 +51,20 @@ func (s *Service) unaccepted(modules []string) *hindrance {
 	}
 }
 
-// ofEntry is what the worker's load has shown so far.
-func (s *Service) ofEntry(entry *registration) *hindrance {
-	if failure := entry.failure(); failure != nil || !isClosed(entry.checked) {
+// ofGeneration is what its load has shown so far.
+func (s *Service) ofGeneration(g *generation) *hindrance {
+	if failure := g.failure(); failure != nil || !isClosed(g.checked) {
 		return failure
 	}
-	return s.unaccepted(entry.unaccepted)
+	return s.unaccepted(g.unaccepted)
 }
 
 // ofCaller is what is known against a worker without waiting for its load.
 func (s *Service) ofCaller(caller Caller, hello *wire.Hello) *hindrance {
-	if entry := s.registry.find(caller.worker.PID, hello); entry != nil {
-		defer entry.release()
-		if isClosed(entry.checked) {
-			return s.ofEntry(entry)
+	if g := s.registry.find(caller.target, caller.worker.PID, hello); g != nil {
+		defer g.release()
+		if isClosed(g.checked) {
+			return s.ofGeneration(g)
 		}
 	}
 	if fault := s.faultInHello(hello); fault != nil {
@@ -87,23 +88,27 @@ func (t *Target) ofPool() *hindrance {
 func (s *Service) review(target *Target) {
 	target.reviewing.Lock()
 	defer target.reviewing.Unlock()
-	entries, done := s.registry.of(target)
+	generations, done := s.registry.of(target)
 	defer done()
 	name := target.Server.Name
 
 	var found []*hindrance
-	for _, entry := range entries {
-		if each := s.ofEntry(entry); each != nil && (!each.mayPass || !entry.retried.IsZero()) && entry.worker.Alive() {
+	var problems []problem.Problem
+	for _, g := range generations {
+		if each := s.ofGeneration(g); g.isLasting(each) {
 			found = append(found, each)
+		} else if isClosed(g.loaded) && g.isLasting(g.templateFault) {
+			slow := problem.Of(name, fmt.Errorf("its hand-offs are slow, as there is no template: %w", g.templateFault), g.templateFault.cure)
+			slow.Warning = true
+			problems = append(problems, slow)
 		}
 	}
-	var problems []problem.Problem
 	for _, each := range append(found, target.ofPool(), target.breaker.hindrance()) {
 		if each != nil {
 			problems = append(problems, problem.Of(name+" hand-offs", each, each.cure))
 		}
 	}
-	if slices.ContainsFunc(entries, hasOlderAdapter) {
+	if slices.ContainsFunc(generations, hasOlderAdapter) {
 		problems = append(problems, problem.Problem{
 			Subject: name, Warning: true,
 			Cause: "it was built against an older hp.h, so its memory ownership is of the older, weaker kind",
@@ -113,6 +118,10 @@ func (s *Service) review(target *Target) {
 	s.Problems.Set("server "+name, problems...)
 }
 
-func hasOlderAdapter(entry *registration) bool {
-	return entry.hello.GetFailure() == "" && !entry.hello.GetCurrentAdapter()
+func (g *generation) isLasting(h *hindrance) bool {
+	return h != nil && (!h.mayPass || !g.retried.IsZero())
+}
+
+func hasOlderAdapter(g *generation) bool {
+	return g.hello.GetFailure() == "" && !g.hello.GetCurrentAdapter()
 }

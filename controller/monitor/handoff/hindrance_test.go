@@ -18,8 +18,8 @@ func TestOnlyAnOlderAdapterIsWarnedOf(t *testing.T) {
 	for _, current := range []bool{false, true} {
 		var service Service
 		target := &Target{Server: &worker.Server{Server: plan.Server{Name: "nginx"}}, Pool: &decoy.Pool{}}
-		entry, _, err := service.registry.acquire(target, self, &wire.Hello{CurrentAdapter: current}, time.Now())
-		must(entry, err).release()
+		added, _ := service.registry.acquire(target, self, &wire.Hello{CurrentAdapter: current}, time.Now())
+		added.release()
 		service.review(target)
 		service.Close()
 

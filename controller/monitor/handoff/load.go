@@ -1,117 +1,128 @@
 package handoff
 
-// This file does ahead of time all that a worker's hand-offs share. Whatever fails here would fail
-// in each of them, so that worker's attempts are refused instead.
+// This file does ahead of time all that a generation's hand-offs share. Whatever fails here would fail
+// in each of them, so its workers' attempts are refused instead.
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"time"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
+	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
-	"kipper/controller/monitor/handoff/redact"
+	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
 )
 
-// enrol returns the worker's entry, whose load may have only just begun. Release the result.
-func (s *Service) enrol(ctx context.Context, target *Target, of *worker.Worker, hello *wire.Hello, sealed time.Time) (*registration, error) {
-	entry, isNew, err := s.registry.acquire(target, of, hello, sealed)
+// enrol returns the worker's generation, whose load may have only just begun. Release the result.
+func (s *Service) enrol(ctx context.Context, target *Target, of *worker.Worker, hello *wire.Hello, sealed time.Time) *generation {
+	g, isNew := s.registry.acquire(target, of, hello, sealed)
 	if isNew {
-		entry.use()
+		g.use()
+		source, _ := of.Reopen()
 		s.loading.Go(func() {
-			defer entry.release()
-			s.load(ctx, entry)
+			defer g.release()
+			s.load(ctx, g, source)
 			s.review(target)
 		})
 	}
-	return entry, err
+	return g
 }
 
 // welcome gets ready for a worker's first hand-off.
-func (s *Service) welcome(ctx context.Context, target *Target, of *worker.Worker, hello *wire.Hello, sealed time.Time) error {
+func (s *Service) welcome(ctx context.Context, target *Target, of *worker.Worker, hello *wire.Hello, sealed time.Time) {
 	if target.Pool == nil {
-		return nil
-	}
-	entry, err := s.enrol(ctx, target, of, hello, sealed)
-	if err != nil {
-		return err
-	}
-	defer entry.release()
-	<-entry.loaded
-	entry.prepare()
-	return nil
-}
-
-// prepare has a CRIU wait for the worker's next child, and decoys built with its libraries.
-func (r *registration) prepare() {
-	if !isClosed(r.loaded) || r.loadFault != nil {
 		return
 	}
-	r.target.Dumper.Prepare(r.worker)
-	// Hand-offs work without it, as each decoy then gets its own copy.
-	if err := r.target.Pool.Expect(r.files, r.worker.Started); err != nil {
-		slog.Warn("cannot prepare for a worker", "pid", r.worker.PID, "error", err)
+	g := s.enrol(ctx, target, of, hello, sealed)
+	defer g.release()
+	if <-g.loaded; g.loadFault == nil {
+		target.Dumper.Prepare(of)
 	}
-	r.prepared.Store(true)
 }
 
-// load has a quick half, for which an attempt may wait, and a slow half that copies the baseline.
-func (s *Service) load(ctx context.Context, entry *registration) {
-	defer close(entry.loaded)
+// load has a quick half, for which an attempt may wait, and a slow half that cleans the baseline.
+func (s *Service) load(ctx context.Context, g *generation, source *worker.Worker) {
+	read, failure := s.read(ctx, g, source)
+	defer read.close()
 	var found prepare.Found
-	manifest, failure := s.manifestOf(entry)
 	if failure == nil {
-		defer manifest.Close()
-		found, failure = s.check(ctx, entry, manifest)
+		found, failure = s.check(ctx, g, read)
 	}
-	entry.checkFault, entry.loadFault = failure, failure
+	g.checkFault, g.loadFault = failure, failure
 	if failure == nil {
-		entry.target.lastPass.Store(new(time.Now()))
+		g.target.lastPass.Store(new(time.Now()))
 	} else if !failure.mayPass {
-		entry.target.lastPass.Store(nil)
+		g.target.lastPass.Store(nil)
 	}
-	close(entry.checked)
+	close(g.checked)
 	if failure == nil {
-		entry.loadFault = s.clean(ctx, entry, manifest, found)
+		g.loadFault = s.clean(ctx, g, &read, found)
+	}
+	if g.loadFault == nil && s.wantsTemplate(g) {
+		g.templateFault = s.makeTemplate(ctx, g, read)
+	}
+	close(g.loaded)
+	if g.loadFault == nil {
+		g.target.adopt(g)
 	}
 }
 
-func (s *Service) manifestOf(entry *registration) (*os.File, *hindrance) {
-	if failure := s.faultInHello(entry.hello); failure != nil {
-		return nil, failure
-	}
-	manifest, err := entry.worker.CopyManifest(entry.hello)
-	if err != nil {
-		return nil, unreadable(err)
-	}
-	return manifest, nil
+// reading is what a task has read of a baseline.
+type reading struct {
+	calls.Baseline
+	manifest, pages *os.File
+	parked          linux.Process
 }
 
-func (s *Service) check(ctx context.Context, entry *registration, manifest *os.File) (found prepare.Found, _ *hindrance) {
-	var err error
-	if entry.unaccepted, err = entry.worker.UnacceptedModules(entry.hello); err != nil {
-		return found, unreadable(err)
-	}
-	describing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
+func (r *reading) close() { linux.CloseAll(r.manifest, r.pages, r.parked.File) }
+
+// read takes over the source. If that worker ends meanwhile, another of its generation will do.
+func (s *Service) read(ctx context.Context, g *generation, source *worker.Worker) (read reading, failure *hindrance) {
+	ctx, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
 	defer cancel()
-	described, err := s.Redaction.Describe(describing, manifest)
-	if err != nil {
-		return found, unreadable(err)
+	if source == nil {
+		return read, unreadable(errors.New("the worker has ended"))
 	}
-	if entry.files, err = entry.worker.MappedFiles(described.FileStarts); err != nil {
-		return found, unreadable(err)
+	defer source.Close()
+	if failure := s.faultInHello(g.hello); failure != nil {
+		return read, failure
 	}
+	var files []*os.File
+	var err error
+	if g.unaccepted, err = source.UnacceptedModules(g.hello); err == nil {
+		asked := calls.Reading{Server: source.Server.Server, PID: source.PID, Hello: g.hello}
+		read.Baseline, files, err = child.FetchFromTask(ctx, calls.ReadBaseline, asked, source.File)
+	}
+	if err != nil && ctx.Err() == nil && !source.Alive() {
+		return s.read(ctx, g, s.registry.anyWorkerOf(g))
+	} else if err != nil {
+		return read, unreadable(err)
+	}
+	read.manifest, read.pages, g.files = files[0], files[1], read.Files
+	for i := range g.files {
+		g.files[i].Content = files[2+i]
+	}
+	if read.TemplatePID != 0 {
+		read.parked = linux.Process{PID: read.TemplatePID, File: files[len(files)-1]}
+	}
+	return read, nil
+}
+
+func (s *Service) check(ctx context.Context, g *generation, read reading) (prepare.Found, *hindrance) {
 	// Reading a large configuration takes longer than a worker waits for its verdict.
-	if entry.target.Prepare.LooksUnchanged() {
-		entry.target.lastPass.Store(new(time.Now()))
+	if g.target.Prepare.LooksUnchanged() {
+		g.target.lastPass.Store(new(time.Now()))
 	}
+	g.isRead.Store(true)
 	fault.Reached("scan")
-	if found, err = entry.target.Prepare.For(ctx, entry.hello.GetGeneration(), described.Environment, manifest); err != nil {
+	found, err := g.target.Prepare.For(ctx, g.hello.GetGeneration(), read.Environment, read.manifest)
+	if err != nil {
 		// A worker keeps the credentials that it started with, whatever is cut from the files.
 		_, final := errors.AsType[prepare.TooMany](err)
 		return found, &hindrance{error: err, cure: cureOfAFile, final: final}
@@ -130,17 +141,16 @@ func (s *Service) faultInHello(hello *wire.Hello) *hindrance {
 	return nil
 }
 
-func (s *Service) clean(ctx context.Context, entry *registration, manifest *os.File, found prepare.Found) *hindrance {
-	copyRaw := func(to *os.File) error { return entry.worker.CopyBaseline(to, entry.hello) }
+func (s *Service) clean(ctx context.Context, g *generation, read *reading, found prepare.Found) *hindrance {
+	ctx, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
+	defer cancel()
 	var err error
-	entry.baseline, err = entry.target.firstBaseline.cleanBeside(entry.hello.GetGeneration(), found.Texts,
-		func(sibling *redact.Baseline) (*redact.Baseline, error) {
-			ctx, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
-			defer cancel()
-			return s.Redaction.Clean(ctx, copyRaw, manifest, found, sibling)
-		})
+	g.baseline, err = s.Redaction.Clean(ctx, read.pages, read.manifest, found)
+	if read.pages = nil; s.Options.Inspect != nil {
+		g.manifest, read.manifest = read.manifest, nil
+	}
 	if err != nil {
-		return &hindrance{error: err, cure: "raise deadlines.stage if it was missed; else restart the server", mayPass: true}
+		return &hindrance{error: err, cure: cureOfADeadline, mayPass: true}
 	}
 	return nil
 }

@@ -1,176 +1,139 @@
 package handoff
 
 import (
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"kipper/controller/common/wire"
-	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/worker"
 )
 
-// Each baseline is a few megabytes. Workers beyond this many have theirs read at each hand-off.
-const maxRegistered = 64
+// Workers beyond this many are looked up at each hand-off. One that shares its baseline with no other takes
+// a few megabytes, and beyond the second limit has it read at each hand-off.
+const maxWorkers, maxWorkersAlone = 4096, 64
 
-// registration is what all hand-offs of one worker share. Its load runs in a goroutine of its own,
-// which fills in the last five fields. Others read each only after the channel above it is closed.
-type registration struct {
-	target *Target
-	worker *worker.Worker
-	hello  *wire.Hello
-	// sealed is about when the worker took its baseline.
-	sealed time.Time
-	// retried is when the load was begun again, if an earlier one has failed.
-	retried  time.Time
-	users    atomic.Int32
-	prepared atomic.Bool
-
-	checked    chan struct{}
-	unaccepted []string
-	checkFault *hindrance
-
-	loaded    chan struct{}
-	files     worker.Files
-	baseline  *redact.Baseline
-	loadFault *hindrance
+// member is a worker that is known to run, with the generation that it holds a use of.
+type member struct {
+	*worker.Worker
+	generation *generation
 }
 
-// newRegistration has one user, the caller.
-func newRegistration(target *Target, of *worker.Worker, hello *wire.Hello, sealed time.Time) (*registration, error) {
-	own, err := of.Reopen()
-	if err != nil {
-		return nil, err
-	}
-	entry := &registration{target: target, worker: own, hello: hello, sealed: sealed, checked: make(chan struct{}), loaded: make(chan struct{})}
-	return entry.use(), nil
-}
-
-func (r *registration) use() *registration {
-	r.users.Add(1)
-	return r
-}
-
-func (r *registration) release() {
-	if r.users.Add(-1) > 0 {
-		return
-	}
-	r.worker.Close()
-	r.files.Close()
-	r.baseline.Close()
-}
-
-func isClosed(done chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
-}
-
-// failure is why the load has failed, if it has by now.
-func (r *registration) failure() *hindrance {
-	switch {
-	case isClosed(r.loaded):
-		return r.loadFault
-	case isClosed(r.checked):
-		return r.checkFault
-	}
-	return nil
-}
-
-// registry holds a use of each entry until its worker ends. Release what its methods return.
+// registry knows each worker until it ends. Release the generations that its methods return.
 type registry struct {
 	mutex sync.Mutex
-	byPID map[int]*registration
+	byPID map[int]*member
 }
 
-// current is the entry for that Hello. A worker that runs its program again keeps its pid, but has
-// its new baseline at another address.
-func (r *registry) current(pid int, hello *wire.Hello) *registration {
-	entry := r.byPID[pid]
-	if entry == nil || entry.hello.GetAddress() != hello.GetAddress() || entry.hello.GetFailure() != hello.GetFailure() || !entry.worker.Alive() {
-		return nil
+// lookUp prefers a worker's own entry. One that runs its program again keeps its pid, but has another baseline.
+func (r *registry) lookUp(target *Target, pid int, hello *wire.Hello) *generation {
+	if own := r.byPID[pid]; own != nil && own.generation.isThatOf(hello) && own.Alive() {
+		return own.generation.use()
 	}
-	return entry.use()
+	for _, other := range r.byPID {
+		if known := other.generation; hello.GetBaseline() != 0 && known.target == target && known.isThatOf(hello) {
+			return known.use()
+		}
+	}
+	return target.newestIfThatOf(hello)
 }
 
-// find returns the worker's entry, or nil.
-func (r *registry) find(pid int, hello *wire.Hello) *registration {
+// find returns the worker's generation, or nil.
+func (r *registry) find(target *Target, pid int, hello *wire.Hello) *generation {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return r.current(pid, hello)
+	return r.lookUp(target, pid, hello)
 }
 
-// acquire returns the worker's entry, or a new one that the caller must have loaded.
-func (r *registry) acquire(target *Target, of *worker.Worker, hello *wire.Hello, sealed time.Time) (entry *registration, isNew bool, err error) {
+// acquire returns the worker's generation, or a new one that the caller must have loaded.
+func (r *registry) acquire(target *Target, of *worker.Worker, hello *wire.Hello, sealed time.Time) (known *generation, isNew bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if entry = r.current(of.PID, hello); entry != nil {
-		return entry, false, nil
+	if known = r.lookUp(target, of.PID, hello); known == nil {
+		known, isNew = newGeneration(target, hello, sealed), true
 	}
-	if entry, err = newRegistration(target, of, hello, sealed); err != nil {
-		return nil, false, err
+	if own := r.byPID[of.PID]; own == nil || own.generation != known || !own.Alive() {
+		r.drop(own)
+		r.add(of, known)
 	}
-	r.drop(r.byPID[of.PID])
-	r.add(entry)
-	return entry, true, nil
+	return known, isNew
 }
 
-func (r *registry) add(entry *registration) {
-	if len(r.byPID) >= maxRegistered {
+func (r *registry) hasRoom(hello *wire.Hello) bool {
+	return len(r.byPID) < maxWorkersAlone || (sharesBaseline(hello) && len(r.byPID) < maxWorkers)
+}
+
+func (r *registry) add(of *worker.Worker, known *generation) {
+	if !r.hasRoom(known.hello) {
+		return
+	}
+	own, err := of.Reopen()
+	if err != nil {
 		return
 	}
 	if r.byPID == nil {
-		r.byPID = map[int]*registration{}
+		r.byPID = map[int]*member{}
 	}
-	r.byPID[entry.worker.PID] = entry.use()
+	added := &member{own, known.use()}
+	r.byPID[own.PID] = added
 	go func() {
-		entry.worker.Wait(time.Time{})
+		added.Wait(time.Time{})
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
-		r.drop(entry)
+		r.drop(added)
 	}()
 }
 
-// drop reports whether the entry was there.
-func (r *registry) drop(entry *registration) bool {
-	if entry == nil || r.byPID[entry.worker.PID] != entry {
-		return false
-	}
-	delete(r.byPID, entry.worker.PID)
-	entry.release()
-	return true
-}
-
-func (r *registry) replace(old, next *registration) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if r.drop(old) {
-		r.add(next)
+func (r *registry) drop(known *member) {
+	if known != nil && r.byPID[known.PID] == known {
+		delete(r.byPID, known.PID)
+		known.Close()
+		known.generation.release()
 	}
 }
 
-// lacks reports whether the process has no entry, and could be given one.
-func (r *registry) lacks(pid int) bool {
+// anyWorkerOf returns one that still runs, to be closed, or nil.
+func (r *registry) anyWorkerOf(known *generation) (opened *worker.Worker) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	return r.byPID[pid] == nil && len(r.byPID) < maxRegistered
-}
-
-// of lists the entries of one server's workers. Call done to release them all.
-func (r *registry) of(target *Target) (entries []*registration, done func()) {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	for _, entry := range r.byPID {
-		if entry.target == target {
-			entries = append(entries, entry.use())
+	for _, each := range r.byPID {
+		if opened == nil && each.generation == known {
+			opened, _ = each.Reopen()
 		}
 	}
-	return entries, func() {
-		for _, entry := range entries {
-			entry.release()
+	return opened
+}
+
+func (r *registry) replace(old, next *generation) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for _, each := range r.byPID {
+		if each.generation == old {
+			each.generation = next.use()
+			old.release()
+		}
+	}
+}
+
+// lacks reports whether the process is not known, and could be if it has said that Hello.
+func (r *registry) lacks(pid int, hello *wire.Hello) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.byPID[pid] == nil && (hello == nil || r.hasRoom(hello))
+}
+
+// of lists the generations of one server's workers. Call done to release them all.
+func (r *registry) of(target *Target) (all []*generation, done func()) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for _, each := range r.byPID {
+		if each.generation.target == target && !slices.Contains(all, each.generation) {
+			all = append(all, each.generation.use())
+		}
+	}
+	return all, func() {
+		for _, each := range all {
+			each.release()
 		}
 	}
 }
@@ -178,8 +141,8 @@ func (r *registry) of(target *Target) (entries []*registration, done func()) {
 func (r *registry) close() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	for _, entry := range r.byPID {
-		r.drop(entry)
+	for _, each := range r.byPID {
+		r.drop(each)
 	}
 }
 
@@ -187,8 +150,8 @@ func (r *registry) close() {
 func (s *Service) Workers() (count int) {
 	s.registry.mutex.Lock()
 	defer s.registry.mutex.Unlock()
-	for _, entry := range s.registry.byPID {
-		if entry.prepared.Load() {
+	for _, each := range s.registry.byPID {
+		if each.generation.prepared.Load() {
 			count++
 		}
 	}

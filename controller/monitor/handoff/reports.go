@@ -33,7 +33,7 @@ func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask)
 
 	// A report lists no modules, so only a failed worker can be known by one.
 	if ask.Worker.GetFailure() != "" {
-		_ = s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
+		s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
 	}
 	// A source that is not flooding has a connection of its own, and must be recorded in any flood.
 	store := s.Recorder.Add

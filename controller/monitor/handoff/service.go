@@ -42,10 +42,12 @@ type Target struct {
 	Shown chan struct{}
 
 	// lastPass is when a worker last passed its check, unless one has failed since.
-	lastPass      atomic.Pointer[time.Time]
-	breaker       breaker
-	reviewing     sync.Mutex
-	firstBaseline firstBaseline
+	lastPass  atomic.Pointer[time.Time]
+	breaker   breaker
+	reviewing sync.Mutex
+	// newest is the generation that the pool builds decoys for. Writing it takes both locks.
+	newest                *generation
+	adopting, newestMutex sync.Mutex
 }
 
 // Options are for the commands that run a controller, and are not in the configuration file.
@@ -142,7 +144,7 @@ func (s *Service) Serve(ctx context.Context, caller Caller) {
 	switch {
 	case err != nil:
 	case request.GetHello() != nil:
-		err = s.welcome(ctx, caller.target, caller.worker, request.GetHello(), caller.accepted)
+		s.welcome(ctx, caller.target, caller.worker, request.GetHello(), caller.accepted)
 	case request.GetAsk().GetObstacle() != "":
 		s.hearReports(ctx, caller, request.GetAsk())
 	case request.GetAsk() != nil:
@@ -160,6 +162,6 @@ func (s *Service) Close() {
 	s.loading.Wait()
 	s.registry.close()
 	for _, target := range s.Targets {
-		target.firstBaseline.whole.Close()
+		target.newest.release()
 	}
 }

@@ -15,16 +15,20 @@ import (
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
+	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/handoff/confine"
 )
 
-// pagesName is CRIU's name for the image of a process's memory.
-const pagesName = "pages-1.img"
+// park waits for the worker to let go of the connection, and for a checkpoint's child to park.
+func (h *handoff) park(ctx context.Context) error {
+	return h.receiveUntil(ctx, func() bool { return h.released != nil && (h.prepared || h.parked != nil) })
+}
 
-// awaitChild reads the worker's Released and its child's Parked, which come in either order.
-func (h *handoff) awaitChild(ctx context.Context) error {
+// receiveUntil reads the worker's message and its child's, which come in either order. A difference is taken
+// from whoever holds the worker's socket, as the worker itself may have ended by then.
+func (h *handoff) receiveUntil(ctx context.Context, done func() bool) error {
 	defer context.AfterFunc(ctx, func() { h.caller.conn.Close() })()
-	for h.released == nil || h.parked == nil {
+	for !done() {
 		request, datagram, err := wire.Receive(h.caller.conn, wire.MaxMessageBytes)
 		switch {
 		case err != nil && h.released == nil:
@@ -33,6 +37,8 @@ func (h *handoff) awaitChild(ctx context.Context) error {
 			return errors.New("the worker's child ended or stalled before it had parked")
 		case request.GetReleased() != nil && h.released == nil:
 			err = h.takeConnection(request.GetReleased(), datagram)
+		case request.GetCaptured() != nil && h.captured == nil && len(datagram.Files) == 1:
+			h.captured = datagram.Files
 		case request.GetParked() != nil && h.parked == nil && len(datagram.Files) == 0:
 			h.parked = request.GetParked()
 			h.child, err = h.caller.worker.Child(datagram.Sender)
@@ -72,37 +78,29 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 	h.record.Outcome = incident.Pending
 	h.Recorder.Add(h.record)
 	select {
-	case <-h.worker.loaded:
+	case <-h.generation.loaded:
 	case <-ctx.Done():
 		return fmt.Errorf("the worker's baseline is not ready: %w", ctx.Err())
 	}
-	if hindrance := h.ofEntry(h.worker); hindrance != nil {
+	if hindrance := h.ofGeneration(h.generation); hindrance != nil {
 		return hindrance
 	}
-	server := h.caller.target.Server
-	job := calls.Redaction{
-		Keep: h.parked.Keep, WordAddress: h.parked.WordAddress, Policy: confine.Policy(server, h.worker.files, h.Plan),
-	}
-	h.images, err = h.Redaction.Begin(h.Plan.Deadlines.Stage, h.worker.baseline, h.manifest, job, h.decoy.Restorer.Dir())
-	if err != nil {
-		return err
+	if h.prepared {
+		return cmp.Or(h.equip(ctx), h.receiveUntil(ctx, func() bool { return h.captured != nil }))
 	}
 	equipped := make(chan error)
-	go func() { equipped <- h.equip(ctx) }()
-	raw, err := h.caller.target.Dumper.Dump(ctx, h.child, server, h.worker.files)
+	go func() { equipped <- cmp.Or(h.decoy.DropTemplate(ctx), h.equip(ctx)) }()
+	raw, err := h.caller.target.Dumper.Dump(ctx, h.child, h.caller.target.Server, h.generation.files)
 	if err == nil {
 		h.raw = &raw
 	}
-	if err = cmp.Or(err, <-equipped); err != nil {
-		h.images.Abandon()
-	}
-	return err
+	return cmp.Or(err, <-equipped)
 }
 
 // equip gives the decoy its connection and that one's files, while the dump runs.
 func (h *handoff) equip(ctx context.Context) error {
 	h.decoy.Expect(h.source)
-	if err := h.decoy.Match(ctx, h.worker.files); err != nil {
+	if err := h.decoy.Match(ctx, h.generation.files); err != nil {
 		return err
 	}
 	ours, theirs, err := h.decoy.Connect(ctx, wire.Address(h.ask.Peer), wire.Address(h.ask.Local))
@@ -118,55 +116,66 @@ func (h *handoff) equip(ctx context.Context) error {
 	return err
 }
 
-func (h *handoff) redact(ctx context.Context) error {
-	return h.images.Redact(ctx, *h.raw)
+func (h *handoff) redact(ctx context.Context) (err error) {
+	g := h.generation
+	if h.prepared {
+		if h.memory, err = linux.Memfd("difference"); err == nil {
+			h.redacted, err = h.Redaction.Difference(ctx, g.baseline, h.captured[0], h.memory)
+		}
+		return err
+	}
+	job := calls.Redaction{Parked: h.parked, Policy: confine.Policy(h.caller.target.Server, g.files, h.Plan)}
+	if h.redacted, err = h.Redaction.Images(ctx, g.baseline, job, *h.raw, h.decoy.Restorer.Dir, h.captured...); err == nil {
+		h.memory, err = os.Open(filepath.Join(linux.PathOf(h.redacted.File()), calls.PagesName))
+	}
+	return err
 }
 
 func (h *handoff) verify(ctx context.Context) (err error) {
 	if h.Options.Inspect != nil {
-		h.Options.Inspect(Inspection{h.raw.Dir(), h.decoy.Restorer.Dir(), h.decoy.Container.Root, h.manifest, h.decoy.Listing()})
-	}
-	images := linux.PathOf(h.decoy.Restorer.Dir())
-	if h.memory, err = os.Open(filepath.Join(images, pagesName)); err != nil {
-		h.images.Abandon()
-		return err
+		h.Options.Inspect(Inspection{h.raw.Dir(), h.redacted.File(), h.decoy.Container.Root, h.generation.manifest, h.decoy.Listing()})
 	}
 	judged := make(chan error)
 	go func() { judged <- h.Watcher.Judge(ctx, h.ask, h.memory) }()
-	h.verified, err = h.images.Verify(ctx)
+	h.verified, err = h.Redaction.Verify(ctx, h.redacted)
 	if err = cmp.Or(err, <-judged); err != nil || h.Options.KeepImages == "" {
 		return err
 	}
-	kept := filepath.Join(h.Options.KeepImages, h.record.ID)
-	if err := os.MkdirAll(kept, 0o700); err != nil {
-		return err
+	images := []*os.File{h.verified.File()}
+	if h.prepared {
+		images = append(images, h.decoy.Template.File())
 	}
-	return os.CopyFS(kept, os.DirFS(images))
+	_, err = child.RunTask(ctx, calls.KeepImages, filepath.Join(h.Options.KeepImages, h.record.ID), images...)
+	return err
 }
 
 func (h *handoff) restore(ctx context.Context) (err error) {
-	prepared := make(chan error)
+	watching := make(chan error)
 	go func() {
 		var err error
 		h.visit, err = h.Watcher.Prepare(h.decoy, h.record.Attempt, h.ask, h.memory)
-		prepared <- err
+		watching <- err
 	}()
-	h.restored, err = h.decoy.Restorer.Restore(ctx, h.verified)
-	return cmp.Or(err, <-prepared)
+	if h.prepared {
+		err = h.decoy.Apply(h.verified)
+	} else {
+		h.decoy.Process, err = h.decoy.Restorer.Restore(ctx, h.verified)
+	}
+	return cmp.Or(err, <-watching)
 }
 
-// confine lets the restored process go on, once it is seen to be confined.
+// confine lets the restored process go on, once it is seen to be confined. A template has been already.
 func (h *handoff) confine(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := confine.Check(h.restored, h.decoy.Container, h.caller.target.Server); err != nil {
-		if h.restored.Alive() {
-			h.record.Unsafe = true
+	if !h.prepared {
+		if err := confine.Check(h.decoy.Process, h.decoy.Container, h.caller.target.Server); err != nil {
+			h.record.Unsafe = h.decoy.Process.Alive()
+			return err
 		}
-		return err
 	}
-	if err := h.decoy.Welcome(ctx, h.worker.files); err != nil {
+	if err := h.decoy.Welcome(ctx, h.generation.files); err != nil {
 		slog.Warn("cannot give a visitor their files back", "incident", h.record.ID, "error", err)
 	}
 	// The watch starts only now, as the opens before this were not the visitor's.

@@ -4,6 +4,7 @@ package handoff
 // heard, and tries again what has failed.
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -31,6 +32,7 @@ func (s *Service) Prepare(ctx context.Context) {
 			target.lastPass.Store(new(time.Now()))
 		}
 		s.findWorkers(ctx, target, maxPreparation)
+		s.loading.Wait()
 		target.Pool.WarmOne()
 		s.review(target)
 	}
@@ -57,7 +59,7 @@ func (s *Service) findWorkers(ctx context.Context, target *Target, patience time
 	}
 	deadline := time.Now().Add(patience)
 	for _, pid := range target.Server.Processes() {
-		if ctx.Err() == nil && time.Now().Before(deadline) && s.registry.lacks(pid) {
+		if ctx.Err() == nil && time.Now().Before(deadline) && s.registry.lacks(pid, nil) {
 			s.welcomeUnheard(ctx, target, pid)
 		}
 	}
@@ -70,39 +72,38 @@ func (s *Service) welcomeUnheard(ctx context.Context, target *Target, pid int) {
 		return
 	}
 	defer found.Close()
-	if hello, err := found.PostedHello(); err == nil {
-		_ = s.welcome(ctx, target, found, hello, found.Started)
+	if hello, err := found.PostedHello(); err == nil && s.registry.lacks(pid, hello) {
+		s.welcome(ctx, target, found, hello, found.Started)
 	}
 }
 
-// retry loads again the workers that have failed, by turns, until one fails again. It returns how
+// retry loads again the generations that have failed, by turns, until one fails again. It returns how
 // long that one took.
 func (s *Service) retry(ctx context.Context, target *Target) time.Duration {
-	entries, done := s.registry.of(target)
+	generations, done := s.registry.of(target)
 	defer done()
-	slices.SortFunc(entries, func(a, b *registration) int { return a.retried.Compare(b.retried) })
-	for _, entry := range entries {
-		failure, began := entry.failure(), time.Now()
-		if failure != nil && !failure.final && !s.loadAgain(ctx, entry) {
+	slices.SortFunc(generations, func(a, b *generation) int { return a.retried.Compare(b.retried) })
+	for _, g := range generations {
+		if began := time.Now(); isClosed(g.loaded) && g.mayBeMended() && !s.loadAgain(ctx, g) {
 			return time.Since(began)
 		}
 	}
 	return 0
 }
 
-// loadAgain reports whether the worker is rid of its failure. The old entry refuses until then.
-func (s *Service) loadAgain(ctx context.Context, failed *registration) bool {
-	next, err := newRegistration(failed.target, failed.worker, failed.hello, failed.sealed)
-	if err != nil {
-		return !failed.worker.Alive()
-	}
+func (g *generation) mayBeMended() bool {
+	failure := cmp.Or(g.loadFault, g.templateFault)
+	return failure != nil && !failure.final
+}
+
+// loadAgain reports whether the generation is rid of its failure. The old one serves or refuses until then.
+func (s *Service) loadAgain(ctx context.Context, failed *generation) bool {
+	next := newGeneration(failed.target, failed.hello, failed.sealed)
 	defer next.release()
 	next.retried = time.Now()
-	s.load(ctx, next)
-	if ctx.Err() != nil {
-		return false
+	s.load(ctx, next, s.registry.anyWorkerOf(failed))
+	if ctx.Err() == nil && (next.loadFault == nil || failed.loadFault != nil) {
+		s.registry.replace(failed, next)
 	}
-	s.registry.replace(failed, next)
-	next.prepare()
-	return next.loadFault == nil
+	return next.loadFault == nil && next.templateFault == nil
 }

@@ -46,10 +46,9 @@ type Visit struct {
 	ending                  atomic.Pointer[calls.Note]
 }
 
-// Prepare has the helpers get ready for a visit, which takes too long to do after the restore. It
-// closes memory, the decoy's verified pages. Close the result.
+// Prepare has the helpers get ready for a visit, which takes too long to do after the restore.
+// Memory is the connection's, as the decoy gets it. Close the result.
 func (w *Watcher) Prepare(watched *decoy.Decoy, record incident.Attempt, ask *wire.Ask, memory *os.File) (_ *Visit, err error) {
-	defer memory.Close()
 	v := &Visit{watcher: w, decoy: watched, brief: w.brief(ask)}
 	var tapOut *os.File
 	v.tap, tapOut, err = linux.FilePair(unix.SOCK_STREAM)

@@ -66,10 +66,11 @@ func (w *Worker) check() error {
 	if w.PID != master && (lineage.Parent != master || !lineage.ForkedOnly) {
 		return fmt.Errorf("is not a worker of the master that %s names", w.Server.PIDFile)
 	}
-	return w.Server.checkUser(w.Process)
+	return w.Server.CheckUser(w.Process)
 }
 
-func (s *Server) checkUser(process *linux.Process) error {
+// CheckUser fails unless the process runs as the server's user and group.
+func (s *Server) CheckUser(process *linux.Process) error {
 	status, err := process.Status()
 	if err != nil {
 		return err
@@ -94,7 +95,7 @@ func (w *Worker) Child(pid int) (*linux.Process, error) {
 		err = errors.New("is not a fork of the worker that asked")
 	}
 	if err == nil {
-		err = w.Server.checkUser(child)
+		err = w.Server.CheckUser(child)
 	}
 	if err != nil {
 		child.Close()

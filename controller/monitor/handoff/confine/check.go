@@ -18,7 +18,7 @@ import (
 )
 
 // Policy is what the redactor must make of a server's process.
-func Policy(server *worker.Server, files worker.Files, planned *plan.Plan) calls.Policy {
+func Policy(server *worker.Server, files calls.MappedFiles, planned *plan.Plan) calls.Policy {
 	policy := calls.Policy{
 		UID: uint32(server.UID), GID: uint32(server.GID), Files: map[string]string{}, Limits: planned.DecoyLimits, Seccomp: planned.DecoyFilter,
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/checkpoint-restore/go-criu/v8/rpc"
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
 	"kipper/controller/monitor/criu"
 	"kipper/controller/monitor/worker"
@@ -128,7 +129,7 @@ func (d *Dumper) Close() {
 
 // Dump checkpoints the child. It stays alive, and ends by itself once its socket is closed: a
 // server would log a child that died of a signal.
-func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.Server, files worker.Files) (Raw, error) {
+func (d *Dumper) Dump(ctx context.Context, child *linux.Process, server *worker.Server, files calls.MappedFiles) (Raw, error) {
 	socket, err := child.OnlySocket()
 	if err != nil {
 		return Raw{}, err

@@ -1,93 +1,51 @@
 package redact
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
+	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
 	"kipper/controller/monitor/prepare"
 )
 
-// Baseline is a worker's baseline, cleaned and then made read-only.
+// Baseline is one that has been cleaned, with what redacting and verifying on top of it takes. It holds no key.
 type Baseline struct {
 	calls.Cleaned
-	// files are its own pages, the texts that were replaced, and any sibling's pages.
-	files []*os.File
+	pages, erasures, index, texts *os.File
 }
 
 // Close frees it. It takes nil.
 func (b *Baseline) Close() {
 	if b != nil {
-		linux.CloseAll(b.files...)
+		linux.CloseAll(b.pages, b.erasures, b.index)
 	}
 }
 
-// Reopen returns the same baseline, to be closed on its own.
-func (b *Baseline) Reopen() (*Baseline, error) {
-	reopened := &Baseline{Cleaned: b.Cleaned}
-	for _, file := range b.files {
-		file, err := os.Open(linux.PathOf(file))
+// Clean takes over the pages, removes the secrets that are left in them, and has the keys indexed.
+func (h Helpers) Clean(ctx context.Context, pages, manifest *os.File, found prepare.Found) (_ *Baseline, err error) {
+	b := &Baseline{pages: pages, texts: found.Texts}
+	defer func() {
 		if err != nil {
-			reopened.Close()
-			return nil, err
+			b.Close()
 		}
-		reopened.files = append(reopened.files, file)
-	}
-	return reopened, nil
-}
-
-// Clean removes the secrets that are left in the pages that copyRaw writes. With a sibling, which has
-// borrowed nothing itself, only the pages that differ from that one's are kept.
-func (h Helpers) Clean(
-	ctx context.Context, copyRaw func(to *os.File) error, manifest *os.File, found prepare.Found, sibling *Baseline,
-) (*Baseline, error) {
-	own, err := linux.Memfd("baseline")
-	if err != nil {
+	}()
+	if b.erasures, err = linux.Memfd("erasures"); err != nil {
 		return nil, err
 	}
-	defer own.Close()
-	made := Baseline{files: []*os.File{own, found.Texts}}
-	var layout json.RawMessage
-	if sibling == nil {
-		err = copyRaw(own)
-	} else {
-		made.files = append(made.files, sibling.files[0])
-		layout, err = h.copyDifference(ctx, copyRaw, manifest, sibling, own)
-	}
-	if err != nil {
+	if b.index, err = linux.Memfd("key-index"); err != nil {
 		return nil, err
 	}
-	fault.SpoilBaseline(own)
-	if made.Cleaned, err = calls.Clean.Call(ctx, h.Redactor, layout, manifest, found.Texts, found.Honeytokens, own); err != nil {
+	fault.SpoilBaseline(pages, manifest)
+	if b.Cleaned, err = calls.Clean.Call(ctx, h.Redactor, ipc.None{}, manifest, b.texts, found.Honeytokens, pages, b.erasures); err != nil {
 		return nil, fmt.Errorf("cleaning the baseline: %w", err)
 	}
-	if err := linux.Seal(own); err != nil {
-		return nil, err
+	if _, err = calls.IndexKeys.Call(ctx, h.Verifier, ipc.None{}, manifest, b.index); err != nil {
+		return nil, fmt.Errorf("indexing the keys: %w", err)
 	}
-	return made.Reopen()
-}
-
-// copyDifference streams the pages to the redactor, as the memory for a whole copy would cost several times as much.
-func (h Helpers) copyDifference(
-	ctx context.Context, copyRaw func(to *os.File) error, manifest *os.File, sibling *Baseline, own *os.File,
-) (json.RawMessage, error) {
-	in, out, err := linux.FilePair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
-	if err != nil {
-		return nil, err
-	}
-	copied := make(chan error, 1)
-	go func() {
-		defer in.Close()
-		copied <- copyRaw(in)
-	}()
-	layout, err := calls.Compare.Call(ctx, h.Redactor, sibling.Baseline, manifest, out, sibling.files[0], own)
-	linux.CloseAll(in, out)
-	return layout, cmp.Or(err, <-copied)
+	return b, errors.Join(linux.Seal(pages), linux.Seal(b.erasures), linux.Seal(b.index))
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,64 +17,46 @@ import (
 	"kipper/redaction/bypass"
 )
 
-// The helpers wait through the dump, the redaction and the verification.
-const stagesWaited = 3
-
-// Images is the making of one decoy's images. Call Redact and then Verify, or else Abandon.
-type Images struct {
-	dir, manifest *os.File
-	redactor      *earlyCall[calls.Redacted]
-	verifier      *earlyCall[calls.Verification]
-
-	// sizes is set once the redactor has finished, and can no longer change the images.
-	sizes  map[string]int64
-	result calls.Redacted
+// Redacted is a directory of images, or a difference, that the redactor can no longer change.
+type Redacted struct {
+	file, index *os.File
+	sizes       map[string]int64
+	result      calls.Redacted
 }
 
-// Begin has both helpers get ready while the dump runs. The images go into the empty directory dir.
-func (h Helpers) Begin(stageLimit time.Duration, baseline *Baseline, manifest *os.File, job calls.Redaction, dir *os.File) (*Images, error) {
-	if err := os.Chown(linux.PathOf(dir), h.Redactor.UID, 0); err != nil {
-		return nil, err
-	}
-	if err := letRead(dir); err != nil {
-		return nil, err
-	}
+// File is the directory or the difference.
+func (r Redacted) File() *os.File { return r.file }
+
+// Images rebuilds a dump into the empty directory dir, with the worker's changes if it has sent any.
+func (h Helpers) Images(ctx context.Context, b *Baseline, job calls.Redaction, raw dump.Raw, dir *os.File, changes ...*os.File) (_ Redacted, err error) {
 	fault.SpoilPolicy(job.Policy.Files)
-	job.Baseline = baseline.Baseline
-	limit := stagesWaited * stageLimit
-	return &Images{
-		dir: dir, manifest: manifest,
-		redactor: callEarly(limit, calls.Redact, h.Redactor, job, append([]*os.File{dir}, baseline.files...)...),
-		verifier: callEarly(limit, calls.Verify, h.Verifier, ipc.None{}, manifest),
-	}, nil
-}
-
-// letRead opens a directory to whoever is handed its descriptor. No path leads to it.
-func letRead(dir *os.File) error { return os.Chmod(linux.PathOf(dir), 0o755) }
-
-// Abandon lets the helpers go.
-func (i *Images) Abandon() {
-	i.redactor.abandon()
-	i.verifier.abandon()
-}
-
-// Redact writes the decoy's images. After an error they are abandoned.
-func (i *Images) Redact(ctx context.Context, raw dump.Raw) (err error) {
-	defer func() {
-		if err != nil {
-			i.Abandon()
-		}
-	}()
 	fault.SpoilDump(linux.PathOf(raw.Dir()))
-	if err := letRead(raw.Dir()); err != nil {
-		return err
+	// Whoever is handed their descriptors may read them. No path leads to them.
+	err = errors.Join(os.Chown(linux.PathOf(dir), h.Redactor.UID, 0), os.Chmod(linux.PathOf(dir), 0o755), os.Chmod(linux.PathOf(raw.Dir()), 0o755))
+	if err != nil {
+		return Redacted{}, err
 	}
-	if i.result, err = i.redactor.finish(ctx, raw.Dir()); err != nil {
-		return err
+	made := Redacted{file: dir, index: b.index}
+	job.Baseline = b.Cleaned
+	if made.result, err = calls.Redact.Call(ctx, h.Redactor, job, append([]*os.File{b.texts, b.erasures, raw.Dir(), dir, b.pages}, changes...)...); err != nil {
+		return Redacted{}, err
 	}
-	fault.SpoilRedaction(linux.PathOf(i.dir), i.manifest)
-	i.sizes, err = freeze(i.dir)
-	return err
+	fault.SpoilRedaction(linux.PathOf(dir) + "/" + calls.PagesName)
+	made.sizes, err = freeze(dir)
+	return made, err
+}
+
+// Difference cleans a worker's into the empty file in memory that it is given.
+func (h Helpers) Difference(ctx context.Context, b *Baseline, raw, clean *os.File) (Redacted, error) {
+	if _, err := calls.RedactDifference.Call(ctx, h.Redactor, b.Canary, b.texts, b.erasures, raw, clean); err != nil {
+		return Redacted{}, err
+	}
+	fault.SpoilRedaction(linux.PathOf(clean))
+	if err := linux.Seal(clean); err != nil {
+		return Redacted{}, err
+	}
+	size, err := clean.Seek(0, io.SeekEnd)
+	return Redacted{file: clean, index: b.index, sizes: map[string]int64{calls.DifferenceName: size}}, err
 }
 
 // freeze makes a tmpfs read-only and returns each file's size. The kernel refuses while anyone
@@ -97,38 +79,38 @@ func freeze(dir *os.File) (map[string]int64, error) {
 	return sizes, err
 }
 
-// Verified is images that may be restored.
-type Verified struct {
-	dir    *os.File
-	result calls.Redacted
-}
+// Verified is images that may be restored, or a difference that may be applied.
+type Verified struct{ redacted Redacted }
 
-// Dir is their directory.
-func (v Verified) Dir() *os.File { return v.dir }
+// File is their directory, or the difference.
+func (v Verified) File() *os.File { return v.redacted.file }
 
-// Result is what the redactor said of them.
-func (v Verified) Result() calls.Redacted { return v.result }
+// ChannelInode names the socket that the images' process is parked on.
+func (v Verified) ChannelInode() uint32 { return v.redacted.result.ChannelInode }
 
-// Verify searches every byte of every image for the worker's keys.
-func (i *Images) Verify(ctx context.Context) (Verified, error) {
-	defer i.Abandon()
-	if i.sizes == nil {
-		return Verified{}, errors.New("the images have not been redacted")
-	}
+// Verify searches every byte for the workers' keys.
+func (h Helpers) Verify(ctx context.Context, redacted Redacted) (Verified, error) {
 	if bypass.On {
-		return Verified{i.dir, i.result}, nil
+		return Verified{redacted}, nil
 	}
-	report, err := i.verifier.finish(ctx, i.dir)
+	report, err := calls.Verify.Call(ctx, h.Verifier, ipc.None{}, redacted.index, redacted.file)
 	if err != nil {
 		return Verified{}, err
+	}
+	return redacted.judge(report)
+}
+
+func (r Redacted) judge(report calls.Verification) (Verified, error) {
+	if len(r.sizes) == 0 {
+		return Verified{}, errors.New("the images have not been redacted")
 	}
 	if report.File != "" {
 		return Verified{}, fmt.Errorf("%w: key %d, at byte %d of %s", ErrLeak, report.Key, report.Offset, report.File)
 	}
-	for name, size := range i.sizes {
+	for name, size := range r.sizes {
 		if report.Scanned[name] != size {
 			return Verified{}, fmt.Errorf("the verifier read %d of the %d bytes of %s", report.Scanned[name], size, name)
 		}
 	}
-	return Verified{i.dir, i.result}, nil
+	return Verified{r}, nil
 }

@@ -39,13 +39,6 @@ func TestARedactorCannotKeepAWayToChangeTheImages(t *testing.T) {
 	}
 }
 
-// answering is a verifier that is done at once.
-func answering(found calls.Verification) *earlyCall[calls.Verification] {
-	call := &earlyCall[calls.Verification]{cancel: func() {}, done: make(chan struct{}), result: found}
-	close(call.done)
-	return call
-}
-
 func TestOnlyImagesThatWereSearchedWholeAndCleanAreVerified(t *testing.T) {
 	sizes := map[string]int64{"pages": 4096, "core": 10}
 	for name, each := range map[string]struct {
@@ -59,10 +52,8 @@ func TestOnlyImagesThatWereSearchedWholeAndCleanAreVerified(t *testing.T) {
 		"cut short":    {sizes, calls.Verification{Scanned: map[string]int64{"pages": 4095, "core": 10}}, "4095 of the 4096"},
 		"passed over":  {sizes, calls.Verification{Scanned: map[string]int64{"pages": 4096}}, "0 of the 10"},
 	} {
-		verifier := answering(each.found)
-		images := &Images{dir: os.Stdin, sizes: each.sizes, verifier: verifier, redactor: &earlyCall[calls.Redacted]{done: verifier.done, cancel: func() {}}}
-		verified, err := images.Verify(t.Context())
-		if !strings.Contains(fmt.Sprint(err), each.want) || (verified.Dir() != nil) != (err == nil) {
+		verified, err := Redacted{file: os.Stdin, sizes: each.sizes}.judge(each.found)
+		if !strings.Contains(fmt.Sprint(err), each.want) || (verified.File() != nil) != (err == nil) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

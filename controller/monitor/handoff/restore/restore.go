@@ -2,6 +2,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,13 +28,15 @@ const (
 type Restorer struct {
 	// Channel leads to the restored process.
 	Channel *net.UnixConn
+	// Dir is the directory that it will restore from.
+	Dir *os.File
 
 	criu      *criu.Worker
 	container *container.Container
 }
 
-// Start starts a Restorer.
-func Start(program *criu.Program, target *container.Container) (*Restorer, error) {
+// Start starts a Restorer for a directory of images, or with nil for an empty one of its own.
+func Start(program *criu.Program, target *container.Container, images *os.File) (*Restorer, error) {
 	namespaces, err := target.Init.Namespaces("user", "pid", "cgroup", "net", "ipc", "uts", "mnt")
 	if err != nil {
 		return nil, err
@@ -45,12 +48,12 @@ func Start(program *criu.Program, target *container.Container) (*Restorer, error
 	}
 	defer theirs.Close()
 
-	process, err := program.Start(criu.Launch{Namespaces: namespaces[1:], Extra: []*os.File{theirs, namespaces[0]}})
+	process, err := program.Start(criu.Launch{Namespaces: namespaces[1:], Images: images, Extra: []*os.File{theirs, namespaces[0]}})
 	if err != nil {
 		channel.Close()
 		return nil, err
 	}
-	restorer := &Restorer{channel, process, target}
+	restorer := &Restorer{channel, cmp.Or(images, process.Images), process, target}
 	if err := target.Adopt(process.PID()); err != nil {
 		restorer.Close()
 		return nil, err
@@ -58,20 +61,17 @@ func Start(program *criu.Program, target *container.Container) (*Restorer, error
 	return restorer, nil
 }
 
-// Dir is the empty directory that it will restore from.
-func (r *Restorer) Dir() *os.File { return r.criu.Images }
-
 // Ready reports whether it can still restore.
 func (r *Restorer) Ready() bool { return r.criu.Waiting() }
 
 // Restore returns the restored process, which stays parked until it is sent Go.
 func (r *Restorer) Restore(ctx context.Context, images redact.Verified) (*linux.Process, error) {
-	if images.Dir() != r.Dir() {
+	if images.File() != r.Dir {
 		return nil, errors.New("the verified images are not this restorer's")
 	}
 	response, err := r.criu.Do(ctx, rpc.CriuReqType_RESTORE, &rpc.CriuOpts{
 		InheritFd: []*rpc.InheritFd{{
-			Key: new(fmt.Sprintf("socket:[%d]", images.Result().ChannelInode)), Fd: new(int32(channelFD)),
+			Key: new(fmt.Sprintf("socket:[%d]", images.ChannelInode())), Fd: new(int32(channelFD)),
 		}},
 		JoinNs: []*rpc.JoinNamespace{{
 			Ns: new("user"), NsFile: new(fmt.Sprint("/proc/self/fd/", userNamespaceFD)), ExtraOpt: new("0,0"),

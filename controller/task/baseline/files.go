@@ -1,4 +1,4 @@
-package worker
+package baseline
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
 )
 
@@ -17,56 +18,15 @@ const (
 	maxMappedBytes = 1 << 30
 )
 
-// File is a program or library that a worker has mapped. A decoy needs the same bytes at the same
-// path, even after an upgrade has replaced the file on the host.
-type File struct {
-	Path string
-	// Version differs between any two contents that have had this path.
-	Version string
-	// DumpName is CRIU's name for a file that it is told to leave alone.
-	DumpName string
-	Size     uint64
-	Content  *os.File
-}
-
-// Files are all that one worker has mapped. Close them.
-type Files []File
-
-// Close closes each.
-func (files Files) Close() {
-	for _, file := range files {
-		file.Content.Close()
-	}
-}
-
-// Bytes is their size in all.
-func (files Files) Bytes() (total uint64) {
-	for _, file := range files {
-		total += file.Size
-	}
-	return total
-}
-
-// Reopen returns the same files, to be closed on their own.
-func (files Files) Reopen() (reopened Files, err error) {
-	for _, file := range files {
-		if file.Content, err = os.Open(linux.PathOf(file.Content)); err != nil {
-			reopened.Close()
-			return nil, err
-		}
-		reopened = append(reopened, file)
-	}
-	return reopened, nil
-}
-
-// MappedFiles opens the code and locale data that the worker had mapped privately when it sealed.
+// mappedFiles opens the code and locale data that the worker had mapped privately when it sealed.
 // Any other such file could hold secrets, and without it no restore works, so it is an error.
 // A library that was loaded later is left out: no decoy maps it, and it would have all warm decoys replaced.
-func (w *Worker) MappedFiles(sealedStarts []uint64) (files Files, err error) {
-	maps, err := os.ReadFile(w.Path("maps"))
+func mappedFiles(worker *linux.Process, sealedStarts []uint64) (files calls.MappedFiles, err error) {
+	maps, err := os.ReadFile(worker.Path("maps"))
 	if err != nil {
 		return nil, err
 	}
+	var totalBytes uint64
 	seen := map[string]bool{}
 	for line := range strings.Lines(string(maps)) {
 		fields := strings.Fields(line)
@@ -80,7 +40,7 @@ func (w *Worker) MappedFiles(sealedStarts []uint64) (files Files, err error) {
 		}
 		seen[fields[3]+fields[4]] = true
 		path := strings.TrimSuffix(strings.TrimSuffix(line[slash:], "\n"), " (deleted)")
-		content, err := os.Open(w.Path("map_files/" + strings.TrimLeft(fields[0], "0")))
+		content, err := os.Open(worker.Path("map_files/" + strings.TrimLeft(fields[0], "0")))
 		if err != nil {
 			// A busy worker has unmapped it since.
 			continue
@@ -93,25 +53,19 @@ func (w *Worker) MappedFiles(sealedStarts []uint64) (files Files, err error) {
 		}
 		if !isCode(content, path) {
 			content.Close()
-			files.Close()
 			return nil, fmt.Errorf("the worker maps %s, which is not code and so may not enter a decoy\n"+
 				"hint: run the server without the module or setting that maps it", path)
 		}
-		files = append(files, File{
+		files = append(files, calls.MappedFile{
 			Path:     path,
 			Version:  fmt.Sprint(info.Dev_major, info.Dev_minor, info.Ino, info.Size, info.Mtime.Sec, info.Mtime.Nsec),
 			DumpName: fmt.Sprintf("file[%x:%x]", info.Mnt_id, info.Ino),
 			Size:     info.Size,
 			Content:  content,
 		})
-		if len(files) > maxMappedFiles || files.Bytes() > maxMappedBytes {
-			files.Close()
+		if totalBytes += info.Size; len(files) > maxMappedFiles || totalBytes > maxMappedBytes {
 			return nil, errors.New("the worker maps over 1,024 files or 1 GiB of them\nhint: load fewer modules")
 		}
-	}
-	if !w.Alive() {
-		files.Close()
-		return nil, errors.New("the worker has ended")
 	}
 	return files, nil
 }

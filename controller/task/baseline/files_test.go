@@ -1,4 +1,4 @@
-package worker
+package baseline
 
 import (
 	"os"
@@ -9,11 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
 )
 
 // mappedAtSeal maps a file with that content, and lists this process's files as if it had sealed then.
-func mappedAtSeal(t *testing.T, content string) (Files, error) {
+func mappedAtSeal(t *testing.T, content string) (calls.MappedFiles, error) {
 	path := filepath.Join(t.TempDir(), "mapped")
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
@@ -33,15 +34,14 @@ func mappedAtSeal(t *testing.T, content string) (Files, error) {
 		t.Fatal(err)
 	}
 	defer self.Close()
-	return (&Worker{Process: self}).MappedFiles([]uint64{uint64(uintptr(unsafe.Pointer(&mapping[0])))})
+	return mappedFiles(self, []uint64{uint64(uintptr(unsafe.Pointer(&mapping[0])))})
 }
 
 func TestAMappedFileThatIsNotCodeIsNamed(t *testing.T) {
 	files, err := mappedAtSeal(t, "\x7fELF code")
-	if err != nil || files.Bytes() != 9 {
+	if err != nil || len(files) != 1 || files[0].Size != 9 {
 		t.Errorf("a library: got %v, %v", files, err)
 	}
-	files.Close()
 	if _, err := mappedAtSeal(t, "a database"); err == nil || !strings.Contains(err.Error(), "/mapped, which is not code") {
 		t.Errorf("data: got %v", err)
 	}

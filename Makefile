@@ -115,6 +115,7 @@ FUZZ_TIME ?= 10m
 fuzz: build-packages
 	$(GO) test ./redaction -run NONE -fuzz FuzzImages -fuzztime $(FUZZ_TIME)
 	$(GO) test ./redaction -run NONE -fuzz FuzzKeepList -fuzztime $(FUZZ_TIME)
+	$(GO) test ./redaction -run NONE -fuzz FuzzDifference -fuzztime $(FUZZ_TIME)
 	$(GO) test ./controller/common/wire -run NONE -fuzz FuzzDecode -fuzztime $(FUZZ_TIME)
 
 # The README's two commands in a newly made Debian root, with that release's servers and libraries.

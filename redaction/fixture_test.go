@@ -27,15 +27,13 @@ const heap = 0x10000
 // scene is a process with four pages of heap. The dump has them all, full of 'D'; the baseline
 // has the first two, full of 'B'.
 type scene struct {
-	texts    Texts
-	job      Job
-	baseline []byte
-	pages    []byte
-	core     *criucore.CoreEntry
-	mm       *mm.MmEntry
-	pagemap  *pagemap.PagemapEntry
-	files    []proto.Message
-	extra    map[string][]byte
+	job     Job
+	pages   []byte
+	core    *criucore.CoreEntry
+	mm      *mm.MmEntry
+	pagemap *pagemap.PagemapEntry
+	files   []proto.Message
+	extra   map[string][]byte
 }
 
 func newScene() *scene {
@@ -47,11 +45,11 @@ func newScene() *scene {
 	root.CapBnd, root.NoNewPrivs = []uint32{0xffffffff, 0x1ff}, nil
 	return &scene{
 		job: Job{
-			Baseline: Layout{Own: []uint64{heap, heap + 2*PageSize}}, WordAddress: heap + 16, Policy: policy,
+			Baseline: bytes.Repeat([]byte("B"), 2*PageSize), Bounds: []uint64{heap, heap + 2*PageSize},
+			WordAddress: heap + 16, Policy: policy,
 			Keep: []uint64{heap + 16, heap + 32, heap + 2*PageSize - 10, heap + 2*PageSize + 10},
 		},
-		baseline: bytes.Repeat([]byte("B"), 2*PageSize),
-		pages:    bytes.Repeat([]byte("D"), 4*PageSize),
+		pages: bytes.Repeat([]byte("D"), 4*PageSize),
 		core: &criucore.CoreEntry{
 			Mtype: new(criucore.CoreEntry_X86_64),
 			ThreadInfo: &x86.ThreadInfoX86{
@@ -142,6 +140,6 @@ func (w written) create(name string) (io.WriteCloser, error) { return writtenFil
 
 func (s *scene) rebuild(t testing.TB) (written, Result, error) {
 	output := written{}
-	result, err := Rebuild(s.job, s.raw(t), Prepared{Own: s.baseline, Texts: s.texts}, output.create)
+	result, err := Rebuild(s.job, s.raw(t), output.create)
 	return output, result, err
 }

@@ -47,7 +47,7 @@ func TestCriu41PageCountsAreRead(t *testing.T) {
 func TestACredentialThatSpansPagesIsReplacedInKeptMemory(t *testing.T) {
 	s := newScene()
 	copy(s.pages[2*PageSize-4:], "hunter22")
-	s.texts = NewTexts([]Substitution{{[]byte("hunter22"), []byte("qwerty99")}})
+	s.job.Cleaning.Texts = NewTexts([]Substitution{{[]byte("hunter22"), []byte("qwerty99")}})
 	if output, _ := mustRebuild(t, s); !bytes.Contains(output["pages-1.img"], []byte("Dqwerty99D")) {
 		t.Error("it was not")
 	}
@@ -138,7 +138,7 @@ func FuzzImages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint8, data []byte) {
 		raw, output := maps.Clone(valid), written{}
 		raw[names[int(which)%len(names)]] = data
-		if _, err := Rebuild(s.job, raw, Prepared{Own: s.baseline}, output.create); err == nil && len(output["pages-1.img"]) > 8*PageSize {
+		if _, err := Rebuild(s.job, raw, output.create); err == nil && len(output["pages-1.img"]) > 8*PageSize {
 			t.Errorf("%d bytes of pages came from nowhere", len(output["pages-1.img"]))
 		}
 	})
@@ -154,7 +154,7 @@ func FuzzKeepList(f *testing.F) {
 		job, output := s.job, written{}
 		job.Keep, job.WordAddress = make([]uint64, len(packed)/8), wordAddress
 		_, _ = binary.Decode(packed, binary.LittleEndian, job.Keep)
-		if _, err := Rebuild(job, raw, Prepared{Own: s.baseline}, output.create); err != nil {
+		if _, err := Rebuild(job, raw, output.create); err != nil {
 			return
 		}
 		rebuilt, err := readDump(output)

@@ -62,26 +62,3 @@ func TestAPieceOfAKeyIsOverwrittenAtEveryOffset(t *testing.T) {
 		}
 	}
 }
-
-func TestASiblingLendsOnlyPagesThatAreFarFromAnyDifference(t *testing.T) {
-	const pages = 200
-	raw := make([]byte, pages*PageSize)
-	for i := range raw {
-		raw[i] = byte(i / PageSize)
-	}
-	// Cleaning has changed only the part of this secret that lies in page 100.
-	copy(raw[100*PageSize-8:], "sk_live_secret")
-	cleaned := bytes.Clone(raw[:(pages-1)*PageSize])
-	copy(cleaned[100*PageSize:], "honey!")
-
-	var own bytes.Buffer
-	layout, err := Difference([]uint64{heap, heap + pages*PageSize}, bytes.NewReader(raw),
-		[]uint64{heap, heap + (pages-1)*PageSize}, cleaned, &own)
-	if err != nil || own.Len() != (3*marginPages+2)*PageSize || !bytes.Contains(own.Bytes(), []byte("sk_live_secret")) {
-		t.Fatalf("it has %d pages of its own; %v", own.Len()/PageSize, err)
-	}
-	whole, err := layout.assemble(own.Bytes(), cleaned)
-	if err != nil || !bytes.Equal(bytes.Join(whole.runs, nil), raw) {
-		t.Errorf("the pages are not the worker's; %v", err)
-	}
-}

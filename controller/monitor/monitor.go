@@ -127,7 +127,10 @@ func (m *monitor) buildPools(ctx context.Context) error {
 		Relay: m.helper(calls.Relay), Traffic: m.helper(calls.Traffic), FileWatch: m.helper(calls.FileWatch),
 		ProgramWatch: m.child(child.Helper, calls.ProgramWatch, nil),
 	})
-	shared := decoy.Shared{Plan: m.Plan, Slots: make(chan plan.Slot, m.Plan.Decoys.Max), CRIU: &criu.Program{}, FakeNetwork: m.helper(calls.FakeNetwork)}
+	shared := decoy.Shared{
+		Plan: m.Plan, Slots: make(chan plan.Slot, m.Plan.Decoys.Max), CRIU: &criu.Program{},
+		FakeNetwork: m.helper(calls.FakeNetwork), Watch: m.Watcher.Prepare,
+	}
 	for index := range m.Plan.Decoys.Max {
 		shared.Slots <- plan.Slot{Block: m.Plan.Block, Index: index + 1}
 	}

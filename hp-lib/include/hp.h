@@ -56,7 +56,7 @@ enum hp_result {
  * `request` goes to the adapter. Waits at most HP_TIMEOUT_MS for the answer and as long again
  * for the fork. While the controller is slow or the source floods, it reports without waiting.
  *
- * HP_DECOY needs both a word that the controller writes into the restored image and its message
+ * HP_DECOY needs both a word that the controller writes into a restored image and its message
  * that the decoy is confined. Inside a decoy the call returns at once: HP_DECOY, or HP_REJECT if
  * the admin has switched that patch off.
  */
@@ -129,14 +129,22 @@ enum hp_status hp_init(const struct hp_adapter *adapter);
 
 /*
  * Says how to tell a connection's own memory from what it merely made first, such as a shared
- * buffer. Before each hand-off, `dismantle` runs in a throw-away fork, where every system call
- * fails and shared mappings are gone. What it frees or gives to hp_claim is claimed. It must take
- * no mutex, and finish within 5 s. An adapter that calls this must also call hp_module and
- * hp_plan_session.
+ * buffer. Before each hand-off, `dismantle` runs in a throw-away fork, where the server's
+ * descriptors and shared mappings are gone and nothing can be opened. What it frees or gives to
+ * hp_claim is claimed. It must take no mutex, and finish within 5 s. An adapter that calls this
+ * must also call hp_module and hp_plan_session.
  *
- * Without this call a connection owns all that it made, which can hold other clients' data.
+ * Without this call a connection owns all that it made, which can hold other clients' data, and
+ * each hand-off is a checkpoint.
  */
 enum hp_status hp_on_dismantle(void (*dismantle)(struct hp_session *session));
+
+/*
+ * Optional: `get_ready` runs in each warm decoy that has a template, before any connection comes,
+ * for slow work such as making folders. It must not allocate or change the process's memory, and
+ * hp_adapter.resume must do that work too, as a decoy may have no template.
+ */
+enum hp_status hp_on_warm_decoy(void (*get_ready)(void));
 
 /*
  * Names a loaded module by any address inside it; one that is built in is passed over. The
@@ -146,8 +154,9 @@ enum hp_status hp_module(const void *address);
 
 /*
  * Copies the shared mappings that are new since the last call, while no worker has written to
- * them (at most 256), and makes OpenSSL build now what it would build on first use. A decoy gets
+ * them (at most 4,096), and makes OpenSSL build now what it would build on first use. A decoy gets
  * these copies, with zeros for a read-only one. Any later shared mapping is absent from it.
+ * It also begins a generation: the workers inherit one shared mapping and two sockets of libhp's.
  */
 enum hp_status hp_before_workers(void);
 
@@ -156,6 +165,10 @@ enum hp_status hp_before_workers(void);
  * destroys every private key and ticket key that OpenSSL holds, and every private key in PEM text.
  * Call it before threads start, or while they are idle. A process can be sealed once: later its
  * globals hold clients' data.
+ *
+ * The generation's first worker shares its baseline with the others, which wait up to 3 s for it
+ * and keep only their changes to it. With hp_on_dismantle, it also leaves a parked orphan, named
+ * hp-template, from which decoys are restored ahead of time. That ends with the generation.
  */
 enum hp_status hp_seal(void);
 
@@ -199,7 +212,7 @@ void hp_session_forwarded(struct hp_session *session);
 void hp_run(struct hp_session *session, void (*work)(void *), void *argument);
 
 /*
- * A hand-off fails if its worker ends before the dump. Within a second of one, this waits for the
+ * A checkpoint fails if its worker ends before the dump. Within a second of one, this waits for the
  * dump, or the rest of that second. exit() calls it too; _exit() does not.
  */
 void hp_before_exit(void);

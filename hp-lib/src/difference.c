@@ -59,6 +59,18 @@ static bool fill_holes(uintptr_t start, uintptr_t end)
     return middle > start && fill_holes(start, middle) && fill_holes(middle, end);
 }
 
+static bool map_the_rest(struct range wanted, const struct range_list *mapped)
+{
+    for (size_t i = range_list_search(mapped, wanted.start);
+         i < mapped->count && mapped->items[i].start < wanted.end; i++) {
+        if (wanted.start < mapped->items[i].start &&
+            !fill_holes(wanted.start, mapped->items[i].start))
+            return false;
+        wanted.start = mapped->items[i].end;
+    }
+    return wanted.start >= wanted.end || fill_holes(wanted.start, wanted.end);
+}
+
 /* For a range that the worker has unmapped since its seal, or that the template cannot write. */
 static bool force_read(int file, struct range range, off_t from)
 {
@@ -98,7 +110,7 @@ static size_t read_ranges(int file, struct range *ranges, size_t left, off_t *fr
 }
 
 /* It maps nothing for itself, as any address could be one that the connection needs. */
-void *difference_apply(int file)
+void *difference_apply(int file, const struct range_list *mapped)
 {
     struct difference_head head;
     struct range ranges[BATCH];
@@ -112,7 +124,7 @@ void *difference_apply(int file)
         if (!(count = read_ranges(file, ranges, left, &list)))
             return NULL;
         for (size_t i = 0; i < count; i++)
-            if (!fill_holes(ranges[i].start, ranges[i].end))
+            if (!map_the_rest(ranges[i], mapped))
                 return NULL;
     }
     for (size_t left = filled_count, count; left > 0; left -= count)

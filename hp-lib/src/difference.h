@@ -32,5 +32,8 @@ int difference_create(void);
 /* Writes the worker's changes and the capture into the empty `file`, and sends that. */
 bool difference_send(int channel, int file, const struct capture *capture);
 
-/* In a restored template: reads a difference into place. Returns its `handoff`, or null. */
-void *difference_apply(int file);
+/*
+ * In a restored template, which has the `mapped` ranges already: reads a difference into place.
+ * Returns its `handoff`, or null.
+ */
+void *difference_apply(int file, const struct range_list *mapped);

@@ -1,8 +1,11 @@
 #include "heap.h"
 
 #include "arena.h"
+#include "glibc.h"
 #include "owners.h"
+#include "spares.h"
 #include "watch.h"
+#include "zero.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,11 +13,6 @@
 
 /* From here up glibc may hand out fresh pages, which its calloc knows not to touch. */
 #define LARGE_BYTES ((size_t)128 << 10)
-
-void *glibc_malloc(size_t size) __asm__("__libc_malloc");
-void *glibc_calloc(size_t count, size_t size) __asm__("__libc_calloc");
-void *glibc_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");
-void glibc_free(void *block) __asm__("__libc_free");
 
 enum heap_phase heap_phase;
 THREAD_LOCAL uint64_t heap_session;
@@ -37,7 +35,8 @@ size_t heap_block_size(const void *block)
     return glibc_block_size(block);
 }
 
-static void *allocate_for(uint64_t owner, bool claimed, size_t alignment, size_t size)
+__attribute__((noinline)) static void *allocate_fresh(uint64_t owner, uint64_t claim,
+                                                      size_t alignment, size_t size)
 {
     void *block;
     if (heap_phase == HEAP_FORKED) {
@@ -47,14 +46,20 @@ static void *allocate_for(uint64_t owner, bool claimed, size_t alignment, size_t
         return block;
     }
 
-    if (size >= LARGE_BYTES && !alignment) {
+    const bool is_large = size >= LARGE_BYTES && !alignment;
+    if (is_large)
         block = glibc_calloc(1, size);
-    } else {
+    else
         block = alignment ? glibc_memalign(alignment, size) : glibc_malloc(size);
-        if (block)
-            memset(block, 0, glibc_block_size(block));
-    }
-    if (block && !owners_set(block, heap_phase == HEAP_STARTUP ? OWNER_STARTUP : owner, claimed)) {
+    if (!block)
+        return NULL;
+    size = glibc_block_size(block);
+    if (!is_large)
+        zero_bytes(block, size);
+    bool noted = heap_phase == HEAP_STARTUP
+                     ? owners_set(block, OWNER_STARTUP, 0)
+                     : owners_set(block, owner, claim | (size <= SPARE_MAX_BYTES ? size : 0));
+    if (!noted) {
         glibc_free(block);
         errno = ENOMEM;
         return NULL;
@@ -63,14 +68,35 @@ static void *allocate_for(uint64_t owner, bool claimed, size_t alignment, size_t
     return block;
 }
 
-void *heap_allocate(size_t alignment, size_t size)
+/* What glibc's malloc rounds a size up to. */
+static size_t usable_size(size_t size)
 {
-    return allocate_for(heap_session ? heap_session : OWNER_NOBODY, false, alignment, size);
+    return size < 24 ? 24 : ((size + 7) & ~(size_t)15) + 8;
 }
 
-static uint64_t heir_of(const void *block)
+__attribute__((always_inline)) static inline void *allocate_for(uint64_t owner, uint64_t claim,
+                                                                size_t alignment, size_t size)
 {
-    uint64_t owner = owners_get(block);
+    const size_t usable = usable_size(size);
+    void *block = NULL;
+    if (heap_phase == HEAP_SERVING && !alignment && size <= SPARE_MAX_BYTES)
+        block = spare_take(usable);
+    if (!block)
+        return allocate_fresh(owner, claim, alignment, size);
+    owners_write(owners_leaf((uintptr_t)block), block, owner, claim | usable);
+    block = zero_bytes(block, usable);
+    watch_made(block);
+    return block;
+}
+
+void *heap_allocate(size_t alignment, size_t size)
+{
+    return allocate_for(heap_session ? heap_session : OWNER_NOBODY, 0, alignment, size);
+}
+
+static uint64_t heir_of(uint64_t slot)
+{
+    uint64_t owner = slot >> SLOT_OWNER_SHIFT;
     return owner >= OWNER_FIRST_SESSION ? owner : OWNER_NOBODY;
 }
 
@@ -88,7 +114,8 @@ void *heap_resize(void *block, size_t size)
 
     /* Room to spare keeps a block that grows in small steps from being copied at each one. */
     size_t roomy = old_size + old_size / 4;
-    void *moved = allocate_for(heir_of(block), owners_claimed(block), 0,
+    uint64_t slot = owners_slot(block);
+    void *moved = allocate_for(heir_of(slot), slot & SLOT_CLAIMED, 0,
                                size > old_size && size < roomy ? roomy : size);
     if (moved) {
         memcpy(moved, block, size < old_size ? size : old_size);
@@ -99,10 +126,8 @@ void *heap_resize(void *block, size_t size)
     return moved;
 }
 
-void heap_free(void *block)
+__attribute__((noinline)) static void give_back(void *block)
 {
-    if (!block)
-        return;
     if (heap_instead_of_free) {
         heap_instead_of_free(block);
         return;
@@ -117,28 +142,47 @@ void heap_free(void *block)
     if (owner == OWNER_RETIRED)
         abort();
     if (owner == OWNER_STARTUP && heap_phase == HEAP_SERVING) {
-        owners_set(block, OWNER_RETIRED, false);
+        owners_set(block, OWNER_RETIRED, 0);
         return;
     }
     /* A block that is not live goes to glibc untouched, so that its own checks see the fault. */
     if (owner != OWNER_NONE) {
         if (heap_phase != HEAP_SERVING)
             explicit_bzero(block, glibc_block_size(block));
-        owners_set(block, OWNER_NONE, false);
+        owners_set(block, OWNER_NONE, 0);
     }
     if (heap_phase != HEAP_FORKED)
         glibc_free(block);
 }
 
+void heap_free(void *block)
+{
+    struct owner_leaf *leaf = heap_phase == HEAP_SERVING ? owners_leaf((uintptr_t)block) : NULL;
+    if (leaf) {
+        uint64_t *slot = &leaf->slots[owners_index((uintptr_t)block)];
+        const size_t size = *slot & SLOT_SIZE;
+        const bool starts_there = !((*slot ^ (uintptr_t)block >> 4) & SLOT_ADDRESS_BIT_4);
+        /* If an overrun has changed the size in its header, glibc's own checks must see that. */
+        if (size && starts_there && glibc_block_size(block) == size && spare_keep(block, size)) {
+            watch_freed(block);
+            *slot = (uint64_t)OWNER_RETIRED << SLOT_OWNER_SHIFT;
+            return;
+        }
+    }
+    give_back(block);
+}
+
 void heap_inherit(void *block, const void *from)
 {
+    const uint64_t slot = owners_slot(block), inherited = owners_slot(from);
     /* Only a live block that is not part of the baseline can change hands. */
-    if (heap_phase == HEAP_SERVING && owners_get(block) == heir_of(block))
-        owners_set(block, heir_of(from), owners_claimed(from));
+    if (heap_phase == HEAP_SERVING && slot >> SLOT_OWNER_SHIFT == heir_of(slot))
+        owners_write(owners_leaf((uintptr_t)block), block, heir_of(inherited),
+                     (slot & SLOT_SIZE) | (inherited & SLOT_CLAIMED));
 }
 
 void heap_claim(const void *block)
 {
     if (heap_phase == HEAP_SERVING && heap_session && owners_get(block) == heap_session)
-        owners_set(block, heap_session, true);
+        owners_leaf((uintptr_t)block)->slots[owners_index((uintptr_t)block)] |= SLOT_CLAIMED;
 }

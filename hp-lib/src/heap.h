@@ -12,7 +12,7 @@ enum heap_phase {
     HEAP_FORKED,  /* new blocks come from the arena, and glibc's are never given back */
 };
 
-extern enum heap_phase heap_phase;
+extern __attribute__((visibility("hidden"))) enum heap_phase heap_phase;
 
 /* The session that this thread allocates for, or 0. */
 extern THREAD_LOCAL uint64_t heap_session;
@@ -20,6 +20,7 @@ extern THREAD_LOCAL uint64_t heap_session;
 /* An `alignment` of 0 means malloc's. The block is zeroed. */
 void *heap_allocate(size_t alignment, size_t size);
 void *heap_resize(void *block, size_t size);
+/* It takes no null. */
 void heap_free(void *block);
 void heap_inherit(void *block, const void *from);
 void heap_claim(const void *block);

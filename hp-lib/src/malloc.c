@@ -29,7 +29,9 @@ void *realloc(void *block, size_t size)
 
 void free(void *block)
 {
-    heap_free(block);
+    /* OpenSSL frees some seventy null pointers for each request. */
+    if (block)
+        heap_free(block);
 }
 
 void *memalign(size_t alignment, size_t size)

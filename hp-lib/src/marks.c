@@ -4,30 +4,71 @@
 #include <stdbool.h>
 #include <strings.h>
 
-/* Inlined, so that most patterns cost one comparison of constants. */
-__attribute__((always_inline)) static inline bool matches(const char *pattern, size_t size,
-                                                          const char *name, size_t length)
+static const struct pattern {
+    const char *text;
+    size_t size;
+    uint32_t mark;
+} patterns[] = {
+#define BROWSER(text) {text, sizeof(text) - 1, MARK_BROWSER},
+#define PROXY(text) {text, sizeof(text) - 1, MARK_PROXY},
+#include "headers.def"
+};
+
+#define PATTERN_COUNT (sizeof patterns / sizeof *patterns)
+_Static_assert(PATTERN_COUNT <= 64, "a set of patterns is one word");
+
+/* The patterns that a name may match, by one of its letters. For most names none is left. */
+static uint64_t by_first[32], by_second[32], by_third[32], by_last[32];
+
+static size_t in_any_case(char letter)
 {
-    bool open_start = pattern[0] == '*', open = open_start || pattern[size - 1] == '*';
-    size -= open;
+    return (unsigned char)letter % 32;
+}
+
+__attribute__((constructor)) static void index_patterns(void)
+{
+    for (size_t i = 0; i < PATTERN_COUNT; i++) {
+        const char *text = patterns[i].text;
+        if (text[0] == '*') {
+            by_last[in_any_case(text[patterns[i].size - 1])] |= (uint64_t)1 << i;
+        } else {
+            by_first[in_any_case(text[0])] |= (uint64_t)1 << i;
+            by_second[in_any_case(text[1])] |= (uint64_t)1 << i;
+            by_third[in_any_case(text[2])] |= (uint64_t)1 << i;
+        }
+    }
+}
+
+static bool matches(const struct pattern *pattern, const char *name, size_t length)
+{
+    const bool open_start = pattern->text[0] == '*';
+    const bool open = open_start || pattern->text[pattern->size - 1] == '*';
+    const size_t size = pattern->size - open;
     if (open ? length < size : length != size)
         return false;
-    if (open_start) {
-        pattern++;
-        name += length - size;
+    const char *part = open_start ? name + length - size : name;
+    return strncasecmp(part, pattern->text + open_start, size) == 0;
+}
+
+__attribute__((noinline)) static void mark(struct hp_session *session, const char *name,
+                                           size_t length, uint64_t candidates)
+{
+    for (; candidates; candidates &= candidates - 1) {
+        const struct pattern *pattern = &patterns[__builtin_ctzll(candidates)];
+        if (!(session->marks & pattern->mark) && matches(pattern, name, length))
+            session->marks |= pattern->mark;
     }
-    return (name[0] | 0x20) == pattern[0] && strncasecmp(name, pattern, size) == 0;
 }
 
 void hp_session_header(struct hp_session *session, const char *name, size_t length)
 {
-    uint32_t marks = 0;
-#define MARK_IF(pattern, mark)                                                                     \
-    marks |= matches(pattern, sizeof(pattern) - 1, name, length) * (mark);
-#define BROWSER(pattern) MARK_IF(pattern, (uint32_t)MARK_BROWSER)
-#define PROXY(pattern) MARK_IF(pattern, (uint32_t)MARK_PROXY)
-#include "headers.def"
-    session->marks |= marks;
+    if (length < 3)
+        return;
+    uint64_t candidates = by_first[in_any_case(name[0])] & by_second[in_any_case(name[1])] &
+                          by_third[in_any_case(name[2])];
+    candidates |= by_last[in_any_case(name[length - 1])];
+    if (candidates)
+        mark(session, name, length, candidates);
 }
 
 void hp_session_forwarded(struct hp_session *session)

@@ -16,7 +16,7 @@ static bool add_directory(void)
     return fresh != NULL;
 }
 
-struct owner_leaf *owners_add_leaf(uintptr_t address)
+static struct owner_leaf *add_leaf(uintptr_t address)
 {
     if (!__atomic_load_n(&owner_leaves, __ATOMIC_ACQUIRE) && !add_directory())
         return NULL;
@@ -35,6 +35,15 @@ struct owner_leaf *owners_add_leaf(uintptr_t address)
                                         __ATOMIC_ACQUIRE))
         continue;
     return leaf;
+}
+
+bool owners_set(const void *block, uint64_t owner, uint64_t facts)
+{
+    struct owner_leaf *leaf = owners_leaf((uintptr_t)block);
+    if (!leaf && !(leaf = add_leaf((uintptr_t)block)))
+        return false;
+    owners_write(leaf, block, owner, facts);
+    return true;
 }
 
 static const struct owner_leaf *lowest_leaf_from(uintptr_t address)

@@ -11,7 +11,7 @@ enum {
     OWNER_NONE,    /* not a live block */
     OWNER_NOBODY,  /* made after the seal, for no session */
     OWNER_STARTUP, /* part of the baseline */
-    OWNER_RETIRED, /* part of the baseline, and freed since */
+    OWNER_RETIRED, /* freed, but kept from glibc: part of the baseline, or a spare */
     OWNER_FIRST_SESSION,
 };
 
@@ -21,8 +21,8 @@ enum {
 #define SLOTS_PER_PAGE (PAGE_BYTES / sizeof(uint64_t))
 #define LEAF_COUNT ((size_t)1 << (47 - LEAF_SHIFT))
 
-/* A slot holds the owner, then these. */
-enum { SLOT_ADDRESS_BIT_4 = 1, SLOT_CLAIMED = 2, SLOT_OWNER_SHIFT = 2 };
+/* A slot holds the owner, then these. Only a block that may become a spare has its size there. */
+enum { SLOT_ADDRESS_BIT_4 = 1, SLOT_CLAIMED = 2, SLOT_SIZE = 0xfff8, SLOT_OWNER_SHIFT = 16 };
 
 /* Covers 64 MiB of addresses. */
 struct owner_leaf {
@@ -33,9 +33,7 @@ struct owner_leaf {
     struct owner_leaf *next;
 };
 
-extern struct owner_leaf **owner_leaves;
-
-struct owner_leaf *owners_add_leaf(uintptr_t address);
+extern __attribute__((visibility("hidden"))) struct owner_leaf **owner_leaves;
 
 static inline struct owner_leaf *owners_leaf(uintptr_t address)
 {
@@ -66,23 +64,22 @@ static inline bool owners_claimed(const void *block)
     return owners_slot(block) & SLOT_CLAIMED;
 }
 
-/* Fails only when the table cannot grow. */
-static inline bool owners_set(const void *block, uint64_t owner, bool claimed)
+/* `facts` are a size and SLOT_CLAIMED. */
+static inline void owners_write(struct owner_leaf *leaf, const void *block, uint64_t owner,
+                                uint64_t facts)
 {
-    uintptr_t address = (uintptr_t)block;
-    struct owner_leaf *leaf = owners_leaf(address);
-    if (!leaf && !(leaf = owners_add_leaf(address)))
-        return false;
-    size_t index = owners_index(address);
-    leaf->slots[index] = owner << SLOT_OWNER_SHIFT | (claimed ? SLOT_CLAIMED : 0) |
-                         (address >> 4 & SLOT_ADDRESS_BIT_4);
+    size_t index = owners_index((uintptr_t)block);
+    leaf->slots[index] =
+        owner << SLOT_OWNER_SHIFT | facts | ((uintptr_t)block >> 4 & SLOT_ADDRESS_BIT_4);
     uint64_t *highest = &leaf->highest_owner[index / SLOTS_PER_PAGE];
     uint64_t seen = __atomic_load_n(highest, __ATOMIC_RELAXED);
     while (seen < owner && !__atomic_compare_exchange_n(highest, &seen, owner, true,
                                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         continue;
-    return true;
 }
+
+/* Fails only when the table cannot grow. */
+bool owners_set(const void *block, uint64_t owner, uint64_t facts);
 
 /* Calls `visit` for each block of `owner`, ascending, until it returns false. */
 bool owners_each(uint64_t owner, bool (*visit)(void *block, void *context), void *context);

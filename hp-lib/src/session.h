@@ -20,7 +20,23 @@ extern THREAD_LOCAL struct scope scope;
  */
 __attribute__((always_inline)) static inline void wipe_stack_from(uintptr_t bottom)
 {
-    bottom &= ~(uintptr_t)7;
+    bottom &= ~(uintptr_t)31;
+    /* The string instruction below takes half as long again. */
+    if (__builtin_cpu_supports("avx"))
+        __asm__ volatile("lea -512(%%rsp), %%rcx\n\t"
+                         "vpxor %%xmm0, %%xmm0, %%xmm0\n\t"
+                         "jmp 2f\n"
+                         "1:\n\t"
+                         ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n\t"
+                         "vmovdqa %%ymm0, 32*\\n(%0)\n\t"
+                         ".endr\n\t"
+                         "add $512, %0\n"
+                         "2:\n\t"
+                         "cmp %%rcx, %0\n\t"
+                         "jbe 1b"
+                         : "+r"(bottom)
+                         :
+                         : "rcx", "xmm0", "cc", "memory");
     __asm__ volatile("mov %%rsp, %%rcx\n\t"
                      "sub %%rdi, %%rcx\n\t"
                      "jbe 1f\n\t"

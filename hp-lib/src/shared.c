@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define MAX_SNAPSHOTS 256
+#define MAX_SNAPSHOTS 4096
 
 struct page_copy {
     struct page_copy *next;

@@ -25,7 +25,10 @@
 
 struct state state = {.hello = HP__HELLO__INIT};
 
-/* An error before the seal means that the baseline could not be trusted. */
+/*
+ * An error before the seal means that the baseline could not be trusted. It outlasts a reload, as a
+ * shared zone that was not copied in time holds clients' data by then.
+ */
 static enum hp_status first_error;
 
 static enum hp_status remember(enum hp_status status)
@@ -45,7 +48,8 @@ const char *hp_status_text(enum hp_status status)
     case HP_ERROR_SETTING:
         return "HP_SOCKET must be an absolute path under 108 bytes, and HP_TIMEOUT_MS 1 to 10000";
     case HP_ERROR_LIMIT:
-        return "the server passes one of libhp's limits (256 MiB of memory at start-up, 256 shared "
+        return "the server passes one of libhp's limits (256 MiB of memory at start-up, 4,096 "
+               "shared "
                "zones, 512 modules, 65,536 keys); cut its configuration, and restart it";
     case HP_ERROR_SYSTEM:
         return "a system call failed, or /proc is not mounted";
@@ -120,6 +124,14 @@ enum hp_status hp_on_dismantle(void (*dismantle)(struct hp_session *session))
         return HP_ERROR_USAGE;
     state.dismantle = dismantle;
     state.hello.current_adapter = true;
+    return HP_OK;
+}
+
+enum hp_status hp_on_warm_decoy(void (*get_ready)(void))
+{
+    if (!starting_up() || !get_ready)
+        return HP_ERROR_USAGE;
+    state.ready_decoy = get_ready;
     return HP_OK;
 }
 

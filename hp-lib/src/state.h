@@ -11,6 +11,7 @@
 struct state {
     const struct hp_adapter *adapter;
     void (*dismantle)(struct hp_session *session);
+    void (*ready_decoy)(void);
     struct sockaddr_un controller;
     int timeout_ms;
     char **environment; /* a copy from hp_init; servers overwrite their own */

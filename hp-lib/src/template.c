@@ -7,6 +7,7 @@
 #include "park.h"
 #include "process.h"
 #include "shared.h"
+#include "state.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -28,17 +29,32 @@ static bool keep_the_stack(struct range_list *keep, uintptr_t stack_bottom, void
 }
 
 /* Otherwise the first request would wait for a page fault in each part of the code that it runs. */
-static void preload_code(void)
+static void preload_code(const struct maps *maps)
 {
-    struct maps *maps = maps_read();
-    for (size_t i = 0; maps && i < maps->count; i++) {
+    for (size_t i = 0; i < maps->count; i++) {
         const struct mapping *mapping = &maps->items[i];
         size_t size = mapping->end - mapping->start;
         if (mapping->kind == MAPPING_FILE && size <= MAX_PRELOADED_BYTES)
             madvise((void *)mapping->start, size, MADV_POPULATE_READ);
     }
-    if (maps)
-        maps_free(maps);
+}
+
+/* Does all that need not wait for a connection, and lists what is mapped then. */
+static bool get_ready(struct range_list *mapped)
+{
+    struct maps *maps = shared_restore() ? maps_read() : NULL;
+    if (!maps)
+        return false;
+    preload_code(maps);
+    for (size_t i = 0; i < maps->count; i++)
+        range_list_add(mapped, maps->items[i].start, maps->items[i].end);
+    range_list_merge(mapped);
+    maps_free(maps);
+    /* A huge page would take longer to clear than the whole difference takes to read. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    if (state.ready_decoy)
+        state.ready_decoy();
+    return true;
 }
 
 /* Returns only in a restored copy, once the controller has seen that it is confined. */
@@ -56,16 +72,15 @@ static void await_restore(int channel)
 __attribute__((noreturn)) static void run(int channel)
 {
     await_restore(channel);
+    static struct range room[MAPS_MAX];
+    struct range_list mapped = {room, 0, MAPS_MAX};
     int file;
-    if (!channel_await(channel, NULL) || !shared_restore())
+    if (!channel_await(channel, NULL) || !get_ready(&mapped))
         _exit(1);
-    preload_code();
-    /* A huge page would take longer to clear than the whole difference takes to read. */
-    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     if (!channel_send_bytes(channel, "", 1, NULL, 0) || !channel_await(channel, &file))
         _exit(1);
 
-    struct handoff *handoff = difference_apply(file);
+    struct handoff *handoff = difference_apply(file, &mapped);
     if (!handoff)
         _exit(1);
     close(file);

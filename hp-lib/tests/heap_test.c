@@ -43,7 +43,7 @@ TEST(a_block_keeps_its_owner_and_content_when_it_grows)
     heap_session = BOB;
     char *grown = heap_resize(block, 5000);
     assert_int_equal(owners_get(grown), ALICE);
-    assert_int_equal(owners_get(block), OWNER_NONE);
+    assert_int_equal(owners_get(block), OWNER_RETIRED);
     assert_string_equal(grown, "alice");
     assert_true(all_zero(grown + 6, 4994));
     assert_null(heap_resize(grown, SIZE_MAX));
@@ -114,7 +114,8 @@ static void *churn(void *owner)
         void **block = &blocks[turn * 7 % 64];
         if (*block && owners_get(*block) != heap_session)
             return NULL;
-        heap_free(*block);
+        if (*block)
+            heap_free(*block);
         *block = heap_allocate(0, 1 + turn % 300);
     }
     return owner;

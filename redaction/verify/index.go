@@ -45,6 +45,9 @@ func OpenIndex(data []byte) (*Index, error) {
 	if len(data) <= saltBytes || (len(data)-saltBytes)%unit != 0 {
 		return nil, errors.New("the index of the keys has the wrong size")
 	}
+	if [saltBytes]byte(data) == [saltBytes]byte{} {
+		return nil, errors.New("the index of the keys has not been built")
+	}
 	tableAt := saltBytes + (len(data)-saltBytes)/unit*wordBytes*filterBytesEach
 	return &Index{[saltBytes]byte(data), data[saltBytes:tableAt], data[tableAt:]}, nil
 }

@@ -73,6 +73,17 @@ func Receive(conn *net.UnixConn, limit int) (Datagram, error) {
 	return datagram, nil
 }
 
+// AwaitSize returns the size of the next datagram, or 1 if none comes. Making room for the largest takes longer.
+func AwaitSize(conn *net.UnixConn) (size int) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Read(func(socket uintptr) bool {
+			size, _, err = unix.Recvfrom(int(socket), nil, unix.MSG_PEEK|unix.MSG_TRUNC)
+			return err != unix.EAGAIN
+		})
+	}
+	return max(size, 1)
+}
+
 // Control runs work on a connection's descriptor.
 func Control(conn syscall.Conn, work func(descriptor int) error) error {
 	raw, err := conn.SyscallConn()

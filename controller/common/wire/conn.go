@@ -24,7 +24,7 @@ const (
 
 // Receive reads one request. The caller closes the datagram's files.
 func Receive(conn *net.UnixConn, limit int) (*Request, linux.Datagram, error) {
-	datagram, err := linux.Receive(conn, limit)
+	datagram, err := linux.Receive(conn, min(limit, linux.AwaitSize(conn)))
 	if err != nil {
 		return nil, datagram, err
 	}

@@ -20,8 +20,6 @@ import (
 
 const (
 	maxPieceBytes = 64 << 10
-	// The reading starts this late, to leave the processor to the decoy's first answer.
-	headStart = 30 * time.Millisecond
 	// A message is reported when its sender has been quiet for this long.
 	quietTime = 50 * time.Millisecond
 )
@@ -76,7 +74,6 @@ func serve(call ipc.Call, job calls.Conversation) (ipc.None, error) {
 	if len(call.Files) > 3 {
 		stopSniffing = sniff(call.Files[3], job, findings)
 	}
-	time.Sleep(headStart)
 	var request []byte
 	_ = withPages(call.Files[2], func(pages []byte) error {
 		request = recoverRequest(pages, job.Line)

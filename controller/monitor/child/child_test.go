@@ -183,7 +183,7 @@ func TestAHelperHasOnlyItsOwnMethodsAndSystemCalls(t *testing.T) {
 	if _, err := open.Call(t.Context(), helper, "/"); err == nil || !strings.Contains(err.Error(), "not permitted") {
 		t.Errorf("opening its root: got %v", err)
 	}
-	if _, err := calls.Describe.Call(t.Context(), helper, ipc.None{}); err == nil {
+	if _, err := calls.IndexKeys.Call(t.Context(), helper, ipc.None{}); err == nil {
 		t.Error("it has answered another role's method")
 	}
 }

@@ -25,10 +25,17 @@ import (
 // ErrConnectionFile is a failure that a client can bring about, as with too large an upload.
 var ErrConnectionFile = errors.New("copying a file of the connection's into the decoy")
 
+// Watch is what package watch has made ready for a decoy.
+type Watch interface {
+	IsWhole() bool
+	Close()
+}
+
 // Decoy is one fresh container that is ready for a hand-off. The pool owns it until Take, and then the hand-off.
 type Decoy struct {
 	Container *container.Container
 	Restorer  *restore.Restorer
+	Watch     Watch
 	// Template is what has been restored ahead, if anything has, and Process the restored process.
 	Template *redact.Verified
 	Process  *linux.Process
@@ -66,6 +73,9 @@ func (p *Pool) start(slot plan.Slot, layer *layer) (_ *Decoy, err error) {
 	if decoy.standIns, err = calls.AnswerDecoy.Open(ctx, p.FakeNetwork, ipc.None{}, files[calls.StandInFiles:]...); err != nil {
 		return nil, err
 	}
+	if decoy.Watch, err = p.Watch(decoy); err != nil {
+		return nil, err
+	}
 	return decoy, decoy.prime(ctx)
 }
 
@@ -77,7 +87,7 @@ func (d *Decoy) Listing() *os.File { return d.libraries.below.built.Listing }
 
 // isWhole reports whether all that was started for a warm decoy still runs.
 func (d *Decoy) isWhole() bool {
-	return !linux.HasHungUp(d.standIns) && (d.Restorer.Ready() || (d.Process != nil && d.Process.Alive()))
+	return !linux.HasHungUp(d.standIns) && d.Watch.IsWhole() && (d.Restorer.Ready() || (d.Process != nil && d.Process.Alive()))
 }
 
 // user is the server's, as the host numbers it in this decoy.
@@ -138,6 +148,9 @@ func (d *Decoy) close() {
 	if d.Container != nil {
 		d.Container.Kill()
 		defer d.Container.Close()
+	}
+	if d.Watch != nil {
+		d.Watch.Close()
 	}
 	if d.Restorer != nil {
 		d.Restorer.Close()

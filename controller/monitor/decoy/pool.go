@@ -34,6 +34,7 @@ type Shared struct {
 	Slots       chan plan.Slot
 	CRIU        *criu.Program
 	FakeNetwork *child.Child
+	Watch       func(*Decoy) (Watch, error)
 }
 
 // Pool keeps one server's decoys warm.

@@ -26,6 +26,8 @@ import (
 const (
 	// A child ends by itself when its socket closes. One that has not after this long is killed.
 	childGrace = time.Second
+	// Storing a record takes a third as long as a prepared hand-off, so only a slower one is stored before its end.
+	pendingAfter = 15 * time.Millisecond
 	// Tidying waits this long, to leave the processor to the decoy's first answer.
 	firstAnswerTime = 8 * time.Millisecond
 )
@@ -41,7 +43,7 @@ const otherPatch = "other"
 
 // handoff is one admitted attempt. The goroutine that serves the worker's call owns it, and each stage
 // fills in its own fields. A stage that starts another goroutine waits for it. After the last stage, one
-// runs tidy, and the owner keeps to what the visit needs: record, decoy, client, decoyEnd and visit.
+// runs tidy, and the owner keeps to what the visit needs: record, decoy, ask, client, decoyEnd and memory.
 type handoff struct {
 	*Service
 	caller     Caller
@@ -61,6 +63,7 @@ type handoff struct {
 	// captured is the difference that the child has sent, if it has.
 	captured []*os.File
 
+	pending  *time.Timer
 	decoyEnd *os.File
 	forDecoy []*os.File
 
@@ -69,20 +72,19 @@ type handoff struct {
 	verified redact.Verified
 	// memory is the redacted pages, or the redacted difference.
 	memory *os.File
-	visit  *watch.Visit
 }
 
 func (h *handoff) run(ctx context.Context) {
 	err := h.move(ctx)
+	if h.pending != nil {
+		h.pending.Stop()
+	}
 	if errors.Is(err, errNotReleased) {
 		h.giveBack(errNotReleased.Error())
 		return
 	}
 	defer h.Gate.Leave(h.source)
 	defer h.caller.target.Pool.Destroy(h.decoy)
-	if h.visit != nil {
-		defer h.visit.Close()
-	}
 	h.record.Decoy, h.record.Method = h.decoy.Name(), incident.Checkpoint
 	if h.prepared {
 		h.record.Method = incident.Prepared
@@ -146,13 +148,13 @@ func (h *handoff) fail(err error) {
 	}
 	slog.Error("a hand-off failed", "incident", h.record.ID, "error", err)
 	h.conclude(&h.record, incident.Failed, err.Error())
-	linux.CloseAll(h.client, h.decoyEnd)
+	linux.CloseAll(h.client, h.decoyEnd, h.memory)
 }
 
 // tidy frees all that the relay does not need, and gets ready for the worker's next hand-off.
 func (h *handoff) tidy() {
 	h.caller.conn.Close()
-	linux.CloseAll(slices.Concat(h.ownFiles, h.forDecoy, h.captured, []*os.File{h.memory})...)
+	linux.CloseAll(slices.Concat(h.ownFiles, h.forDecoy, h.captured)...)
 	if h.raw != nil {
 		h.raw.Close()
 	}
@@ -179,8 +181,10 @@ func (h *handoff) relay(ctx context.Context, pid int) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	defer h.Tally.begin(&visit{calls.Active{Attempt: h.record.Attempt, PID: pid}, end})()
-	h.visit.Run(ctx, h.record.Attempt, h.client, h.decoyEnd)
+	h.visit().Run(ctx, h.record.Attempt, h.ask, h.client, h.decoyEnd, h.memory)
 }
+
+func (h *handoff) visit() *watch.Visit { return h.decoy.Watch.(*watch.Visit) }
 
 // conclude counts and records an attempt's outcome.
 func (s *Service) conclude(record *calls.Attempt, outcome incident.Outcome, reason string) {

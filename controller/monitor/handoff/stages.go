@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
@@ -73,10 +74,10 @@ func (h *handoff) takeConnection(released *wire.Released, datagram linux.Datagra
 }
 
 func (h *handoff) dump(ctx context.Context) (err error) {
-	// If the controller dies from here on, the next one finds this and records the failure. It is not
-	// stored earlier, as that would take the processor from the worker, whose other clients are waiting.
-	h.record.Outcome = incident.Pending
-	h.Recorder.Add(h.record)
+	// If the controller dies once this is stored, the next one records the failure.
+	pending := h.record
+	pending.Outcome = incident.Pending
+	h.pending = time.AfterFunc(pendingAfter, func() { h.Recorder.Add(pending) })
 	select {
 	case <-h.generation.loaded:
 	case <-ctx.Done():
@@ -150,18 +151,11 @@ func (h *handoff) verify(ctx context.Context) (err error) {
 }
 
 func (h *handoff) restore(ctx context.Context) (err error) {
-	watching := make(chan error)
-	go func() {
-		var err error
-		h.visit, err = h.Watcher.Prepare(h.decoy, h.record.Attempt, h.ask, h.memory)
-		watching <- err
-	}()
 	if h.prepared {
-		err = h.decoy.Apply(h.verified)
-	} else {
-		h.decoy.Process, err = h.decoy.Restorer.Restore(ctx, h.verified)
+		return h.decoy.Apply(h.verified)
 	}
-	return cmp.Or(err, <-watching)
+	h.decoy.Process, err = h.decoy.Restorer.Restore(ctx, h.verified)
+	return err
 }
 
 // confine lets the restored process go on, once it is seen to be confined. A template has been already.
@@ -179,7 +173,7 @@ func (h *handoff) confine(ctx context.Context) error {
 		slog.Warn("cannot give a visitor their files back", "incident", h.record.ID, "error", err)
 	}
 	// The watch starts only now, as the opens before this were not the visitor's.
-	h.visit.Attach()
+	h.visit().Attach()
 	fault.Reached("go")
 	message := &wire.Go{DisabledPatches: h.caller.target.Server.DisabledPatches, Confined: true}
 	return wire.Send(h.decoy.Restorer.Channel, message, h.forDecoy...)

@@ -24,14 +24,14 @@ const (
 	// A program waits at its start until all earlier events have been dealt with. So they keep
 	// their order among the programs, and a file is copied before the next program can change it.
 	fileEvents = unix.FAN_OPEN | unix.FAN_CLOSE_WRITE | unix.FAN_OPEN_EXEC_PERM
-	// The recorder is told this late, to leave the processor to the decoy's first answer.
-	headStart   = 10 * time.Millisecond
+	// The recorder and the traffic helper are told this late, to leave the processor to the decoy's first answer.
+	headStart   = 5 * time.Millisecond
 	killTimeout = 5 * time.Second
 	// The helper that collects a visitor's files has this long, and then the recorder.
 	endTimeout = 15 * time.Second
 )
 
-// Visit is the watch on one decoy. The hand-off's goroutine owns it. Others call note, and use ending.
+// Visit is the watch on one decoy. Whoever owns the decoy owns it. Others call note, and use ending.
 type Visit struct {
 	watcher *Watcher
 	decoy   *decoy.Decoy
@@ -39,20 +39,17 @@ type Visit struct {
 	began   time.Time
 	// What is written to findings, the recorder reads from streams. If it dies, the next reads on.
 	streams, findings [calls.StreamCount]*os.File
-	// tap is the relay's way to the traffic helper.
-	tap *os.File
+	// The relay writes to tap, and the traffic helper reads tapped.
+	tap, tapped *os.File
 	// Each is the call to that helper, which ends when it is closed.
 	fileWatch, programWatch *net.UnixConn
 	ending                  atomic.Pointer[calls.Note]
 }
 
-// Prepare has the helpers get ready for a visit, which takes too long to do after the restore.
-// Memory is the connection's, as the decoy gets it. Close the result.
-func (w *Watcher) Prepare(watched *decoy.Decoy, record incident.Attempt, ask *wire.Ask, memory *os.File) (_ *Visit, err error) {
-	v := &Visit{watcher: w, decoy: watched, brief: w.brief(ask)}
-	var tapOut *os.File
-	v.tap, tapOut, err = linux.FilePair(unix.SOCK_STREAM)
-	defer tapOut.Close()
+// Prepare has the helpers get ready for a warm decoy's visit. The result is a *Visit.
+func (w *Watcher) Prepare(watched *decoy.Decoy) (_ decoy.Watch, err error) {
+	v := &Visit{watcher: w, decoy: watched}
+	v.tap, v.tapped, err = linux.FilePair(unix.SOCK_STREAM)
 	for stream := 0; err == nil && stream < calls.ContactStream; stream++ {
 		v.streams[stream], v.findings[stream], err = linux.FilePair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
 	}
@@ -65,17 +62,22 @@ func (w *Watcher) Prepare(watched *decoy.Decoy, record incident.Attempt, ask *wi
 	if why := watched.Container.NoPackets; why != "" {
 		v.miss(calls.NoPackets, errors.New(why))
 	}
-	v.miss(calls.NoConversation, v.followTraffic(tapOut, memory, calls.Conversation{
-		Brief: v.brief, Began: record.Time, IncidentBytes: w.plan.IncidentBytes,
-		ClientPort: wire.Address(ask.Peer).Port(), ServerPort: record.DestPort,
-	}))
+	v.miss(calls.NoPrograms, v.watchPrograms())
 	return v, nil
+}
+
+// IsWhole reports whether the helpers that got ready still run.
+func (v *Visit) IsWhole() bool {
+	return (v.fileWatch == nil || !linux.HasHungUp(v.fileWatch)) && (v.programWatch == nil || !linux.HasHungUp(v.programWatch))
 }
 
 // Attach starts the watches on programs and files, before anything of the visitor's runs.
 func (v *Visit) Attach() {
 	v.began = time.Now()
-	v.miss(calls.NoPrograms, v.watchPrograms())
+	if v.programWatch != nil {
+		// The value counts the programs that the kernel had no room for.
+		v.miss(calls.NoPrograms, v.watcher.watched.Put(v.decoy.Container.CgroupID, int64(0)))
+	}
 	if v.fileWatch != nil {
 		// The helper alone keeps the group, so that if it dies, the kernel lets waiting programs go on.
 		group, root := v.decoy.Container.Files[calls.FileWatchFile], v.decoy.Container.Root
@@ -102,17 +104,14 @@ func (v *Visit) watchPrograms() (err error) {
 	if cgroup == 0 {
 		return errors.New("the host has no cgroup v2 hierarchy")
 	}
-	if v.programWatch, err = calls.WatchPrograms.Open(context.Background(), w.helpers.ProgramWatch, cgroup, findings); err != nil {
-		return err
-	}
-	// The value counts the programs that the kernel had no room for.
-	return w.watched.Put(cgroup, int64(0))
+	v.programWatch, err = calls.WatchPrograms.Open(context.Background(), w.helpers.ProgramWatch, cgroup, findings)
+	return err
 }
 
 // Close ends the watch.
 func (v *Visit) Close() {
 	v.stopWatches()
-	linux.CloseAll(slices.Concat(v.streams[:], v.findings[:], []*os.File{v.tap})...)
+	linux.CloseAll(slices.Concat(v.streams[:], v.findings[:], []*os.File{v.tap, v.tapped})...)
 }
 
 func (v *Visit) stopWatches() (lostExecs int64) {
@@ -128,15 +127,23 @@ func (v *Visit) stopWatches() (lostExecs int64) {
 }
 
 // Run has the connection relayed until it ends, or ctx does. It then ends the decoy's processes, and
-// waits for the evidence to be stored. It closes the sockets.
-func (v *Visit) Run(ctx context.Context, record incident.Attempt, client, decoy *os.File) {
+// waits for the evidence to be stored. It closes the sockets, and the connection's memory.
+func (v *Visit) Run(ctx context.Context, record incident.Attempt, ask *wire.Ask, client, decoy, memory *os.File) {
+	v.brief = v.watcher.brief(ask)
+	following := make(chan struct{})
 	recording, stopRecording := context.WithCancel(context.Background())
 	defer stopRecording()
 	time.AfterFunc(headStart, func() {
 		defer stopRecording()
+		v.miss(calls.NoConversation, v.followTraffic(memory, calls.Conversation{
+			Brief: v.brief, Began: record.Time, IncidentBytes: v.watcher.plan.IncidentBytes,
+			ClientPort: wire.Address(ask.Peer).Port(), ServerPort: record.DestPort,
+		}))
+		close(following)
 		v.record(recording, record)
 	})
 	relayed := v.relay(ctx, client, decoy)
+	<-following
 
 	v.decoy.Container.Kill()
 	v.decoy.Container.Init.Wait(time.Now().Add(killTimeout))
@@ -174,9 +181,9 @@ func (v *Visit) watchFiles() (err error) {
 	return err
 }
 
-func (v *Visit) followTraffic(tap, memory *os.File, conversation calls.Conversation) error {
-	files := []*os.File{v.findings[calls.TrafficStream], tap, memory}
-	defer files[0].Close()
+func (v *Visit) followTraffic(memory *os.File, conversation calls.Conversation) error {
+	files := []*os.File{v.findings[calls.TrafficStream], v.tapped, memory}
+	defer linux.CloseAll(files...)
 	if v.decoy.Container.NoPackets == "" {
 		files = append(files, v.decoy.Container.Files[calls.PacketsFile])
 	}

@@ -43,6 +43,7 @@ ngx_uint_t ngx_http_hp_dav_leaves_root(ngx_http_request_t *r, u_char *p,
     u_char *last, ngx_str_t *duri);
 
 ngx_int_t ngx_http_hp_warm_up(ngx_cycle_t *cycle);
+void ngx_http_hp_create_paths(void);
 int ngx_http_hp_resume(void *request, void *saved);
 void ngx_http_hp_serve(void);
 

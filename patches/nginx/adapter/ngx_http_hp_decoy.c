@@ -63,15 +63,15 @@ ngx_http_hp_restart_clock(ngx_cycle_t *cycle)
 
 /* The master made the temporary folders on the host only. */
 
-static void
-ngx_http_hp_create_paths(ngx_cycle_t *cycle)
+void
+ngx_http_hp_create_paths(void)
 {
     ngx_uint_t    i;
     ngx_path_t  **path;
 
-    path = cycle->paths.elts;
+    path = ngx_cycle->paths.elts;
 
-    for (i = 0; i < cycle->paths.nelts; i++) {
+    for (i = 0; i < ngx_cycle->paths.nelts; i++) {
         (void) ngx_create_dir(path[i]->name.data, 0700);
     }
 }
@@ -122,7 +122,7 @@ ngx_http_hp_resume(void *request, void *saved)
     ngx_use_accept_mutex = 0;
     ngx_http_hp_restart_clock(cycle);
 
-    ngx_http_hp_create_paths(cycle);
+    ngx_http_hp_create_paths();
     ngx_http_hp_reset_slots(cycle, c);
     ngx_http_hp_restore_events(saved);
 

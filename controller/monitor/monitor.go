@@ -108,9 +108,15 @@ var roles = []string{
 	calls.Recorder, calls.Admin, calls.Redactor, calls.Verifier, calls.Relay, calls.Traffic, calls.FakeNetwork, calls.FileWatch, calls.ProgramWatch,
 }
 
+var urgent = map[string][]string{
+	calls.Redactor: {string(calls.RedactDifference)},
+	calls.Verifier: {string(calls.Verify)},
+	calls.Relay:    {string(calls.JudgeMemory), string(calls.Carry)},
+}
+
 func (m *monitor) child(program *child.Program, role string, input []byte) *child.Child {
 	id := plan.Slot{Block: m.Plan.Block}.FirstUID() + slices.Index(roles, role)
-	return child.New(child.Spec{Program: program, Role: role, UID: id, GID: id, Input: input, Requests: m.requestsOf(role)})
+	return child.New(child.Spec{Program: program, Role: role, UID: id, GID: id, Input: input, Urgent: urgent[role], Requests: m.requestsOf(role)})
 }
 
 // helper starts one. If that fails, its first call says why.

@@ -1,5 +1,5 @@
 // Package ipc carries calls between the controller's processes. The caller sends a method's name on
-// a line, with a new connection and any files. That connection then carries JSON.
+// a line, with a new connection. That carries one byte with any files, and then JSON.
 package ipc
 
 import (
@@ -45,18 +45,36 @@ type Line struct{ *net.UnixConn }
 
 func (Line) String() string { return "the other process" }
 
-// Begin names a method and hands over its files.
-func (l Line) Begin(method string, files []*os.File) (*net.UnixConn, func(bool), error) {
+// Reserve does the slow half of Begin. The other process then waits for Proceed.
+func (l Line) Reserve(method string) (*net.UnixConn, error) {
 	conn, theirs, err := linux.SocketPair(unix.SOCK_STREAM)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	defer theirs.Close()
-	if err := linux.Send(l.UnixConn, []byte(method), append([]*os.File{theirs}, files...)...); err != nil {
+	if err := linux.Send(l.UnixConn, []byte(method), theirs); err != nil {
 		conn.Close()
-		return nil, nil, err
+		return nil, err
 	}
-	return conn, func(bool) {}, nil
+	return conn, nil
+}
+
+// Proceed hands over the files of a reserved call. If it fails, it closes the connection.
+func Proceed(conn *net.UnixConn, files []*os.File) error {
+	err := linux.Send(conn, []byte{0}, files...)
+	if err != nil {
+		conn.Close()
+	}
+	return err
+}
+
+// Begin names a method and hands over its files.
+func (l Line) Begin(method string, files []*os.File) (*net.UnixConn, func(bool), error) {
+	conn, err := l.Reserve(method)
+	if err == nil {
+		err = Proceed(conn, files)
+	}
+	return conn, func(bool) {}, err
 }
 
 // Open starts the method without waiting for it. It runs until it returns or the connection is closed.

@@ -85,27 +85,30 @@ func (t Table) Serve(line *net.UnixConn) error {
 			return err
 		}
 		at := slices.IndexFunc(handlers, func(each Handler) bool { return each.Name == string(call.Data) })
-		if at < 0 || len(call.Files) == 0 {
+		if at < 0 || len(call.Files) != 1 {
 			linux.CloseAll(call.Files...)
 			return fmt.Errorf("the call %q is not allowed", call.Data)
 		}
 		running <- struct{}{}
 		go func() {
-			t.answer(handlers[at], call.Files)
+			t.answer(handlers[at], call.Files[0])
 			<-running
 		}()
 	}
 }
 
-func (t Table) answer(handler Handler, files []*os.File) {
-	conn, err := linux.Conn[*net.UnixConn](files[0])
+func (t Table) answer(handler Handler, socket *os.File) {
+	conn, err := linux.Conn[*net.UnixConn](socket)
 	if err != nil {
-		linux.CloseAll(files[1:]...)
 		return
 	}
 	defer conn.Close()
-	answer := handler.run(Call{Files: files[1:]}, io.LimitReader(conn, t.ArgumentBytes))
+	given, err := linux.Receive(conn, 1)
+	if err != nil {
+		return
+	}
+	answer := handler.run(Call{Files: given.Files}, io.LimitReader(conn, t.ArgumentBytes))
 	// The caller counts on the files being closed once it has the answer.
-	linux.CloseAll(files[1:]...)
+	linux.CloseAll(given.Files...)
 	_ = json.NewEncoder(conn).Encode(answer)
 }

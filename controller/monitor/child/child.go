@@ -31,6 +31,8 @@ type Spec struct {
 	File *os.File
 	// Input is its standard input.
 	Input []byte
+	// Urgent are the methods that a client waits for. One call of each is kept reserved.
+	Urgent []string
 	// Requests are all that it may ask of the monitor.
 	Requests []ipc.Handler
 }
@@ -130,7 +132,7 @@ func (c *Child) Begin(method string, files []*os.File) (conn *net.UnixConn, end 
 		if used, err = c.acquire(1); err != nil {
 			return nil, nil, err
 		}
-		if conn, _, err = used.line.Begin(method, files); err == nil {
+		if conn, err = used.begin(method, files); err == nil {
 			return conn, func(answered bool) { c.release(used, 1, !answered && c.Program == Helper) }, nil
 		}
 		ended := errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed)

@@ -20,8 +20,12 @@ import (
 	"kipper/controller/common/paths"
 )
 
-// A process that is stuck in the kernel outlasts SIGKILL. It is left behind after this long.
-const killWait = 2 * time.Second
+const (
+	// A process that is stuck in the kernel outlasts SIGKILL. It is left behind after this long.
+	killWait = 2 * time.Second
+	// By then the client has its answer.
+	reserveAfter = 10 * time.Millisecond
+)
 
 // Program is one of those that are installed with the monitor.
 type Program struct {
@@ -48,6 +52,8 @@ type process struct {
 	line    ipc.Line
 	command *exec.Cmd
 	exited  chan struct{}
+	// reserved offers one call of each urgent method.
+	reserved map[string]chan *net.UnixConn
 }
 
 // startProcess passes what package jail expects.
@@ -84,13 +90,43 @@ func startProcess(spec Spec, earlierRuns int) (*process, error) {
 		requests.Close()
 		return nil, err
 	}
-	started := &process{ipc.Line{UnixConn: line}, command, make(chan struct{})}
+	started := &process{ipc.Line{UnixConn: line}, command, make(chan struct{}), map[string]chan *net.UnixConn{}}
+	for _, method := range spec.Urgent {
+		started.reserved[method] = make(chan *net.UnixConn)
+		go started.keepReserved(method, started.reserved[method])
+	}
 	go started.serve(spec, requests)
 	go func() {
 		_ = command.Wait()
 		close(started.exited)
 	}()
 	return started, nil
+}
+
+func (p *process) keepReserved(method string, offer chan<- *net.UnixConn) {
+	for {
+		conn, err := p.line.Reserve(method)
+		if err != nil {
+			return
+		}
+		select {
+		case offer <- conn:
+			time.Sleep(reserveAfter)
+		case <-p.exited:
+			conn.Close()
+			return
+		}
+	}
+}
+
+func (p *process) begin(method string, files []*os.File) (conn *net.UnixConn, err error) {
+	select {
+	case conn = <-p.reserved[method]:
+		return conn, ipc.Proceed(conn, files)
+	default:
+		conn, _, err = p.line.Begin(method, files)
+		return conn, err
+	}
 }
 
 // serve ends a process that asks for what its role may not.

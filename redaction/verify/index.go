@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"io"
 	"math/bits"
 )
 
@@ -50,6 +51,13 @@ func OpenIndex(data []byte) (*Index, error) {
 	}
 	tableAt := saltBytes + (len(data)-saltBytes)/unit*wordBytes*filterBytesEach
 	return &Index{[saltBytes]byte(data), data[saltBytes:tableAt], data[tableAt:]}, nil
+}
+
+// IsThatIn reports whether the file holds this same index. Each has a salt of its own.
+func (x *Index) IsThatIn(file io.ReaderAt) bool {
+	var salt [saltBytes]byte
+	_, err := file.ReadAt(salt[:], 0)
+	return err == nil && salt == x.salt
 }
 
 // BuildIndex fills IndexSize zeros.

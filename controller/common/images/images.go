@@ -18,8 +18,12 @@ const maxImageFiles = 64
 // Mapped are files in memory.
 type Mapped [][]byte
 
-// Add maps one more. An empty file gives nil.
+// Add maps one more, with all its pages. An empty file gives nil.
 func (m *Mapped) Add(file *os.File, protection int) ([]byte, error) {
+	return m.add(file, protection, unix.MAP_POPULATE)
+}
+
+func (m *Mapped) add(file *os.File, protection, flags int) ([]byte, error) {
 	info, err := file.Stat()
 	if err != nil || info.Size() == 0 {
 		return nil, err
@@ -29,17 +33,17 @@ func (m *Mapped) Add(file *os.File, protection int) ([]byte, error) {
 	if protection&unix.PROT_WRITE != 0 {
 		sharing = unix.MAP_SHARED
 	}
-	data, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), protection, sharing|unix.MAP_POPULATE)
+	data, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), protection, sharing|flags)
 	if err == nil {
 		*m = append(*m, data)
 	}
 	return data, err
 }
 
-// Read maps each of the files for reading.
+// Read maps each of the files for looking things up, so that only the pages which are used cost time.
 func (m *Mapped) Read(files ...*os.File) (contents [][]byte, err error) {
 	for _, file := range files {
-		content, err := m.Add(file, unix.PROT_READ)
+		content, err := m.add(file, unix.PROT_READ, 0)
 		if err != nil {
 			return nil, err
 		}

@@ -2,9 +2,11 @@
 package verifier
 
 import (
-	"golang.org/x/sys/unix"
-
 	"os"
+	"runtime"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/images"
@@ -33,18 +35,36 @@ func indexKeys(call ipc.Call, none ipc.None) (ipc.None, error) {
 	return none, err
 }
 
-func search(call ipc.Call, _ ipc.None) (calls.Verification, error) {
-	found := calls.Verification{Scanned: map[string]int64{}}
+// latest stays mapped between calls, as mapping an index of thousands of keys takes longer than a hand-off.
+var latest atomic.Pointer[verify.Index]
+
+// openIndex returns one that is unmapped once nothing refers to it.
+func openIndex(file *os.File) (*verify.Index, error) {
+	if index := latest.Load(); index != nil && index.IsThatIn(file) {
+		return index, nil
+	}
 	var mapped images.Mapped
-	defer func() { go mapped.Close() }()
-	built, err := mapped.Add(call.Files[0], unix.PROT_READ)
+	built, err := mapped.Add(file, unix.PROT_READ)
 	if err != nil {
-		return found, err
+		return nil, err
 	}
 	index, err := verify.OpenIndex(built)
 	if err != nil {
+		mapped.Close()
+		return nil, err
+	}
+	runtime.AddCleanup(index, (*images.Mapped).Close, &mapped)
+	latest.Store(index)
+	return index, nil
+}
+
+func search(call ipc.Call, _ ipc.None) (calls.Verification, error) {
+	found := calls.Verification{Scanned: map[string]int64{}}
+	index, err := openIndex(call.Files[0])
+	if err != nil {
 		return found, err
 	}
+	defer runtime.KeepAlive(index)
 	scan := func(name string, file *os.File) error {
 		size, hit, err := index.ScanFile(file)
 		found.Scanned[name] = size

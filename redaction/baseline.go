@@ -11,9 +11,8 @@ import (
 )
 
 const (
-	keyPieceBytes = 8
-	canaryOffset  = 0x28
-	maxPlaced     = 4096
+	canaryOffset = 0x28
+	maxPlaced    = 4096
 )
 
 // Secrets are what a baseline may still hold, in blocks that the server keeps for other reasons.
@@ -80,44 +79,3 @@ func erasures(canary Replacement, environment [][]byte) Texts {
 	}
 	return NewTexts(all)
 }
-
-// overwriteKeys finds pieces at every offset. OpenSSL's numbers lie in memory in reverse.
-func overwriteKeys(data []byte, keys [][]byte) {
-	// Every piece covers one half-word that starts at a multiple of its size, so only those are filtered.
-	const halfBytes = keyPieceBytes / 2
-	pieces := map[uint64]bool{}
-	var maybe [1 << 20 / 8]uint8
-	for _, key := range keys {
-		for at := 0; at+keyPieceBytes <= len(key); at++ {
-			// A run such as zero padding would match bytes that are no secret.
-			if len(slices.Compact(slices.Sorted(slices.Values(key[at:at+keyPieceBytes])))) < 5 {
-				continue
-			}
-			for _, piece := range []uint64{binary.LittleEndian.Uint64(key[at:]), binary.BigEndian.Uint64(key[at:])} {
-				pieces[piece] = true
-				for before := range halfBytes {
-					hash := fold(uint32(piece >> (8 * before)))
-					maybe[hash/8] |= 1 << (hash % 8)
-				}
-			}
-		}
-	}
-	isPiece := func(at int) bool {
-		return at >= 0 && at+keyPieceBytes <= len(data) && pieces[binary.LittleEndian.Uint64(data[at:])]
-	}
-	for half := 0; half+halfBytes <= len(data); half += halfBytes {
-		if hash := fold(binary.LittleEndian.Uint32(data[half:])); maybe[hash/8]&(1<<(hash%8)) == 0 {
-			continue
-		}
-		for at := half - halfBytes + 1; at <= half; at++ {
-			if start := at; isPiece(at) {
-				for isPiece(at + 1) {
-					at++
-				}
-				_, _ = rand.Read(data[start : at+keyPieceBytes])
-			}
-		}
-	}
-}
-
-func fold(half uint32) uint32 { return half * 0x9e3779b1 >> 12 }

@@ -7,7 +7,13 @@
 
 #define MAX_SECRETS 65536
 
+/* Finds a list's values by their first bytes. Each number is a value's index plus one. */
+struct chains {
+    uint32_t first[1 << 12], next[MAX_SECRETS];
+};
+
 struct store {
+    struct chains of_keys, of_guessable;
     ProtobufCBinaryData keys[MAX_SECRETS], guessable[MAX_SECRETS];
     struct range places[MAX_SECRETS];
     size_t place_count, used;
@@ -29,15 +35,22 @@ static enum hp_status add_to(struct value_list *list, const void *value, size_t 
 {
     if (!have_store())
         return HP_ERROR_SYSTEM;
-    for (size_t i = 0; i < list->count; i++)
-        if (list->values[i].len == size && memcmp(list->values[i].data, value, size) == 0)
+    struct chains *chains = list == &secrets.keys ? &store->of_keys : &store->of_guessable;
+    uint32_t start = 0;
+    memcpy(&start, value, size < sizeof start ? size : sizeof start);
+    uint32_t *first = &chains->first[start * 0x9e3779b1U >> 20];
+    for (uint32_t each = *first; each; each = chains->next[each - 1])
+        if (list->values[each - 1].len == size &&
+            memcmp(list->values[each - 1].data, value, size) == 0)
             return HP_OK;
     if (list->count == MAX_SECRETS || size > sizeof store->bytes - store->used)
         return HP_ERROR_LIMIT;
 
     uint8_t *copy = memcpy(store->bytes + store->used, value, size);
     store->used += size;
+    chains->next[list->count] = *first;
     list->values[list->count++] = (ProtobufCBinaryData){size, copy};
+    *first = (uint32_t)list->count;
     return HP_OK;
 }
 

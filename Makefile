@@ -149,6 +149,7 @@ test-install test-vagrant test-rebuild: packages test-packages
 # QUICK=1 takes fewer samples. BENCH=--help shows how to choose among the experiments.
 bench: all test-packages
 	scripts/install-packages.sh bench
+	scripts/build-site-root.sh >/dev/null
 	$(VENV)/python -m benchmarks $(BENCH)
 
 bench-parts: build-packages

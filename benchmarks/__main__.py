@@ -11,9 +11,12 @@ from benchmarks import (
     content,
     detectability,
     instructions,
+    many_keys,
     memory,
     overhead,
     payload,
+    quiet,
+    real_sites,
     report,
     servers,
     stress,
@@ -24,7 +27,10 @@ from benchmarks.plan import Run
 from benchmarks.site import BUILD, HEADLINE
 
 EXPERIMENTS = {
+    "quiet": quiet.measure,
     "servers": servers.measure,
+    "real": real_sites.measure,
+    "keys": many_keys.measure,
     "payload": payload.measure,
     "concurrency": concurrency.measure,
     "stress": stress.measure,
@@ -35,7 +41,7 @@ EXPERIMENTS = {
     "detectability": detectability.measure,
     "instructions": instructions.measure,
 }
-TOO_SLOW_FOR_QUICK = {"instructions"}
+TOO_SLOW_FOR_QUICK = {"real", "keys", "instructions"}
 
 
 def endpoint(url: str) -> Endpoint:

@@ -37,11 +37,12 @@ class Request:
     headers: tuple[str, ...] = ()
     body: bytes = b""
     method: str = "GET"
+    host: str = "localhost"
 
     def encode(self) -> bytes:
         length = [f"Content-Length: {len(self.body)}"] if self.body else []
-        lines = [f"{self.method} {self.path} HTTP/1.1", "Host: localhost", *self.headers, *length]
-        return "\r\n".join([*lines, "", ""]).encode() + self.body
+        lines = [f"{self.method} {self.path} HTTP/1.1", f"Host: {self.host}", *self.headers]
+        return "\r\n".join([*lines, *length, "", ""]).encode() + self.body
 
     def padded(self, pieces: list[str]) -> "Request":
         """Carries the pieces as headers, which a server has read before any honey-patch runs."""
@@ -93,6 +94,9 @@ class Exploit:
         method, path = line.split()
         request = Request(path, tuple(headers), method=method)
         return cls(request, unfixed["status"], unfixed.get("holds", "").encode())
+
+    def but(self, **changes: Any) -> "Exploit":
+        return replace(self, request=replace(self.request, **changes))
 
     def worked(self, answer: Answer) -> bool:
         """Production is fixed, so only a decoy gives the unfixed answer."""

@@ -1,11 +1,12 @@
-"""How well timing alone tells a hand-off from a really unfixed server."""
+"""How well timing alone tells a hand-off from a really unfixed server, after a quiet spell."""
 
 import random
 import statistics
+import time
 
 from benchmarks.plan import Run
 from benchmarks.samples import Key
-from benchmarks.site import exploit_of, running
+from benchmarks.site import CHECKPOINT, QUIET_SECONDS, exploit_of, running
 from benchmarks.unfixed import FLAW, SERVER, unfixed_site
 
 TIMINGS, JITTER_MS, TRIALS = (1, 10, 100), (0, 5, 20), 2000
@@ -43,14 +44,24 @@ def measure(run: Run) -> None:
     exploit = exploit_of(SERVER, FLAW)
     handoff = Key("detectability", SERVER, "round_trip_ms", "hand-off")
     real = handoff._replace(series="unfixed server")
-    with running(SERVER) as site, unfixed_site() as unfixed:
-        for _ in range(run.size(100, 20)):
-            site.time_attack(exploit, run.samples, handoff)
+    slow = handoff._replace(series="checkpoint")
+    with (
+        running(SERVER) as site,
+        running(SERVER, CHECKPOINT) as checkpoint,
+        unfixed_site() as unfixed,
+    ):
+        for turn in range(run.size(15, 3)):
+            site.time_attack(exploit, run.samples, handoff, quiet=True)
+            if turn % 3 == 0:
+                checkpoint.time_attack(exploit, run.samples, slow, quiet=True)
+            time.sleep(QUIET_SECONDS)
             if (elapsed := exploit.round_trip_ms(unfixed.plain)) is None:
                 raise RuntimeError("the unfixed server did not give the unfixed answer")
             run.samples.add(real, elapsed)
-    times = run.samples.values[real], run.samples.values[handoff]
-    for jitter in JITTER_MS:
-        for timings in TIMINGS:
-            key = Key("detectability", SERVER, "accuracy", f"{jitter} ms of jitter", timings)
-            run.samples.add(key, accuracy(*times, timings, jitter))
+    for moved, suffix in ((handoff, ""), (slow, ", checkpoint")):
+        times = run.samples.values[real], run.samples.values[moved]
+        for jitter in JITTER_MS:
+            for timings in TIMINGS:
+                series = f"{jitter} ms of jitter{suffix}"
+                key = Key("detectability", SERVER, "accuracy", series, timings)
+                run.samples.add(key, accuracy(*times, timings, jitter))

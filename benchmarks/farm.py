@@ -34,13 +34,13 @@ def ip(holder: int, *commands: str) -> None:
 
 
 @contextmanager
-def node(server: str, number: int, front: int) -> Iterator[Site]:
+def node(server: str, number: int, front: int, *flags: str) -> Iterator[Site]:
     link, prefix = f"node{number}", f"198.18.{number}"
     with network() as own:
         ip(front, f"link add {link} type veth peer name eth0 netns {own}")
         ip(front, f"address add {prefix}.1/30 dev {link}", f"link set {link} up")
         ip(own, f"address add {prefix}.2/30 dev eth0", "link set eth0 up")
-        with running(server, host=f"{prefix}.2", wrapper=inside(own)) as site:
+        with running(server, *flags, host=f"{prefix}.2", wrapper=inside(own)) as site:
             yield site
 
 
@@ -72,8 +72,8 @@ def balancer(front: int, nodes: list[Site]) -> Iterator[Endpoint]:
 
 
 @contextmanager
-def farm(server: str) -> Iterator[tuple[Endpoint, list[Site]]]:
+def farm(server: str, *flags: str) -> Iterator[tuple[Endpoint, list[Site]]]:
     with ExitStack() as stack:
         front = stack.enter_context(network())
-        nodes = [stack.enter_context(node(server, n + 1, front)) for n in range(NODES)]
+        nodes = [stack.enter_context(node(server, n + 1, front, *flags)) for n in range(NODES)]
         yield stack.enter_context(balancer(front, nodes)), nodes

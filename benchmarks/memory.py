@@ -19,7 +19,7 @@ def megabytes(path: str, fields: list[str]) -> float:
 
 
 def worker_mb(site: Site) -> float:
-    """Resident memory, after traffic of both kinds. The sealed baseline is part of it."""
+    """Resident memory, after traffic of both kinds."""
     ab.load(site.plain, 2000, 20, keep_alive=True)
     ab.load(site.tls, 200, 20, keep_alive=True)
     return max(megabytes(f"/proc/{pid}/smaps_rollup", ["Rss"]) for pid in site.workers())

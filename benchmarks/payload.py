@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.client import Exploit
 from benchmarks.plan import Run
 from benchmarks.samples import Key
-from benchmarks.site import exploit_of, running
+from benchmarks.site import CHECKPOINT, exploit_of, running
 
 STEP_BYTES, STEPS = 1200, 30
 BODY_KB = [100, 1000, 10_000]
@@ -29,7 +29,7 @@ def carrying(exploit: Exploit, padding: list[str]) -> Exploit:
 
 
 def share_in_images(server: str) -> float:
-    """Shows that the payload is part of what a hand-off dumps, redacts and restores."""
+    """Shows that the payload is part of what a hand-off redacts, verifies and gives the decoy."""
     padding = pieces(STEPS)
     with (
         tempfile.TemporaryDirectory() as kept,
@@ -49,15 +49,19 @@ def measure(run: Run) -> None:
         for steps in range(0, STEPS + 1, run.size(1, 10))
     }
     for size in BODY_KB:
-        request = replace(exploit.request, body=b"x" * size * 1000)
-        points["round_trip_with_body_ms", size] = replace(exploit, request=request)
+        points["round_trip_with_body_ms", size] = exploit.but(body=b"x" * size * 1000)
 
     run.samples.add(Key("payload", server, "share_in_images"), share_in_images(server))
-    with running(server) as redacted, running(server, "--no-redaction") as whole:
+    with (
+        running(server) as prepared,
+        running(server, CHECKPOINT) as checkpoint,
+        running(server, "--no-redaction") as whole,
+    ):
+        sites = {"redaction on": prepared, "checkpoint": checkpoint, "redaction off": whole}
         # Every size in each round, so that drift does not look like a slope.
-        for turn in range(turns := run.size(10, 3)):
+        for turn in range(turns := run.size(5, 2)):
             run.say(f"payload: round {turn + 1} of {turns}")
             for (name, kilobytes), attack in points.items():
-                for series, site in (("redaction on", redacted), ("redaction off", whole)):
+                for series, site in sites.items():
                     key = Key("payload", server, name, series, kilobytes)
                     site.time_attack(attack, run.samples, key)

@@ -14,13 +14,14 @@ PAPER_APACHE_UNREDACTED_MS = 150
 PAPER_USER_MS = (1.7, 2.5)
 PAPER_PER_SECOND = (169, 312)
 PAPER_COLOUR = "#888888"
+LABELS = {"": "prepared", "redaction on": "prepared", "redaction off": "checkpoint, unredacted"}
 
 
 def curves(axes: Axes, samples: Samples, experiment: str, measure: str) -> None:
     """Medians, in a band from the first quartile to the third."""
     by_series: dict[str, dict[float, Spread]] = defaultdict(dict)
     for key in samples.keys(experiment, measure):
-        by_series[key.series or "Kipper"][key.x] = Spread.of(samples.values[key])
+        by_series[LABELS.get(key.series, key.series)][key.x] = Spread.of(samples.values[key])
     for series, points in by_series.items():
         xs = sorted(points)
         spreads = [points[x] for x in xs]
@@ -34,7 +35,7 @@ def payload(axes: Axes, samples: Samples) -> None:
     axes.axhline(PAPER_MS["apache"], color=PAPER_COLOUR, label="paper, on")
     axes.axhline(PAPER_APACHE_UNREDACTED_MS, color=PAPER_COLOUR, ls="--", label="paper, off")
     axes.set(title="6a. Payload size", xlabel="KB of headers", ylabel="round trip, ms")
-    axes.set(yscale="log", ylim=(5, 600))
+    axes.set(yscale="log", ylim=(1, 600))
 
 
 def bodies(axes: Axes, samples: Samples) -> None:
@@ -69,13 +70,13 @@ def servers(axes: Axes, samples: Samples) -> None:
     names = list(dict.fromkeys(key.server for key in samples.keys("servers")))
     heights: dict[str, list[float]] = {
         series: [samples.median(Key("servers", name, "round_trip_ms", series)) for name in names]
-        for series in ("redaction on", "redaction off", "stock CRIU")
+        for series in ("redaction on", "checkpoint", "redaction off", "stock CRIU")
     }
     heights["paper"] = [PAPER_MS[name] for name in names]
     for index, (series, values) in enumerate(heights.items()):
-        places = [place + (index - 1.5) / 5 for place in range(len(names))]
+        places = [place + (index - 2) / 6 for place in range(len(names))]
         colour = PAPER_COLOUR if series == "paper" else None
-        bars = axes.bar(places, values, width=0.2, label=series, color=colour)
+        bars = axes.bar(places, values, width=1 / 6, label=LABELS.get(series, series), color=colour)
         axes.bar_label(bars, fmt="%.0f", fontsize="x-small")
     axes.set_xticks(range(len(names)), names)
     axes.set(title="7. Servers", ylabel="round trip, ms")

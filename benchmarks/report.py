@@ -20,7 +20,8 @@ def target_rows(run: Run) -> list[list[str]]:
     for across in zip(*(targets.figures(run.samples, each) for each in run.servers), strict=True):
         if not all(math.isnan(figure.value) for figure in across):
             cells = [f"{each.value:.3g}{' (short)' if each.missed() else ''}" for each in across]
-            rows.append([across[0].label, across[0].target(), *cells])
+            target = "; ".join(dict.fromkeys(each.target() for each in across))
+            rows.append([across[0].label, target, *cells])
     return rows
 
 

@@ -54,6 +54,21 @@ class Samples:
         if values:
             self.values[key] += values
 
+    def add_attack(self, key: Key, round_trip_ms: float | None) -> None:
+        """Adds one round trip, or else one refusal."""
+        if round_trip_ms is None:
+            self.add(key._replace(measure="refusals"), 1)
+        else:
+            self.add(key, round_trip_ms)
+
+    def at_any_x(self, key: Key) -> list[float]:
+        return [
+            value
+            for other, values in self.values.items()
+            if other._replace(x=key.x) == key
+            for value in values
+        ]
+
     def median(self, key: Key) -> float:
         """NaN for what was not measured."""
         return statistics.median(self.values[key]) if key in self.values else math.nan

@@ -3,19 +3,19 @@
 from benchmarks.payload import ROOM_FOR_HEADERS, STEPS, carrying, pieces
 from benchmarks.plan import Run
 from benchmarks.samples import Key
-from benchmarks.site import Site, exploit_of, running
+from benchmarks.site import CHECKPOINT, Site, exploit_of, running
 from benchmarks.stock_criu import checkpointable
 
 
-def add_stages(run: Run, site: Site, count: int) -> None:
+def add_stages(run: Run, site: Site, count: int, suffix: str = "") -> None:
     for incident in site.incidents(count):
         if incident["outcome"] != "decoy":
             continue
         stages = {stage["name"]: stage["ms"] for stage in incident["stages"]}
         for name, ms in stages.items():
-            run.samples.add(Key("servers", site.server, "stage_ms", name), ms)
+            run.samples.add(Key("servers", site.server, f"stage_ms{suffix}", name), ms)
         share = (stages["redact"] + stages["verify"]) / incident["handoff_ms"]
-        run.samples.add(Key("servers", site.server, "redaction_share"), share)
+        run.samples.add(Key("servers", site.server, f"redaction_share{suffix}"), share)
 
 
 def measure_server(run: Run, server: str) -> None:
@@ -23,6 +23,7 @@ def measure_server(run: Run, server: str) -> None:
     key = Key("servers", server, "round_trip_ms")
     with running(server, ROOM_FOR_HEADERS[server]) as site:
         with (
+            running(server, CHECKPOINT) as slow,
             running(server, "--no-redaction") as whole,
             running(server, "--stock") as stock,
             checkpointable(stock) as dump_and_restore,
@@ -31,6 +32,8 @@ def measure_server(run: Run, server: str) -> None:
                 run.samples.add(key._replace(series="stock CRIU"), dump_and_restore())
                 whole.time_attack(exploit, run.samples, key._replace(series="redaction off"), True)
                 site.time_attack(exploit, run.samples, key._replace(series="redaction on"), True)
+                slow.time_attack(exploit, run.samples, key._replace(series="checkpoint"), True)
+            add_stages(run, slow, turns, "_of_checkpoint")
         add_stages(run, site, turns)
         for _ in range(2 * turns):
             for series, steps in (("0 KB", 0), ("36 KB", STEPS)):

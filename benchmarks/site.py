@@ -19,6 +19,9 @@ BUILD = Path(__file__).resolve().parents[1] / "build"
 KIPPER = BUILD / "bin/kipper"
 HEADLINE = {"nginx": "CVE-2017-7529", "apache": "CVE-2021-41773", "lighttpd": "CVE-2018-19052"}
 WARM = 4  # the controller's default
+CHECKPOINT = "--settings=decoys.handoff = 'checkpoint'"
+# By then a machine's caches are cold and its processors asleep, as they are when a real attack comes.
+QUIET_SECONDS = 3
 COMMANDS = {
     "nginx": ["sbin/nginx", "-g", "daemon off;", "-c"],
     "apache": ["sbin/apache2", "-DFOREGROUND", "-f"],
@@ -30,11 +33,16 @@ def kipper(*arguments: str) -> Any:
     return json.loads(subprocess.check_output([KIPPER, *arguments, "--json"], timeout=60))
 
 
-def exploit_of(server: str, flaw: str | None = None) -> Exploit:
+def spellings_of(server: str, flaw: str | None = None) -> list[Exploit]:
+    """A manifest's first two probes."""
     wanted = (server, flaw or HEADLINE[server])
     listed = kipper("patches", "list")
     patch = next(each for each in listed if (each["server"], each["id"]) == wanted)
-    return Exploit.from_probe(patch["probes"][0])
+    return [Exploit.from_probe(probe) for probe in patch["probes"][:2]]
+
+
+def exploit_of(server: str, flaw: str | None = None) -> Exploit:
+    return spellings_of(server, flaw)[0]
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
@@ -50,33 +58,23 @@ def children(pid: int) -> list[int]:
     return [int(word) for task in tasks for word in task.read_text().split()]
 
 
-class Site:
-    def __init__(self, server: str, facts: Any, host: str, warm: int) -> None:
-        self.server, self.warm = server, warm
-        self.dir = Path(facts["site"])
-        self.config: str = facts["config"]
-        self.server_pid: int = facts["server_pid"]
-        self.controller_pid: int = facts["controller_pid"]
-        self.plain = Endpoint(host, facts["http_port"])
-        self.tls = Endpoint(host, facts["https_port"], tls=True)
+class Controlled:
+    """A server with a controller that keeps `warm` decoys."""
+
+    def __init__(self, state: Path, warm: int) -> None:
+        self.state, self.warm = state, warm
 
     def status(self) -> Any:
         # Running the command would disturb what is being measured.
         with closing(http.client.HTTPConnection("controller")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.settimeout(60)
-            connection.sock.connect(str(self.dir / "state/admin.sock"))
+            connection.sock.connect(str(self.state / "admin.sock"))
             connection.request("GET", "/status")
             return json.load(connection.getresponse())
 
     def handoffs(self) -> int:
         return sum(each["count"] for each in self.status()["counts"] if each["outcome"] == "decoy")
-
-    def incidents(self, last: int) -> Any:
-        return kipper("--config", self.config, "incidents", "list", f"--last={last}")
-
-    def workers(self) -> list[int]:
-        return [self.server_pid] if self.server == "lighttpd" else children(self.server_pid)
 
     def settle(self) -> None:
         """Waits until the controller has nothing left to do."""
@@ -87,17 +85,38 @@ class Site:
 
         wait_until(idle, "the pool to fill")
 
-    def time_attack(self, exploit: Exploit, samples: Samples, key: Key, tls: bool = False) -> None:
-        """Adds one round trip, or else one refusal, and lets the site settle again."""
+    def timed(self, attack: Callable[[], float | None], quiet: bool) -> float | None:
+        """Checks an attack's success against the controller's count, and lets the site settle."""
         before = self.handoffs()
-        elapsed = exploit.round_trip_ms(self.tls if tls else self.plain)
+        time.sleep(QUIET_SECONDS if quiet else 0)
+        elapsed = attack()
         self.settle()
-        if elapsed is None:
-            samples.add(key._replace(measure="refusals"), 1)
-        elif self.handoffs() == before + 1:
-            samples.add(key, elapsed)
-        else:
+        if elapsed is not None and self.handoffs() != before + 1:
             raise RuntimeError("an exploit seemed to work, yet the controller counted no hand-off")
+        return elapsed
+
+
+class Site(Controlled):
+    def __init__(self, server: str, facts: Any, host: str, warm: int) -> None:
+        self.server, self.dir = server, Path(facts["site"])
+        super().__init__(self.dir / "state", warm)
+        self.config: str = facts["config"]
+        self.server_pid: int = facts["server_pid"]
+        self.controller_pid: int = facts["controller_pid"]
+        self.plain = Endpoint(host, facts["http_port"])
+        self.tls = Endpoint(host, facts["https_port"], tls=True)
+
+    def incidents(self, last: int) -> Any:
+        return kipper("--config", self.config, "incidents", "list", f"--last={last}")
+
+    def workers(self) -> list[int]:
+        return [self.server_pid] if self.server == "lighttpd" else children(self.server_pid)
+
+    def time_attack(
+        self, exploit: Exploit, samples: Samples, key: Key, tls: bool = False, quiet: bool = False
+    ) -> None:
+        endpoint = self.tls if tls else self.plain
+        samples.add_attack(key, self.timed(lambda: exploit.round_trip_ms(endpoint), quiet))
 
     def answers(self) -> bool:
         with suppress(OSError), self.plain.connect() as connection:

@@ -1,6 +1,7 @@
 """The figures that Kipper is judged by, worked out from the samples."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 from benchmarks.overhead import KINDS
@@ -22,6 +23,60 @@ class Figure:
 
     def missed(self) -> bool:
         return self.value > self.at_most or self.value < self.at_least
+
+
+def after_quiet(samples: Samples, server: str) -> list[Figure]:
+    def median(series: str) -> float:
+        values = samples.at_any_x(Key("quiet", server, "round_trip_ms", series))
+        return statistics.median(values) if values else math.nan
+
+    spellings = (
+        samples.median(key)
+        for key in samples.keys("quiet", "round_trip_ms")
+        if (key.server, key.series) == (server, "prepared")
+    )
+    return [
+        Figure("quiet_handoff_ms", "Attacker's round trip after quiet, ms", median("prepared")),
+        Figure("quiet_slowest_ms", "Its slowest spelling", max(spellings, default=math.nan)),
+        Figure("quiet_checkpoint_ms", "The same by checkpoint", median("checkpoint")),
+        Figure("quiet_stock_ms", "The stock server's fixed answer", median("stock")),
+        Figure(
+            "quiet_vs_checkpoint",
+            "Round trip after quiet over the checkpoint's",
+            median("prepared") / median("checkpoint"),
+            at_most=0.15,
+        ),
+        Figure(
+            "one_timing_accuracy",
+            "Right guesses from one timing with 5 ms of jitter",
+            samples.median(Key("quiet", server, "accuracy")),
+            at_most=0.7,
+        ),
+    ]
+
+
+def on_wordpress(samples: Samples, server: str) -> list[Figure]:
+    def median(measure: str, series: str) -> float:
+        return samples.median(Key("real", server, measure, series))
+
+    quiet, slow = median("quiet_ms", "prepared"), median("quiet_ms", "checkpoint")
+    return [
+        Figure("wordpress_quiet_handoff_ms", "WordPress: round trip after quiet, ms", quiet),
+        Figure("wordpress_quiet_vs_checkpoint", "Over the checkpoint's", quiet / slow, 0.15),
+        *(
+            Figure(
+                f"wordpress_memory_vs_stock ({kind})",
+                f"WordPress: memory of 40 workers over stock, {kind}",
+                median(f"{kind}_mb", "honey-patched") / median(f"{kind}_mb", "stock"),
+                at_most=1.5,
+            )
+            for kind in ("plain", "modsecurity")
+        ),
+    ]
+
+
+def most_instructions(server: str, kind: str) -> float:
+    return 1.3 if (server, kind) == ("lighttpd", "plain, new connections") else 1.05
 
 
 def figures(samples: Samples, server: str) -> list[Figure]:
@@ -47,21 +102,35 @@ def figures(samples: Samples, server: str) -> list[Figure]:
         if (key.server, key.measure) == (server, "refusals")
     )
     return [
-        Figure("handoff_ms", "Attacker's round trip, ms", median(*trip, "redaction on")),
+        *after_quiet(samples, server),
+        *on_wordpress(samples, server),
+        Figure("handoff_ms", "Round trip back to back, ms", median(*trip, "redaction on")),
         Figure("handoff_p99_ms", "The same, p99", p99(*trip, "redaction on")),
-        Figure("unredacted_ms", "The same without redaction", median(*trip, "redaction off")),
+        Figure("checkpoint_ms", "By checkpoint", median(*trip, "checkpoint")),
+        Figure("unredacted_ms", "By checkpoint without redaction", median(*trip, "redaction off")),
         Figure("stock_criu_ms", "Stock CRIU dump plus restore, ms", median(*trip, "stock CRIU")),
         Figure(
             "handoff_vs_stock_criu",
             "Round trip over stock CRIU",
             ratio(*trip, "redaction on", "stock CRIU"),
-            at_most=0.5,
+            at_most=0.3,
         ),
         Figure(
             "redaction_share",
             "Redaction plus verification, share of the hand-off",
             median("servers", "redaction_share"),
+        ),
+        Figure(
+            "checkpoint_redaction_share",
+            "The same of a checkpoint",
+            median("servers", "redaction_share_of_checkpoint"),
             at_most=0.15,
+        ),
+        Figure(
+            "keys_2000_vs_one",
+            "Round trip with 2,000 RSA keys over one",
+            ratio("keys", "round_trip_ms", "2,000 keys", "one key"),
+            at_most=1.5,
         ),
         Figure(
             "payload_36kb_vs_none",
@@ -90,6 +159,7 @@ def figures(samples: Samples, server: str) -> list[Figure]:
                 f"instructions_vs_stock ({kind})",
                 f"Instructions over stock: {kind}",
                 ratio("instructions", kind, "honey-patched", "stock"),
+                at_most=most_instructions(server, kind),
             )
             for kind in KINDS
         ),
@@ -106,7 +176,7 @@ def figures(samples: Samples, server: str) -> list[Figure]:
             "Ordinary median latency in a flood without pauses, over stock in the same flood",
             ratio("overhead", "user_ms_in_flood", "honey-patched", "stock"),
         ),
-        Figure("pause_ms", "Worker's pause, ms", median("worker", "pause_ms"), at_most=2),
+        Figure("pause_ms", "Worker's pause, ms", median("worker", "pause_ms"), at_most=1),
         Figure(
             "worker_extra_mb",
             "Worker's memory over stock, MB",

@@ -104,7 +104,7 @@ test-e2e: all test-packages
 
 # 1,000 hand-offs on each server, each searched for leaks, and the whole corpus of innocent requests.
 test-long:
-	KIPPER_HANDOFFS=1000 KIPPER_CORPUS=100000 $(MAKE) test-e2e PYTEST='-s -k "random_mix or corpus"'
+	KIPPER_HANDOFFS=1000 KIPPER_CORPUS=100000 $(MAKE) test-e2e PYTEST='-s -k "random_mix or come_and_go or corpus"'
 
 # The test suites in Debian's source packages, on stock and honey-patched builds.
 test-upstream: all test-packages

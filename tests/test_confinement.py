@@ -4,10 +4,12 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from harness import host
 from harness.client import TLS13
-from harness.faults import await_held
-from harness.site import Site
+from harness.faults import await_held, restored_servers
+from harness.site import BY_CHECKPOINT, Site
 
 NAMESPACES = ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
@@ -77,17 +79,38 @@ def test_restored_process_is_confined(site):
         assert host.children(init) == [pid], "CRIU is still in the container"
 
 
+@pytest.mark.parametrize("mode", BY_CHECKPOINT)
+def test_a_restored_checkpoint_is_confined(mode):
+    with Site(mode, "--settings=decoys.warm = 1") as site:
+        test_restored_process_is_confined(site)
+
+
+def test_a_template_that_is_not_confined_never_gets_a_connection():
+    with Site("nginx", "--settings=decoys.warm = 1", faults=True) as site:
+        site.fault_file.write_text("hold:template")
+        site.next_method()
+        site.await_idle()
+        await_held(site, "template")
+        [restored] = restored_servers(site)
+        own_cgroup_listing().write_text(str(restored))
+        site.fault_file.unlink()
+
+        host.wait_for(lambda: not host.running(restored), "the process to be ended")
+        log = site.dir / "logs/controller.log"
+        host.wait_for(lambda: "outside the container's cgroups" in log.read_text(), "the reason")
+        assert site.next_method() == "prepared"
+
+
 def test_a_process_that_is_not_confined_is_never_let_go():
     with (
-        Site("nginx", "--settings=decoys.warm = 1", faults=True) as site,
+        Site("nginx+checkpoint", "--settings=decoys.warm = 1", faults=True) as site,
         site.connect() as connection,
         ThreadPoolExecutor() as background,
     ):
         site.fault_file.write_text("hold:confine")
         attacking = background.submit(connection.probe, site.exploit)
         await_held(site, "confine")
-        family = host.of_those_left(host.status, host.descendants(site.controller_pid))
-        [restored] = [pid for pid, facts in family.items() if facts["Name"] == ["nginx"]]
+        [restored] = restored_servers(site)
         own_cgroup_listing().write_text(str(restored))
         site.fault_file.unlink()
 

@@ -12,7 +12,7 @@ import pytest
 from harness import host
 from harness.client import TLS13
 from harness.faults import await_held, set_faults
-from harness.site import MODES, Site
+from harness.site import BY_CHECKPOINT, MODES, Site
 
 BROWSER_HEADERS = [
     "Cookie: a=b",
@@ -84,8 +84,9 @@ def test_browser_mark_outlasts_the_request(site):
         assert "browser" in site.incident(connection)["reason"]
 
 
-def test_killed_at_any_stage_nothing_vulnerable_runs_on_the_host(mode, leaves_nothing):
-    with Site(mode, "--settings=decoys.warm = 1", faults=True) as site:
+@pytest.mark.parametrize("way", MODES + BY_CHECKPOINT)
+def test_killed_at_any_stage_nothing_vulnerable_runs_on_the_host(way, leaves_nothing):
+    with Site(way, "--settings=decoys.warm = 1", faults=True) as site:
         before, production = site.real_files(), set(host.descendants(site.server_pid))
         # A host that ran the flaw would show its own secret, its own passwd, or a new real file.
         probes = [patch["probes"][0] for patch in site.patches.values()]
@@ -113,9 +114,10 @@ def test_killed_at_any_stage_nothing_vulnerable_runs_on_the_host(mode, leaves_no
 
 
 def parked_children(site, production):
-    """A parked child leads a session of its own, which no worker does."""
-    sessions = host.of_those_left(os.getsid, set(host.descendants(site.server_pid)) - production)
-    return [pid for pid, session in sessions.items() if session == pid and host.running(pid)]
+    family = set(host.descendants(site.server_pid)) - production
+    own = host.of_those_left(host.descriptors, family)
+    # A worker listens and logs. A hand-off's child has at most its channel and its difference.
+    return [pid for pid, files in own.items() if len(files) <= 2 and host.running(pid)]
 
 
 def test_a_missed_deadline_spares_the_other_hand_offs_in_flight():
@@ -132,7 +134,6 @@ def test_a_missed_deadline_spares_the_other_hand_offs_in_flight():
         missing = background.submit(late.probe, site.exploit)
         await_held(site, "verify")
         time.sleep(deadline)
-        # The others have called the verifier by the time that they reach this stage.
         set_faults(site, "hold:verify", "hold:redact")
         moving = [background.submit(each.probe, site.exploit) for each in others]
         await_held(site, "redact", len(others))
@@ -162,9 +163,10 @@ def test_stuck_helpers_are_started_again_and_never_hold_up_a_stop():
         assert not any(map(host.running, stuck))
 
 
-def test_missed_deadline_closes_only_that_connection():
+@pytest.mark.parametrize("way", ["nginx", "nginx+checkpoint"])
+def test_missed_deadline_closes_only_that_connection(way):
     settings = '--settings=deadlines.stage = "1s"'
-    with Site("nginx", settings, faults=True) as site:
+    with Site(way, settings, faults=True) as site:
         for stage in ("dump", "redact", "verify", "restore", "confine"):
             site.fault_file.write_text(f"stall:{stage}")
             with site.connect() as connection:

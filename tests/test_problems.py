@@ -138,14 +138,26 @@ def test_a_module_that_is_not_accepted():
         assert_cleared(site)
 
 
+def shared_zones(count):
+    return "".join(f"limit_conn_zone $binary_remote_addr zone=z{n}:32k;\n" for n in range(count))
+
+
+def test_three_hundred_zones_are_no_problem():
+    with reporting_site("nginx") as site:
+        site.edit_server(lambda text: text.replace("sendfile on;", shared_zones(300)))
+        site.reload()
+        wait_for(lambda: site.next_method() == "prepared", "a prepared hand-off")
+        assert site.status()["problems"] == []
+
+
 def test_a_worker_that_could_not_seal():
-    zones = "".join(f"limit_conn_zone $binary_remote_addr zone=z{n}:32k;\n" for n in range(300))
+    zones = shared_zones(4100)
     with reporting_site("nginx") as site:
         site.edit_server(lambda text: text.replace("sendfile on;", zones + "sendfile on;"))
         site.reload()
         assert_named(site, "one of libhp's limits", "restart the server")
         site.reconfigure(str)
-        assert "256 shared zones" in problems(site)[0]["cause"]
+        assert "4,096 shared zones" in problems(site)[0]["cause"]
         site.edit_server(lambda text: text.replace(zones, ""))
         with site.restarted_server():
             assert_cleared(site)
@@ -222,7 +234,7 @@ def test_hand_offs_that_keep_failing_are_paused_until_a_rearm():
             assert connection.probe(site.exploit).status == 0
             assert site.incident(connection)["outcome"] == "failed"
 
-    with reporting_site("nginx", faults=True) as site:
+    with reporting_site("nginx+checkpoint", faults=True) as site:
         site.fault_file.write_text("unknown-image")
         for _ in range(3):
             fail()

@@ -1,6 +1,7 @@
 """Nothing of other users' reaches a decoy, even one that gets every block its client owns."""
 
 import collections
+import itertools
 import os
 import random
 import shutil
@@ -20,7 +21,7 @@ from harness.leaks import (
     received_by_decoy,
     search_for,
 )
-from harness.site import MODES, SERVERS, Site
+from harness.site import BY_CHECKPOINT, MODES, SERVERS, Site
 
 
 def room_for_sixty(mode):
@@ -30,7 +31,7 @@ def room_for_sixty(mode):
     return ["--include=ThreadsPerChild 64"] if "apache" in mode else []
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", MODES + BY_CHECKPOINT)
 def test_sixty_users_and_the_key_stay_out(mode, tmp_path):
     own_mark = b"THE-ATTACKERS-OWN-HEADER"
     with (
@@ -45,6 +46,8 @@ def test_sixty_users_and_the_key_stay_out(mode, tmp_path):
             with site.connect(TLS13) as last:
                 received = received_by_decoy(site, first, tmp_path)
                 received += received_by_decoy(site, last, tmp_path)
+        method = "checkpoint" if mode in BY_CHECKPOINT else "prepared"
+        assert [each["method"] for each in site.await_incidents(2)] == [method] * 2
         assert search_for(site, crowd).within(*received) == set()
         assert Search([("own", own_mark)]).within(*received) == {"own"}
 
@@ -124,17 +127,23 @@ def test_a_shared_buffer_is_not_its_makers(tmp_path):
             assert search.within(*received_by_decoy(site, attacker, tmp_path)) == set()
 
 
-@pytest.mark.parametrize("library", [KEEP_ALL, WATCH_WRITES])
-@pytest.mark.parametrize("server", SERVERS)
-def test_random_mix_of_traffic_and_hand_offs(server, library, tmp_path):
+@pytest.mark.parametrize(
+    ("mode", "library"),
+    [
+        *itertools.product(SERVERS + BY_CHECKPOINT, [KEEP_ALL]),
+        *itertools.product(SERVERS, [WATCH_WRITES]),
+    ],
+)
+def test_random_mix_of_traffic_and_hand_offs(mode, library, tmp_path):
     """`make test-long` runs this with 1,000 hand-offs on each server. Watching is much slower."""
     handoffs = int(os.environ.get("KIPPER_HANDOFFS", 25))
     handoffs = min(handoffs, 100) if library == WATCH_WRITES else handoffs
     chance, failures = random.Random(int(os.environ.get("KIPPER_SEED", 1))), 0
     with (
-        Site(server, "--keep-images", tmp_path, library=library) as site,
+        Site(mode, "--keep-images", tmp_path, library=library) as site,
         Crowd(site, chance.random()) as crowd,
     ):
+        server = site.server
         crowd.pass_through(20)
         search, present, attackers = search_for(site, crowd), [], []
 
@@ -193,7 +202,7 @@ def test_random_mix_of_traffic_and_hand_offs(server, library, tmp_path):
             shutil.rmtree(folder)
         for attacker in attackers:
             attacker.close()
-        print(f"{server}, {library}: {handoffs} hand-offs, {failures} failed, {dict(events)}")
+        print(f"{mode}, {library}: {handoffs} hand-offs, {failures} failed, {dict(events)}")
         assert failures <= handoffs // 1000
         crowd.again(crowd.users[0]).browse().start_upload()
         assert search.within(*dump_of(site)) >= set(KINDS)

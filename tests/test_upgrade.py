@@ -119,6 +119,7 @@ def test_the_releases_server_hands_off(server, with_released_servers, monkeypatc
         for tls in (None, ssl.TLSVersion.TLSv1_3):
             with site.connect(tls=tls) as connection:
                 site.enter_decoy(connection)
-                assert site.incident(connection)["outcome"] == "decoy"
+                incident = site.incident(connection)
+                assert (incident["outcome"], incident["method"]) == ("decoy", "checkpoint")
         assert site.get("/index.html").status == 200
         assert all(each.get("warning") for each in site.status().get("problems") or [])

@@ -10,9 +10,9 @@ import pytest
 
 from harness import host
 from harness.client import TLS13
-from harness.faults import await_held
+from harness.faults import await_held, restored_servers
 from harness.leaks import Crowd, images, load_key, search_for
-from harness.site import SERVERS, Site
+from harness.site import BY_CHECKPOINT, SERVERS, Site
 
 UNKNOWN = {
     "unknown-image": "unknown type",
@@ -21,8 +21,14 @@ UNKNOWN = {
 }
 
 
-@pytest.fixture(scope="module", params=SERVERS)
+@pytest.fixture(scope="module", params=SERVERS + BY_CHECKPOINT)
 def site(request):
+    with Site(request.param, "--settings=decoys.warm = 2", faults=True) as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=BY_CHECKPOINT)
+def dumping_site(request):
     with Site(request.param, "--settings=decoys.warm = 2", faults=True) as running:
         yield running
 
@@ -40,7 +46,8 @@ def failed_attempt(site, fault):
 
 
 @pytest.mark.parametrize("fault", UNKNOWN)
-def test_anything_unknown_stops_that_restore_only(site, fault):
+def test_anything_unknown_stops_that_restore_only(dumping_site, fault):
+    site = dumping_site
     assert UNKNOWN[fault] in failed_attempt(site, fault)["reason"]
     with site.connect() as connection:
         site.enter_decoy(connection)
@@ -57,6 +64,19 @@ def test_a_leaked_key_disarms_hand_offs_until_an_admin_rearms_them(site):
     site.command("rearm")
     with site.connect() as connection:
         site.enter_decoy(connection)
+
+
+def test_a_template_with_a_key_in_it_reaches_no_decoy_and_disarms_hand_offs():
+    with Site("nginx", "--settings=decoys.warm = 1", faults=True) as site:
+        assert restored_servers(site)
+        site.fault_file.write_text("leak-key")
+        site.reconfigure(str)
+        site.await_warm()
+        assert "the template of nginx: the verifier found key" in site.command("status").stdout
+        assert not restored_servers(site)
+        with site.connect() as connection:
+            assert connection.probe(site.exploit).matches(site.exploit["fixed"])
+            assert site.incident(connection)["reason"] == "hand-offs are disarmed"
 
 
 def test_nothing_that_follows_from_a_public_key_disarms_hand_offs():
@@ -80,7 +100,8 @@ def test_nothing_that_follows_from_a_public_key_disarms_hand_offs():
             assert "found key material" in site.incident(connection)["reason"]
 
 
-def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(site):
+def test_raw_dumps_are_on_a_private_tmpfs_and_die_with_the_controller(dumping_site):
+    site = dumping_site
     # An earlier decoy's redacted images would pass for the raw dump.
     host.wait_for(lambda: not host.image_files([site.controller_pid]), "earlier images to go")
     site.await_warm()

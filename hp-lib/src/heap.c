@@ -155,21 +155,49 @@ __attribute__((noinline)) static void give_back(void *block)
         glibc_free(block);
 }
 
+/* If an overrun has changed the size in its header, glibc's own checks must see that. */
+static bool has_size(const void *block, size_t size)
+{
+    enum { PREVIOUS_IN_USE = 1, OTHER_ARENA = 4 };
+    size_t header = *(const size_t *)((uintptr_t)block - HEAP_HEADER_BYTES);
+    return (header & ~(size_t)(PREVIOUS_IN_USE | OTHER_ARENA)) == size + HEAP_HEADER_BYTES;
+}
+
+static inline void keep_as_spare(void *block, size_t size, uint64_t *slot)
+{
+    if (!spare_keep(block, size)) {
+        give_back(block);
+        return;
+    }
+    watch_freed(block);
+    *slot = (uint64_t)OWNER_RETIRED << SLOT_OWNER_SHIFT;
+}
+
+__attribute__((noinline)) static void make_room_and_keep(void *block, size_t size, uint64_t *slot)
+{
+    if (spares_make_room(size))
+        keep_as_spare(block, size, slot);
+    else
+        give_back(block);
+}
+
+/* Each way out is a jump, so that the usual one saves no registers. */
 void heap_free(void *block)
 {
     struct owner_leaf *leaf = heap_phase == HEAP_SERVING ? owners_leaf((uintptr_t)block) : NULL;
-    if (leaf) {
-        uint64_t *slot = &leaf->slots[owners_index((uintptr_t)block)];
-        const size_t size = *slot & SLOT_SIZE;
-        const bool starts_there = !((*slot ^ (uintptr_t)block >> 4) & SLOT_ADDRESS_BIT_4);
-        /* If an overrun has changed the size in its header, glibc's own checks must see that. */
-        if (size && starts_there && glibc_block_size(block) == size && spare_keep(block, size)) {
-            watch_freed(block);
-            *slot = (uint64_t)OWNER_RETIRED << SLOT_OWNER_SHIFT;
-            return;
-        }
+    if (!leaf) {
+        give_back(block);
+        return;
     }
-    give_back(block);
+    uint64_t *slot = &leaf->slots[owners_index((uintptr_t)block)];
+    const size_t size = *slot & SLOT_SIZE;
+    const bool starts_there = !((*slot ^ (uintptr_t)block >> 4) & SLOT_ADDRESS_BIT_4);
+    if (!size || !starts_there || !has_size(block, size))
+        give_back(block);
+    else if (spares_have_room(size))
+        keep_as_spare(block, size, slot);
+    else
+        make_room_and_keep(block, size, slot);
 }
 
 void heap_inherit(void *block, const void *from)

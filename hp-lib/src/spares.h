@@ -38,18 +38,18 @@ static inline void *spare_take(size_t size)
     return bin->blocks[--bin->count];
 }
 
-/* Returns whether spare_keep can take a block of that size after all. */
+static inline bool spares_have_room(size_t size)
+{
+    return spare_bin_of(size)->size == size && spares->room >= size;
+}
+
+/* Returns whether they then have room. */
 bool spares_make_room(size_t size);
 
-/* Returns whether it has kept the block. */
+/* Only while they have room. Returns false if there are enough of that size. */
 static inline bool spare_keep(void *block, size_t size)
 {
     struct spare_bin *bin = spare_bin_of(size);
-    if (bin->size != size || spares->room < size) {
-        if (!spares_make_room(size))
-            return false;
-        bin = spare_bin_of(size);
-    }
     if (bin->count == sizeof bin->blocks / sizeof *bin->blocks)
         return false;
     bin->blocks[bin->count++] = block;

@@ -9,21 +9,25 @@
 /* From here up, memset's string instruction is as quick. */
 #define LARGEST_BYTES ((size_t)32 << 10)
 
+__attribute__((target("avx"))) static inline void store_stride(volatile __m256i_u *at)
+{
+    /* Volatile, or the compiler would turn the loop back into memset. */
+#pragma GCC unroll 16
+    for (int i = 0; i < STRIDE; i++)
+        at[i] = _mm256_setzero_si256();
+}
+
+/* The first and last stores overlap the aligned ones. */
 __attribute__((target("avx"))) static void store_vectors(char *start, char *end)
 {
-    const __m256i zeros = _mm256_setzero_si256();
-    _mm256_storeu_si256((void *)start, zeros);
-    _mm256_storeu_si256((void *)(end - VECTOR_BYTES), zeros);
-    /* Volatile, or the compiler would turn the loops back into memset. */
-    volatile __m256i *at = (void *)((uintptr_t)start / VECTOR_BYTES * VECTOR_BYTES + VECTOR_BYTES);
-    volatile __m256i *const last = (void *)((uintptr_t)end / VECTOR_BYTES * VECTOR_BYTES);
-    for (; at <= last - STRIDE; at += STRIDE) {
-#pragma GCC unroll 16
-        for (int i = 0; i < STRIDE; i++)
-            at[i] = zeros;
-    }
-    while (at < last)
-        *at++ = zeros;
+    const size_t stride_bytes = STRIDE * VECTOR_BYTES;
+    _mm256_storeu_si256((void *)start, _mm256_setzero_si256());
+    _mm256_storeu_si256((void *)(end - VECTOR_BYTES), _mm256_setzero_si256());
+    char *at = start + VECTOR_BYTES - (uintptr_t)start % VECTOR_BYTES;
+    char *const last = end - (uintptr_t)end % VECTOR_BYTES - stride_bytes;
+    for (; at < last; at += stride_bytes)
+        store_stride((void *)at);
+    store_stride((void *)last);
 }
 
 void *zero_many(void *start, size_t size)

@@ -2,6 +2,7 @@
 #include "heap.h"
 #include "owners.h"
 #include "unit.h"
+#include "zero.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -34,6 +35,78 @@ TEST(a_reused_block_is_zero_to_its_last_byte)
         assert_true(all_zero(second, heap_block_size(second)));
         heap_free(second);
     }
+}
+
+TEST(zeroing_covers_exactly_its_bytes_at_every_size_and_alignment)
+{
+    static char room[2200];
+    for (size_t size = 1; size < 2100; size++) {
+        for (size_t at = 1; at <= 32; at++) {
+            memset(room, 'x', sizeof room);
+            zero_bytes(room + at, size);
+            assert_true(room[at - 1] == 'x' && all_zero(room + at, size) && room[at + size] == 'x');
+        }
+    }
+}
+
+TEST(a_spare_is_nobodys_and_its_next_owner_inherits_no_claim)
+{
+    heap_session = ALICE;
+    char *first = heap_allocate(0, 4096);
+    heap_claim(first);
+    heap_free(first);
+    assert_int_equal(owners_get(first), OWNER_RETIRED);
+
+    heap_session = BOB;
+    assert_ptr_equal(heap_allocate(0, 4096), first);
+    assert_int_equal(owners_get(first), BOB);
+    assert_false(owners_claimed(first));
+}
+
+enum { FREED_COUNT = 20 };
+
+static size_t count_spares(void **blocks)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < FREED_COUNT; i++)
+        count += owners_get(blocks[i]) == OWNER_RETIRED;
+    return count;
+}
+
+static void *free_large_blocks(void *list)
+{
+    void **blocks = list;
+    for (size_t i = 0; i < FREED_COUNT; i++)
+        blocks[i] = heap_allocate(0, 30000);
+    for (size_t i = 0; i < FREED_COUNT; i++)
+        heap_free(blocks[i]);
+    return (void *)count_spares(blocks);
+}
+
+TEST(a_thread_keeps_few_spares_and_none_after_its_end)
+{
+    void *blocks[FREED_COUNT], *kept;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, free_large_blocks, blocks), 0);
+    pthread_join(thread, &kept);
+    assert_in_range((uintptr_t)kept, 1, 4);
+    assert_int_equal(count_spares(blocks), 0);
+}
+
+TEST(glibc_still_sees_a_header_that_an_overrun_has_changed)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        close(STDERR_FILENO);
+        (void)signal(SIGABRT, SIG_DFL);
+        char *block = heap_allocate(0, 40);
+        memset(block - HEAP_HEADER_BYTES, 0, HEAP_HEADER_BYTES);
+        heap_free(block);
+        _exit(0);
+    }
+    int status;
+    waitpid(child, &status, 0);
+    assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 }
 
 TEST(a_block_keeps_its_owner_and_content_when_it_grows)
@@ -154,6 +227,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_reused_block_is_zero_to_its_last_byte, serving),
+        cmocka_unit_test(zeroing_covers_exactly_its_bytes_at_every_size_and_alignment),
+        cmocka_unit_test_setup(a_spare_is_nobodys_and_its_next_owner_inherits_no_claim, serving),
+        cmocka_unit_test_setup(a_thread_keeps_few_spares_and_none_after_its_end, serving),
+        cmocka_unit_test_setup(glibc_still_sees_a_header_that_an_overrun_has_changed, serving),
         cmocka_unit_test_setup(a_block_keeps_its_owner_and_content_when_it_grows, serving),
         cmocka_unit_test_setup(only_live_blocks_outside_the_baseline_change_hands, serving),
         cmocka_unit_test_setup(startup_blocks_are_erased_before_the_seal_and_never_reused_after,

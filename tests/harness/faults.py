@@ -1,6 +1,6 @@
 """Holds a controller that was built with faults at chosen stages. See controller/common/fault."""
 
-from harness.host import wait_for
+from harness.host import descendants, of_those_left, status, wait_for
 
 
 def set_faults(site, *faults):
@@ -13,3 +13,10 @@ def set_faults(site, *faults):
 def await_held(site, stage, count=1):
     log = site.dir / "logs/controller.log"
     wait_for(lambda: log.read_text().count(f"holding at {stage}") >= count, f"the {stage} stage")
+
+
+def restored_servers(site):
+    """The processes that CRIU has restored in the site's decoys, from templates or checkpoints."""
+    family = of_those_left(status, descendants(site.controller_pid))
+    names = (site.server, "hp-template")
+    return [pid for pid, facts in family.items() if facts["Name"][0].startswith(names)]

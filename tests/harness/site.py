@@ -34,6 +34,8 @@ MODES = [
     "lighttpd+workers+private-mounts",
 ]
 SERVERS = ["nginx", "apache", "lighttpd"]
+# Not a variant of the demo's, but a setting of the controller's.
+BY_CHECKPOINT = [f"{server}+checkpoint" for server in SERVERS]
 HEADLINE = {"nginx": "CVE-2017-7529", "apache": "CVE-2021-41773", "lighttpd": "CVE-2018-19052"}
 RELOAD = {"nginx": signal.SIGHUP, "apache": signal.SIGUSR1, "lighttpd": signal.SIGUSR1}
 REOPEN_LOGS = {"nginx": signal.SIGUSR1, "apache": signal.SIGUSR1, "lighttpd": signal.SIGHUP}
@@ -76,7 +78,12 @@ class Site:
         command = [self.program, "demo", "--serve", "--server", self.server, *flags]
         if host.SLOWDOWN > 1:
             command.append('--settings=deadlines = { stage = "1m", container_start = "5m" }')
-        command += [f"--variant={variant}" for variant in self.variants]
+        command += [
+            "--settings=decoys.handoff = 'checkpoint'"
+            if each == "checkpoint"
+            else f"--variant={each}"
+            for each in self.variants
+        ]
         self.demo = subprocess.Popen(command, stdout=subprocess.PIPE, env=self.environment)
         line = select.select([self.demo.stdout], [], [], 330)[0] and self.demo.stdout.readline()
         if not line:
@@ -186,6 +193,12 @@ class Site:
         answer = connection.probe(self.exploit)
         assert answer.matches(self.exploit["unfixed"]), f"{answer} {self.status()['counts']}"
         return answer
+
+    def next_method(self):
+        """That of one more hand-off."""
+        with self.connect() as connection:
+            self.enter_decoy(connection)
+            return self.incident(connection)["method"]
 
     def workers(self):
         # A single lighttpd has children too: CGI scripts, and forks that are being handed off.

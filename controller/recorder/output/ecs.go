@@ -171,6 +171,7 @@ func (f fields) setIncident(i *evidence.Incident, ended bool) {
 	f.set("network.forwarded_ip", i.ClaimedIP)
 	f.set("event.reason", i.Reason)
 	f.set("container.name", i.Decoy)
+	f.set("kipper.method", i.Method)
 	f.set("kipper.tls", i.TLS)
 	f.set("kipper.request", i.Request)
 	f.set("kipper.commands", i.Commands)

@@ -39,6 +39,7 @@ func Describe(output io.Writer, record evidence.Incident) {
 	row("outcome", string(record.Outcome))
 	row("reason", record.Reason)
 	row("decoy", record.Decoy)
+	row("method", record.Method)
 	var stages []string
 	for _, stage := range record.Stages {
 		stages = append(stages, fmt.Sprintf("%s %.1f", stage.Name, stage.MS))

@@ -36,6 +36,7 @@ function facts(story) {
     Site: `${story.site}${story.tls ? ", over TLS" : ""}`,
     Request: story.request,
     Outcome: story.outcome + (story.handoff_ms ? `, after ${story.handoff_ms.toFixed(1)} ms` : ""),
+    Method: story.method,
     Reason: story.reason,
     End: story.outcome === "decoy" && (story.end ?? "still in the decoy"),
   };

@@ -77,7 +77,8 @@ def main() -> None:
             stress.measure_at(run, run.servers[0], arguments.farm, nodes=[])
         else:
             for name in arguments.only or usual:
-                EXPERIMENTS[name](run)
+                with run.noting_stolen_time(name):
+                    EXPERIMENTS[name](run)
     finally:
         # What was measured before a failure is kept.
         if run.samples.values:

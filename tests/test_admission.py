@@ -1,5 +1,6 @@
 """Who stays in production, and how a decoy's time ends."""
 
+import contextlib
 import json
 import socket
 
@@ -101,8 +102,10 @@ def test_slow_half_closed_and_never_reading_clients_end_at_their_deadlines():
         slow.send(b"GET /index.html HTTP/1.1\r\nX: ")
 
         def trickle():
-            ended = site.incident(slow).get("end")
-            return ended or slow.send(b"x")
+            # The connection closes before its end is stored.
+            with contextlib.suppress(ConnectionError):
+                slow.send(b"x")
+            return site.incident(slow).get("end")
 
         assert host.wait_for(trickle, "the lifetime to end") == "the decoy's lifetime ended"
         assert ending(site, half_closed) == "the client closed the connection"

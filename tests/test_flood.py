@@ -175,5 +175,5 @@ def test_a_hundred_kills_leak_nothing_and_disturb_nobody(leaves_nothing):
         site.await_warm()
         assert attack() == 200
         host.await_totals(idle)
-        host.wait_for(lambda: not host.image_files(host.kipper_processes()), "the images to go")
+        host.wait_for(lambda: host.image_folders() == 1, "all images but the template to go")
         assert {each["outcome"] for each in site.incidents()} <= {"decoy", "failed", "refused"}

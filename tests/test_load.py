@@ -23,11 +23,6 @@ def zombies(site):
     return [pid for pid in host.descendants(site.server_pid) if not host.running(pid)]
 
 
-def image_folders():
-    images = host.image_files(host.kipper_processes())
-    return len(set(host.of_those_left(lambda image: image.stat().st_dev, images).values()))
-
-
 @pytest.mark.parametrize("mode", [*MODES, "nginx+checkpoint"])
 def test_hand_offs_under_load(mode, leaves_nothing):
     count, templates = 500 if mode == "apache" else 200, 0 if "checkpoint" in mode else 1
@@ -41,7 +36,7 @@ def test_hand_offs_under_load(mode, leaves_nothing):
         site.await_idle()
         site.await_warm(8)
         assert [each["outcome"] for each in site.await_incidents(count)] == ["decoy"] * count
-        host.wait_for(lambda: image_folders() <= templates, "the images to go")
+        host.wait_for(lambda: host.image_folders() <= templates, "the images to go")
         host.wait_for(lambda: not zombies(site), "the workers to reap their children")
         host.await_totals(idle)
         assert "Segmentation" not in (site.dir / "logs/error.log").read_text()

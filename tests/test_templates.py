@@ -9,7 +9,7 @@ import pytest
 
 from harness import host
 from harness.faults import restored_servers
-from harness.leaks import Search
+from harness.leaks import Search, key_values, load_key
 from harness.site import BY_CHECKPOINT, MODES, RELOAD, SERVERS, Site
 
 MARK = "the-attackers-own-header"
@@ -57,6 +57,9 @@ def test_the_checkpoint_method_restores_nothing_ahead(mode):
 def test_a_server_has_one_template_which_outlasts_controllers_and_ends_with_it(server):
     with Site(server, "--settings=decoys.warm = 1") as site:
         [first] = parked_templates(site)
+        keys = Search(key_values(load_key(site.summary["tls_key"])))
+        assert keys.within(host.memory(site.server_pid))
+        assert keys.within(host.memory(first)) == set()
         site.reconfigure(str)
         assert site.next_method() == "prepared"
 

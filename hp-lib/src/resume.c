@@ -1,6 +1,7 @@
 /* The first code to run in a decoy. */
 #include "arena.h"
 #include "handoff.h"
+#include "heap.h"
 #include "process.h"
 #include "state.h"
 
@@ -12,6 +13,8 @@ __attribute__((noinline)) void handoff_resume(struct handoff *handoff)
     const struct hp_plan *plan = &handoff->plan;
     int received[CHANNEL_MAX_DESCRIPTORS];
 
+    /* A baseline says so already, but a whole dump that a measurement restores does not. */
+    heap_phase = HEAP_FORKED;
     if (!arena_grow() || !wait_readable(handoff->channel, (int)handoff->park_ms))
         _exit(1);
     Hp__Go *go =

@@ -70,7 +70,8 @@ void hp_scrub(void)
 
 void hp_run(struct hp_session *session, void (*work)(void *), void *argument)
 {
-    if (state.decoy || !state.sealed) {
+    /* A worker that could not seal does the same work, so that Callgrind can count it. */
+    if (state.decoy || !state.adapter) {
         work(argument);
         return;
     }

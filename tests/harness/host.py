@@ -167,3 +167,9 @@ def image_files(pids):
                 if target == "/":
                     found += matching(f"/proc/{pid}/fd/{number}/*.img")
     return found
+
+
+def image_folders():
+    """How many Kipper's processes can reach. Each is a tmpfs of its own, and a template is one."""
+    images = image_files(kipper_processes())
+    return len(set(of_those_left(lambda image: image.stat().st_dev, images).values()))

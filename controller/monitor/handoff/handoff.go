@@ -1,6 +1,7 @@
 package handoff
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,7 +131,7 @@ func (h *handoff) move(ctx context.Context) error {
 	} {
 		stageCtx, cancel := context.WithTimeout(ctx, h.Plan.Deadlines.Stage)
 		fault.Reached(stage.name)
-		err := stage.run(stageCtx)
+		err := cmp.Or(stage.run(stageCtx), stageCtx.Err())
 		cancel()
 		h.record.Stages = append(h.record.Stages, incident.Stage{Name: stage.name, MS: incident.Milliseconds(time.Since(began))})
 		if err != nil {

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.plan import Run
@@ -47,11 +48,19 @@ def build_seconds(site: Site) -> float:
     return elapsed
 
 
-def processor_seconds(pid: int) -> float:
+def family_seconds(pid: int) -> float:
     """That of a process and of all that it has started, whether they have ended or not."""
     fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
     own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    return own + sum(map(processor_seconds, children(pid)))
+    return own + sum(map(family_seconds, children(pid)))
+
+
+def processor_seconds(site: Site) -> float:
+    """Counts again if a process ends meanwhile, as outdated decoys do after a reload."""
+    for _ in range(100):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return family_seconds(site.controller_pid)
+    raise RuntimeError("the controller's processes do not come to rest")
 
 
 def check_seconds(site: Site) -> float:
@@ -70,12 +79,12 @@ def reload_seconds(site: Site, edition: int) -> float:
         f"/old/section-{n % 97}/article-{n} /articles/{n + edition}/;\n" for n in range(MAP_LINES)
     )
     (site.dir / "conf/moved.map").write_text("".join(lines))
-    old, before = set(site.workers()), processor_seconds(site.controller_pid)
+    old, before = set(site.workers()), processor_seconds(site)
     os.kill(site.server_pid, signal.SIGHUP)
     wait_until(lambda: not old & set(site.workers()), "the old workers to end")
     wait_until(lambda: site.status()["workers"] == WORKERS, "the new workers to be prepared")
     site.settle()
-    return processor_seconds(site.controller_pid) - before
+    return processor_seconds(site) - before
 
 
 def measure_reloads(run: Run) -> None:

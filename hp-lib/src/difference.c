@@ -44,7 +44,8 @@ bool difference_send(int channel, int file, const struct capture *capture)
            channel_send_bytes(channel, packed, hp__request__pack(&request, packed), &file, 1);
 }
 
-/* Maps zeros at all those of the pages that have no mapping. */
+/* Maps zeros at all those of the pages that have no mapping. Halving ends within 35 levels. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static bool fill_holes(uintptr_t start, uintptr_t end)
 {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;

@@ -109,10 +109,10 @@ def test_no_hand_off_is_closed_while_workers_come_and_go():
         turns = 0
         while not done.wait(0.01):
             turns += 1
-            if turns % 200 == 0:
+            if turns % 200 == 50:
                 os.kill(site.server_pid, RELOAD["apache"])
             assert site.get("/index.html").status == 200
-        return turns // 200
+        return (turns + 150) // 200
 
     with (
         Site("apache+prefork", "--include=MaxConnectionsPerChild 5") as site,

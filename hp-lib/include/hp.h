@@ -1,5 +1,6 @@
 /*
- * libhp: moves one connection of a web server into a decoy. This header is the manual.
+ * libhp: moves one connection of a web server into a decoy, or lends it one request. This header is
+ * the manual.
  *
  * A honey-patch is a security fix plus one call:
  *
@@ -12,6 +13,7 @@
  *
  *     hp_init             first thing in main, before any key is loaded
  *     hp_on_dismantle     right after it
+ *     hp_on_lend          likewise
  *     hp_before_workers   in the master, once each configuration is loaded
  *     hp_module           in each worker, for each module
  *     hp_seal             in each worker, before it accepts a connection
@@ -46,7 +48,7 @@ extern "C" {
 /* ---- Honey-patches ---- */
 
 enum hp_result {
-    HP_REJECT,   /* Nothing happened. Reject the request as the fix does. */
+    HP_REJECT,   /* Reject the request as the fix does. If it is lent, the adapter sees to that. */
     HP_DETACHED, /* A decoy has the connection. Reject as well; the client will not see it. */
     HP_DECOY,    /* This is the decoy. Carry on as the unfixed code did. */
 };
@@ -55,6 +57,7 @@ enum hp_result {
  * Asks the controller to move the current connection into a decoy. `patch` names the flaw and
  * `request` goes to the adapter. Waits at most HP_TIMEOUT_MS for the answer and as long again
  * for the fork. While the controller is slow or the source floods, it reports without waiting.
+ * Where the connection must stay, it offers the adapter a loan, and does not wait for that.
  *
  * HP_DECOY needs both a word that the controller writes into a restored image and its message
  * that the decoy is confined. Inside a decoy the call returns at once: HP_DECOY, or HP_REJECT if
@@ -248,6 +251,10 @@ void hp_scrub(void);
  */
 void hp_plan_client(struct hp_plan *plan, int socket, void *tls, const struct sockaddr *address);
 
+/* The client's address, where the server's own settings trust a proxy to name it; else the peer's.
+ */
+void hp_plan_source(struct hp_plan *plan, const struct sockaddr *address);
+
 /* The session of the request's connection. Nothing moves unless it is the running one. */
 void hp_plan_session(struct hp_plan *plan, const struct hp_session *session);
 
@@ -270,6 +277,101 @@ void hp_plan_save(struct hp_plan *plan, void *saved);
 
 /* The connection cannot move. `reason` is a string constant, and goes into the incident. */
 void hp_plan_refuse(struct hp_plan *plan, const char *reason);
+
+/* ---- Lending ---- */
+
+/*
+ * A lent request is replayed in a decoy, and its connection stays. Production works out its
+ * ordinary answer all the same. The adapter holds that back, and sends the decoy's instead if one
+ * comes:
+ *
+ *     hp_lender.describe, hp_lender.hold    inside hp_fork or hp_lend_written
+ *     hp_loan_is_due                        once production has its status
+ *     hp_loan_body                          for all of the request's body, then or before
+ *     hp_loan_send
+ *     hp_loan_receive                       until it is no longer waiting
+ *     hp_loan_free                          when the request ends, however it does
+ *
+ * One thread at a time may use a loan. No call waits.
+ */
+struct hp_loan;
+
+#define HP_LOAN_MAX_BODY_BYTES (2 << 20)
+
+struct hp_lender {
+    size_t size; /* sizeof(struct hp_lender) */
+
+    /* As in the controller's settings, such as "nginx". */
+    const char *server;
+
+    /* Production: give hp_loan_line, and then each hp_loan_header. */
+    void (*describe)(void *request, struct hp_loan *loan);
+
+    /* Production: take the loan over and return 0, or return -1, as when the request has one. */
+    int (*hold)(void *request, struct hp_loan *loan);
+
+    /*
+     * Decoy, in the state that hp_adapter.resume finds: take up a Unix socket as a new connection
+     * from `client` to `local`, for hp_adapter.serve. It carries plain HTTP/1.1, even if the real
+     * one has TLS or the PROXY protocol. Returns 0 or -1.
+     */
+    int (*adopt)(int socket, const struct sockaddr *client, const struct sockaddr *local, int tls);
+};
+
+/* `lender` must stay valid for the life of the process. Without this call nothing is lent. */
+enum hp_status hp_on_lend(const struct hp_lender *lender);
+
+/*
+ * Offers the adapter a loan, and returns 1 if it holds that, when `source` has a lease and has
+ * written `file` in its decoy, and production has no such file. It costs one look at a folder.
+ */
+int hp_lend_written(void *request, const struct sockaddr *source, const char *file);
+
+/* The request line, and one header. Together they may take 128 KiB. libhp leaves credentials out.
+ */
+void hp_loan_line(struct hp_loan *loan, const char *line, size_t length);
+void hp_loan_header(struct hp_loan *loan, const char *name, size_t name_length, const char *value,
+                    size_t value_length);
+
+/* Says that the server may have put secrets into the headers. Only well-known ones are then lent.
+ */
+void hp_loan_edited(struct hp_loan *loan);
+
+/* Whether to go on, now that production would answer with `status`. If not, free the loan. */
+int hp_loan_is_due(const struct hp_loan *loan, int status);
+
+/* Adds to the body. Returns -1 once that is over its limit, and hp_loan_send then fails. */
+int hp_loan_body(struct hp_loan *loan, const void *bytes, size_t size);
+
+/*
+ * Returns a descriptor to watch for input and then to close, or -1. From here until they are freed,
+ * a process can have 128 loans.
+ */
+int hp_loan_send(struct hp_loan *loan);
+
+/* What to send in place of production's answer, past every filter that acts on content. */
+struct hp_answer {
+    int status;
+    const char *type;
+    struct {
+        const char *name, *value;
+    } headers[4];
+    size_t header_count;
+    /* At most HP_LOAN_MAX_BODY_BYTES. Send no body for a HEAD request. */
+    size_t length;
+    char *body;
+};
+
+/*
+ * Call it when the descriptor has input, and after hp_loan_patience_ms at the latest. It returns 1
+ * while the loan is still waiting. Else *answer is null, for production's, or lasts as the loan
+ * does.
+ */
+int hp_loan_receive(struct hp_loan *loan, int descriptor, const struct hp_answer **answer);
+int hp_loan_patience_ms(const struct hp_loan *loan);
+
+/* An attempt whose loan was never sent is reported now. */
+void hp_loan_free(struct hp_loan *loan);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -72,11 +72,21 @@ static size_t receive_bytes(int channel, struct iovec body, int *descriptors, si
     return (size_t)size;
 }
 
-bool channel_await(int channel, int *descriptor)
+int channel_await(int channel, int *descriptor)
 {
-    char byte;
-    return poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, -1) > 0 &&
-           receive_bytes(channel, (struct iovec){&byte, 1}, descriptor, descriptor != NULL) > 0;
+    unsigned char byte;
+    union rights rights = {.space = {0}};
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    if (poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, -1) <= 0 ||
+        recvmsg(channel, &message, MSG_DONTWAIT) <= 0)
+        return -1;
+    *descriptor = -1;
+    if (rights.header.cmsg_len == CMSG_LEN(sizeof(int)))
+        memcpy(descriptor, CMSG_DATA(&rights.header), sizeof(int));
+    return byte;
 }
 
 void *channel_receive(int channel, const ProtobufCMessageDescriptor *type, int *descriptors,

@@ -13,11 +13,10 @@ int channel_connect(void);
 
 bool channel_send(int channel, const Hp__Request *request, const int *descriptors, size_t count);
 
-/* These two allocate nothing. The second waits for one byte, with a descriptor unless given null.
- */
+/* These two allocate nothing. The second waits for one byte and any descriptor; -1 is none. */
 bool channel_send_bytes(int channel, const void *bytes, size_t size, const int *descriptors,
                         size_t count);
-bool channel_await(int channel, int *descriptor);
+int channel_await(int channel, int *descriptor);
 
 /*
  * Reads one waiting message, which must come with exactly `count` descriptors. Free the result

@@ -59,6 +59,14 @@ bool descriptors_remember(void)
     return entry == NULL;
 }
 
+int descriptors_first_unused(void)
+{
+    int number = STDERR_FILENO + 1;
+    for (size_t i = 0; i < remembered_count; i++)
+        number = remembered[i].number >= number ? remembered[i].number + 1 : number;
+    return number;
+}
+
 /* Moves a descriptor to `floor` or above, out of the way of the numbers about to be filled. */
 static int lift(int descriptor, int floor)
 {
@@ -69,11 +77,9 @@ static int lift(int descriptor, int floor)
 
 bool descriptors_restore(int *received, const struct descriptor *wanted, size_t count)
 {
-    int floor = 0;
+    int floor = descriptors_first_unused();
     for (size_t i = 0; i < count; i++)
         floor = wanted[i].number >= floor ? wanted[i].number + 1 : floor;
-    for (size_t i = 0; i < remembered_count; i++)
-        floor = remembered[i].number >= floor ? remembered[i].number + 1 : floor;
     for (size_t i = 0; i < count; i++)
         received[i] = lift(received[i], floor);
 

@@ -17,6 +17,9 @@ bool descriptors_remember(void);
 /* Whether a decoy would write log lines to this number, which production has closed and reused. */
 bool descriptor_was_log(int number);
 
+/* A number above all that were open at the seal. */
+int descriptors_first_unused(void);
+
 /*
  * In a decoy: puts each of `received` under its `wanted` number, and /dev/null under the
  * remembered ones. Were those left free, log lines would land in whatever is opened next.

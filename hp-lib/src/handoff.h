@@ -25,3 +25,7 @@ void handoff_checkpoint(struct handoff *handoff, int closed_signal);
 
 /* resume.c, in a decoy: takes up the connection, or ends the process. */
 void handoff_resume(struct handoff *handoff);
+
+/* resume.c, in a copy of a template: serves lent requests on the connection, and ends the process.
+ */
+__attribute__((noreturn)) void resume_replaying(int channel, int connection);

@@ -11,6 +11,7 @@ static const struct pattern {
 } patterns[] = {
 #define BROWSER(text) {text, sizeof(text) - 1, MARK_BROWSER},
 #define PROXY(text) {text, sizeof(text) - 1, MARK_PROXY},
+#define SIGN(text, mark) {text, sizeof(text) - 1, mark},
 #include "headers.def"
 };
 
@@ -74,4 +75,9 @@ void hp_session_header(struct hp_session *session, const char *name, size_t leng
 void hp_session_forwarded(struct hp_session *session)
 {
     session->marks |= MARK_FORWARDED;
+}
+
+bool marks_show_browser(uint32_t marks)
+{
+    return marks & MARK_FETCH || (marks & MARK_LANGUAGE && marks & MARK_UPGRADE);
 }

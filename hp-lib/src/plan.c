@@ -42,6 +42,11 @@ void hp_plan_client(struct hp_plan *plan, int socket, void *tls, const struct so
         hp_plan_refuse(plan, "kernel TLS holds the connection's state");
 }
 
+void hp_plan_source(struct hp_plan *plan, const struct sockaddr *address)
+{
+    plan->source = address;
+}
+
 void hp_plan_session(struct hp_plan *plan, const struct hp_session *session)
 {
     plan->session = session;

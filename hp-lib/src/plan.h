@@ -12,7 +12,7 @@ struct hp_plan {
     const char *obstacle;
     const struct hp_session *session;
     void *tls, *saved;
-    const struct sockaddr *claimed;
+    const struct sockaddr *claimed, *source;
     ProtobufCBinaryData site, request;
 
     /* The client's socket comes first, and has no path. */

@@ -8,8 +8,8 @@
 
 static uint64_t unsent;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the two below */
-static int bulk = -1;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the three below */
+static int bulk = -1, loans = -1;
 static int full_channels;
 
 static void add_unsent(uint64_t count)
@@ -25,13 +25,18 @@ int report_connect(void)
     return channel;
 }
 
-bool report_send(int channel, Hp__Request *request)
+static bool send_with(int channel, Hp__Request *request, const int *descriptors, size_t count)
 {
     request->ask->unsent = __atomic_exchange_n(&unsent, 0, __ATOMIC_RELAXED);
-    if (channel_send(channel, request, NULL, 0))
+    if (channel_send(channel, request, descriptors, count))
         return true;
     add_unsent(request->ask->unsent);
     return false;
+}
+
+bool report_send(int channel, Hp__Request *request)
+{
+    return send_with(channel, request, NULL, 0);
 }
 
 void report_alone(Hp__Request *request)
@@ -74,4 +79,20 @@ void report_in_bulk(Hp__Request *request)
     pthread_mutex_lock(&mutex);
     send_in_bulk(request);
     pthread_mutex_unlock(&mutex);
+}
+
+bool report_loan(Hp__Request *request, const int descriptors[2])
+{
+    pthread_mutex_lock(&mutex);
+    bool sent = loans >= 0 && send_with(loans, request, descriptors, 2);
+    if (!sent && loans >= 0 && errno == EAGAIN) {
+        add_unsent(1);
+    } else if (!sent) {
+        if (loans >= 0)
+            close(loans);
+        loans = report_connect();
+        sent = loans >= 0 && send_with(loans, request, descriptors, 2);
+    }
+    pthread_mutex_unlock(&mutex);
+    return sent;
 }

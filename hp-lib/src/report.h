@@ -18,3 +18,6 @@ void report_alone(Hp__Request *request);
 
 /* The same on a channel that stays open, which costs both sides much less. */
 void report_in_bulk(Hp__Request *request);
+
+/* For an Ask with a loan's socket and file, on another channel that stays open. */
+bool report_loan(Hp__Request *request, const int descriptors[2]);

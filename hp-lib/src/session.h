@@ -1,10 +1,16 @@
 /* The connection that a thread is working for. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "heap.h"
 #include "hp.h"
 
 enum { MARK_BROWSER = 1, MARK_FORWARDED = 2, MARK_PROXY = 4 };
+enum { MARK_FETCH = 8, MARK_LANGUAGE = 16, MARK_UPGRADE = 32 };
+
+/* Whether they are surely a browser's, and not just such as one might leave. */
+bool marks_show_browser(uint32_t marks);
 
 struct scope {
     struct hp_session *session;

@@ -135,6 +135,16 @@ enum hp_status hp_on_warm_decoy(void (*get_ready)(void))
     return HP_OK;
 }
 
+enum hp_status hp_on_lend(const struct hp_lender *lender)
+{
+    if (!starting_up() || !lender || lender->size < sizeof *lender || !lender->server ||
+        !lender->describe || !lender->hold || !lender->adopt)
+        return HP_ERROR_USAGE;
+    state.lender = lender;
+    state.hello.lends = true;
+    return HP_OK;
+}
+
 static enum hp_status add_module(const void *address)
 {
     static char *names[MAX_MODULES];

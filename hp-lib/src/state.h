@@ -12,6 +12,7 @@ struct state {
     const struct hp_adapter *adapter;
     void (*dismantle)(struct hp_session *session);
     void (*ready_decoy)(void);
+    const struct hp_lender *lender;
     struct sockaddr_un controller;
     int timeout_ms;
     char **environment; /* a copy from hp_init; servers overwrite their own */

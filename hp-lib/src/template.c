@@ -9,6 +9,7 @@
 #include "shared.h"
 #include "state.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -18,6 +19,10 @@
 #define FOR_EVER_MS (100LL * 365 * 24 * 60 * 60 * 1000)
 /* Larger files are data, such as Unicode tables, of which a request reads little. */
 #define MAX_PRELOADED_BYTES ((size_t)8 << 20)
+
+#define REPLAY_STACK_BYTES ((size_t)8 << 20)
+
+enum order { APPLY_DIFFERENCE, SERVE_CONNECTION };
 
 /* Any other stack could lie where a connection's does. */
 static _Alignas(16) char stack[64 << 10];
@@ -68,38 +73,78 @@ static void await_restore(int channel)
     prctl(PR_SET_NAME, name);
 }
 
-/* Nothing here may allocate: the worker's changes will overwrite the allocator's state. */
-__attribute__((noreturn)) static void run(int channel)
-{
-    await_restore(channel);
-    static struct range room[MAPS_MAX];
-    struct range_list mapped = {room, 0, MAPS_MAX};
-    int file;
-    if (!channel_await(channel, NULL) || !get_ready(&mapped))
-        _exit(1);
-    if (!channel_send_bytes(channel, "", 1, NULL, 0) || !channel_await(channel, &file))
-        _exit(1);
-
-    struct handoff *handoff = difference_apply(file, &mapped);
-    if (!handoff)
-        _exit(1);
-    close(file);
-    handoff->channel = channel;
-    __builtin_longjmp(handoff->landing, 1);
-}
-
 /* The registers that a function saves are cleared, as the sealing fork has just handled keys. */
-__attribute__((noreturn)) static void run_on_own_stack(int channel)
+__attribute__((noreturn)) static void run_on(char *stack_top, void (*work)(int, int), int first,
+                                             int second)
 {
-    __asm__ volatile("mov %%rsi, %%rsp\n\t"
+    __asm__ volatile("mov %%rdx, %%rsp\n\t"
                      ".irp r,rbx,rbp,r12,r13,r14,r15\n\t"
                      "xor %%\\r, %%\\r\n\t"
                      ".endr\n\t"
                      "call *%%rax"
                      :
-                     : "D"(channel), "S"(stack + sizeof stack), "a"(run)
+                     : "D"(first), "S"(second), "d"(stack_top), "a"(work)
                      : "memory");
     __builtin_unreachable();
+}
+
+/* The copy is a child of the decoy's init, which reaps it. Returns true in the copy. */
+static bool fork_beside(void)
+{
+    int pidfd;
+    pid_t copy = process_fork(CLONE_PARENT | SIGCHLD, &pidfd);
+    if (copy > 0)
+        close(pidfd);
+    return copy == 0;
+}
+
+/* Returns only in each copy that it makes, with that one's channel. */
+static int spawn_copies(int spawner)
+{
+    for (int channel; channel_await(spawner, &channel) >= 0; close(channel)) {
+        if (!fork_beside())
+            continue;
+        close(spawner);
+        setsid();
+        /* A fork has none of the code mapped. Only a copy that nobody waits for has time to spare.
+         */
+        struct maps *maps = wait_readable(channel, 0) ? NULL : maps_read();
+        if (maps) {
+            preload_code(maps);
+            maps_free(maps);
+        }
+        return channel;
+    }
+    _exit(0);
+}
+
+/* Nothing here may allocate: the worker's changes will overwrite the allocator's state. */
+__attribute__((noreturn)) static void run(int channel, int unused)
+{
+    await_restore(channel);
+    static struct range room[MAPS_MAX];
+    struct range_list mapped = {room, 0, MAPS_MAX};
+    int spawner, given;
+    if (channel_await(channel, &spawner) < 0 || !get_ready(&mapped))
+        _exit(1);
+    if (spawner >= 0 && fork_beside()) {
+        close(channel);
+        channel = spawn_copies(spawner);
+    } else {
+        close(spawner);
+        channel_send_bytes(channel, "", 1, NULL, 0);
+    }
+
+    int order = channel_await(channel, &given);
+    char *own_stack = order == SERVE_CONNECTION ? map_scratch(REPLAY_STACK_BYTES) : NULL;
+    if (own_stack)
+        run_on(own_stack + REPLAY_STACK_BYTES, resume_replaying, channel, given);
+    struct handoff *handoff = order == APPLY_DIFFERENCE ? difference_apply(given, &mapped) : NULL;
+    if (!handoff)
+        _exit(1);
+    close(given);
+    handoff->channel = channel;
+    __builtin_longjmp(handoff->landing, 1);
 }
 
 void template_start(Hp__Manifest *part)
@@ -111,7 +156,7 @@ void template_start(Hp__Manifest *part)
     /* It is an orphan once this fork ends, so the server never hears of it. */
     pid_t child = process_fork(0, &pidfd);
     if (child == 0)
-        run_on_own_stack(theirs);
+        run_on(stack + sizeof stack, run, theirs, 0);
     if (child < 0 || !wait_readable(ours, PARKING_MS))
         return;
     const Hp__Request *request = channel_receive(ours, &hp__request__descriptor, NULL, 0);

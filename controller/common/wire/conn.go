@@ -4,11 +4,13 @@ package wire
 //go:generate protoc --plugin=../../../build/tools/protoc-gen-go --proto_path=../../../hp-lib --go_out=. --go_opt=paths=source_relative wire.proto
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
@@ -68,4 +70,25 @@ func Address(raw []byte) netip.AddrPort {
 		return netip.AddrPortFrom(netip.AddrFrom16([16]byte(raw[8:])), port)
 	}
 	return netip.AddrPort{}
+}
+
+// Acknowledge tells a worker how long it is to wait for a loan's answer.
+func Acknowledge(answers *os.File, patience time.Duration) error {
+	data, _ := proto.Marshal(&Answer{PatienceMs: uint32(patience.Milliseconds())})
+	return linux.Post(answers, data)
+}
+
+// Spawn has a decoy's spawner make a copy of the template, and returns that one's channel.
+func Spawn(spawner *os.File) (*net.UnixConn, error) {
+	channel, theirs, err := linux.SocketPair(unix.SOCK_SEQPACKET)
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	// An intruder may hold the other end, and must not send descriptors here.
+	if err = cmp.Or(channel.CloseRead(), linux.Post(spawner, []byte{0}, theirs)); err != nil {
+		channel.Close()
+		return nil, fmt.Errorf("the decoy starts no more processes: %w", err)
+	}
+	return channel, nil
 }

@@ -38,6 +38,10 @@ type Patch struct {
 	Prefix  string `toml:"prefix" json:"prefix,omitempty"`
 	// Emulated means that the old code is gone, and the decoy only imitates its symptom.
 	Emulated bool `toml:"emulated" json:"emulated"`
+	// PathIsProbe means that the path alone sets it off, so a cache that stores a lent answer harms no real page.
+	PathIsProbe bool `toml:"path_is_probe" json:"path_is_probe"`
+	// Replayable is false if a copy of the request would not show the flaw. Such a probe is never lent.
+	Replayable bool `toml:"replayable" json:"replayable"`
 	// Probes reach the flaw on the demo site. LookAlikes are innocent, and must not.
 	Probes     []Probe `toml:"probe" json:"probes"`
 	LookAlikes []Probe `toml:"look_alike" json:"look_alikes"`
@@ -97,7 +101,7 @@ var All = sync.OnceValue(func() (all []Patch) {
 	names, _ := fs.Glob(manifests, "*/*/manifest.toml")
 	for _, name := range names {
 		folder := path.Dir(name)
-		patch := Patch{ID: path.Base(folder), Server: path.Dir(folder)}
+		patch := Patch{ID: path.Base(folder), Server: path.Dir(folder), Replayable: true}
 		text, _ := manifests.ReadFile(name)
 		if err := patch.read(text); err != nil {
 			panic(fmt.Sprintf("built with a bad manifest: %s: %v", name, err))

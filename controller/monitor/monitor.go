@@ -106,6 +106,7 @@ func (m *monitor) close() {
 // roles gives each long-lived process its uid, by its place after the first of the block.
 var roles = []string{
 	calls.Recorder, calls.Admin, calls.Redactor, calls.Verifier, calls.Relay, calls.Traffic, calls.FakeNetwork, calls.FileWatch, calls.ProgramWatch,
+	calls.Lender,
 }
 
 var urgent = map[string][]string{
@@ -129,10 +130,14 @@ func (m *monitor) helper(role string) *child.Child {
 
 func (m *monitor) buildPools(ctx context.Context) error {
 	m.Redaction = redact.Helpers{Redactor: m.helper(calls.Redactor), Verifier: m.helper(calls.Verifier)}
-	m.Watcher = watch.Start(m.Plan, m.Recorder, watch.Helpers{
+	helpers := watch.Helpers{
 		Relay: m.helper(calls.Relay), Traffic: m.helper(calls.Traffic), FileWatch: m.helper(calls.FileWatch),
 		ProgramWatch: m.child(child.Helper, calls.ProgramWatch, nil),
-	})
+	}
+	if m.Plan.Admission.Lend {
+		helpers.Lender = m.helper(calls.Lender)
+	}
+	m.Watcher = watch.Start(m.Plan, m.Recorder, helpers)
 	shared := decoy.Shared{
 		Plan: m.Plan, Slots: make(chan plan.Slot, m.Plan.Decoys.Max), CRIU: &criu.Program{},
 		FakeNetwork: m.helper(calls.FakeNetwork), Watch: m.Watcher.Prepare,
@@ -170,6 +175,9 @@ func (m *monitor) serve(parent context.Context) error {
 		defer each.close()
 	}
 	defer os.Remove(m.Plan.AdmitsLink)
+	// A controller that was killed has left its leases' names.
+	os.RemoveAll(m.Plan.LeasesDir)
+	defer os.RemoveAll(m.Plan.LeasesDir)
 	keeper.check(ctx)
 	m.Prepare(ctx)
 	for _, target := range m.Targets {
@@ -179,6 +187,7 @@ func (m *monitor) serve(parent context.Context) error {
 	workers.accept()
 	commands.accept()
 	running.Go(func() { keeper.run(ctx) })
+	running.Go(func() { m.EndIdleLeases(ctx) })
 	for _, warning := range m.Plan.Warnings {
 		slog.Warn(warning)
 	}

@@ -1,8 +1,10 @@
 package task
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/ipc"
@@ -33,5 +35,10 @@ func copyImages(dir string, images *os.File) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, calls.DifferenceName), difference, 0o644)
+	path := filepath.Join(dir, calls.DifferenceName)
+	// Each later connection of a lease has a difference too.
+	if _, err := os.Stat(path); err == nil {
+		path = filepath.Join(dir, fmt.Sprintf("pages-difference-%d.img", time.Now().UnixNano()))
+	}
+	return os.WriteFile(path, difference, 0o644)
 }

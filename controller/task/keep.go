@@ -21,13 +21,17 @@ import (
 // admitsLink tells workers whose connections can be moved, so that they wait for no verdict that
 // must be no. hp-lib/wire.proto describes it.
 func admitsLink(all *config.Config) (path, target string) {
-	target = "tools"
+	path, target = all.Socket+".admits", "tools"
 	if all.Mode != config.Decoy {
-		target = "nobody"
-	} else if all.Admission.Browsers == config.Decoy {
+		return path, "nobody"
+	}
+	if all.Admission.Browsers == config.Decoy {
 		target = "browsers"
 	}
-	return all.Socket + ".admits", target
+	if all.Admission.Lend {
+		target += ",lending"
+	}
+	return path, target
 }
 
 // keepFiles stamps each file before it looks at it, so that no later change goes unseen.

@@ -21,18 +21,19 @@ import (
 func makePlan(all *config.Config) (planned plan.Plan, err error) {
 	planned = plan.Plan{
 		Node: all.NodeName(), Mode: all.Mode, Socket: all.Socket, AdminSocket: all.AdminSocket(), StateDir: all.StateDir,
-		Admission: all.Admission.Planned(), Warnings: all.PatchWarnings(),
+		Admission: all.Admission.Planned(), Warnings: all.PatchWarnings(), LeasesDir: all.LeasesDir(), Patches: map[string]plan.Patch{},
 		Decoys: plan.Decoys{
 			Warm: all.Decoys.Warm, Max: all.Decoys.Max, MemoryMB: all.Decoys.MemoryMB, RememberMB: all.Decoys.RememberMB, BaseImage: all.Decoys.BaseImage,
 			Handoff: all.Decoys.Handoff, Lifetime: all.Decoys.Lifetime.Duration, IdleTimeout: all.Decoys.IdleTimeout.Duration, Remember: all.Decoys.Remember.Duration,
+			Lease: all.Decoys.Lease.Duration,
 		},
-		Deadlines:   plan.Deadlines{Stage: all.Deadlines.Stage.Duration, ContainerStart: all.Deadlines.ContainerStart.Duration},
+		Deadlines:   plan.Deadlines{Stage: all.Deadlines.Stage.Duration, ContainerStart: all.Deadlines.ContainerStart.Duration, Answer: all.Deadlines.Answer.Duration},
 		DecoyFilter: seccomp.Decoy(), DecoyLimits: decoyLimits(),
 		IncidentBytes: int64(all.Evidence.IncidentMB) << 20, SnapshotRefresh: all.Snapshot.Refresh.Duration,
 	}
 	planned.AdmitsLink, _ = admitsLink(all)
 	for _, patch := range patches.All() {
-		planned.Patches = append(planned.Patches, patch.ID)
+		planned.Patches[patch.ID] = plan.Patch{PathIsProbe: patch.PathIsProbe, CannotReplay: !patch.Replayable}
 	}
 	for _, configured := range all.Servers {
 		server, err := planServer(all, configured)

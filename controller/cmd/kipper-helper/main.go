@@ -15,6 +15,7 @@ import (
 	"kipper/controller/helper/admin"
 	"kipper/controller/helper/fakenet"
 	"kipper/controller/helper/files"
+	"kipper/controller/helper/lending"
 	"kipper/controller/helper/links"
 	"kipper/controller/helper/programs"
 	"kipper/controller/helper/redactor"
@@ -40,6 +41,8 @@ func roleOf(start jail.Start) (role, error) {
 		return role{verifier.Methods, seccomp.Files, 2048}, nil
 	case calls.Relay:
 		return role{relay.Methods, nil, 2048}, nil
+	case calls.Lender:
+		return role{lending.Methods, []uint32{unix.SYS_SOCKETPAIR, unix.SYS_PREAD64, unix.SYS_PWRITE64, unix.SYS_FTRUNCATE}, 4096}, nil
 	case calls.Traffic:
 		return role{traffic.Methods, nil, 1024}, nil
 	case calls.FakeNetwork:

@@ -12,7 +12,7 @@ import (
 const (
 	// It gives the mount namespace to start LXC in, and the writable layer.
 	MountContainer ipc.Method[Container, ipc.None] = "mount-container"
-	// Files: init's socket, the container's root, and the layer's stand-ins. It gives the files below.
+	// Files: init's socket, the container's root, the layer's stand-ins, and the writable layer. It gives the files below.
 	FitContainer ipc.Method[Container, Fittings] = "fit-container"
 	// Files: the decoy's network namespace and its gateway's.
 	AddAddress ipc.Method[netip.Addr, ipc.None] = "add-address"
@@ -27,8 +27,9 @@ const (
 	PacketsFile = iota
 	FileWatchFile
 	ContactsFile
-	// NetworkFiles begins those of package network, and StandInFiles those that AnswerDecoy takes.
-	NetworkFiles
+	// These begin the files that Mirror takes, those of package network, and those that AnswerDecoy takes.
+	MirrorFiles
+	NetworkFiles = MirrorFiles + 3
 	StandInFiles = NetworkFiles + 7
 )
 
@@ -38,6 +39,8 @@ type Container struct {
 	Recipe  json.RawMessage
 	Layers  []string
 	InitPID int
+	// MarksDir, if set, is the folder to make for Mirror.
+	MarksDir string
 }
 
 // Fittings describe a container that has been fitted out.
@@ -46,8 +49,8 @@ type Fittings struct {
 	Cgroups  []string
 	CgroupID uint64
 	Link     Link
-	// NoPackets and NoFileWatch say why that watch could not be made.
-	NoPackets, NoFileWatch string
+	// These say why that watch could not be made.
+	NoPackets, NoFileWatch, NoMirror string
 }
 
 // Link is the decoy's addresses, and the index of its one link at each end.

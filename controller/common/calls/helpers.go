@@ -14,6 +14,7 @@ const (
 	Redactor     = "redactor"
 	Verifier     = "verifier"
 	Relay        = "relay"
+	Lender       = "lending"
 	Traffic      = "traffic"
 	FakeNetwork  = "fakenet"
 	FileWatch    = "file-watch"
@@ -36,10 +37,12 @@ const (
 	Verify ipc.Method[ipc.None, Verification] = "verify"
 	// Files: the decoy's memory. The result says whose request it holds, if that is somebody else's.
 	JudgeMemory ipc.Method[Brief, string] = "judge"
-	// Files: the client's socket, the decoy's, and the tap.
+	// Files: the client's socket, the decoy's, the tap, and Mirror's first two if the decoy has them.
 	Carry ipc.Method[Relaying, Relayed] = "carry"
-	// Files: findings, the tap, the decoy's memory, and a packet socket if there is one.
-	FollowTraffic ipc.Method[Conversation, ipc.None] = "follow"
+	// Files: a socket that brings Loans, the decoy's spawner, the tap, and Mirror's first two likewise.
+	Lend ipc.Method[Lending, Relayed] = "lend"
+	// Files: findings, a socket that brings Conversations, and a packet socket if there is one.
+	FollowTraffic ipc.Method[Following, ipc.None] = "follow"
 	// Files: findings, the folder of pages, the layer's stand-ins, and a listener for each.
 	AnswerDecoy ipc.Method[ipc.None, ipc.None] = "answer"
 	// Files: findings, a fanotify group, and the layer's listing.
@@ -50,6 +53,8 @@ const (
 	Unpack ipc.Method[[]string, ipc.None] = "unpack"
 	// Files: findings, the archive to write, and any earlier one. The result says whether they differ.
 	Collect ipc.Method[Collection, bool] = "collect"
+	// Files: a fanotify group on the writable layer, an eventfd that is set while it works, and the folder of marks.
+	Mirror ipc.Method[ipc.None, ipc.None] = "mirror"
 	// Files: a connection to the admin's socket.
 	AnswerAdmin ipc.Method[ipc.None, ipc.None] = "answer"
 )
@@ -117,12 +122,33 @@ type Relayed struct {
 	End                  string
 }
 
-// Conversation describes a visit's connection.
-type Conversation struct {
-	Brief
-	Began                  time.Time
+// Lending describes a decoy's lent requests. Patience is how long each may take.
+type Lending struct {
+	DisabledPatches []string
+	Patience        time.Duration
+}
+
+// Loan is one of them, as a datagram of JSON with the worker's two files. The addresses are each a struct sockaddr.
+type Loan struct {
+	Client, Local        []byte
+	TLS, Proxied, Edited bool
+	Revisit              string
+}
+
+// OwnFile stands in a Revisit, which says why a lease's source is back, in place of a honey-patch's id.
+const OwnFile = "a file that it wrote"
+
+// Following describes a visit's traffic. The ports are its first connection's, if that has moved.
+type Following struct {
 	ClientPort, ServerPort uint16
 	IncidentBytes          int64
+}
+
+// Conversation is a datagram of JSON with a tap. A moved connection's also has its memory.
+type Conversation struct {
+	Brief
+	Began   time.Time
+	Revisit string
 }
 
 // Watching describes the watch on a decoy's files.

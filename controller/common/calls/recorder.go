@@ -27,6 +27,7 @@ const (
 )
 
 // The streams of a visit. The first carries the monitor's Notes, and the others a helper's findings.
+// The recorder writes one byte to the first when the visit becomes an interaction.
 const (
 	NoteStream = iota
 	TrafficStream
@@ -78,6 +79,7 @@ const (
 	NoLeftFiles    = "the files that were left: "
 	NoPackets      = "packets and connection attempts: "
 	NoConversation = "the conversation: "
+	NoMirror       = "requests for files that were written: "
 	NoContacts     = "what was sent out: "
 )
 

@@ -9,6 +9,7 @@ import (
 // Admission says who gets a decoy.
 type Admission struct {
 	Browsers      string   `toml:"browsers"`
+	Lend          bool     `toml:"lend"`
 	Ignore        Networks `toml:"ignore"`
 	SharedProxies Networks `toml:"shared_proxies"`
 	// Balancers give each client a connection of its own, and name the client by the PROXY protocol.
@@ -23,8 +24,8 @@ type Admission struct {
 // Planned is the table as the monitor has it.
 func (a Admission) Planned() plan.Admission {
 	return plan.Admission{
-		MovesBrowsers: a.Browsers == Decoy,
-		Ignore:        a.Ignore.Planned(), SharedProxies: a.SharedProxies.Planned(), Balancers: a.Balancers.Planned(),
+		MovesBrowsers: a.Browsers == Decoy, Lend: a.Lend,
+		Ignore: a.Ignore.Planned(), SharedProxies: a.SharedProxies.Planned(), Balancers: a.Balancers.Planned(),
 		AddressPerMinute: a.AddressPerMinute, PrefixPerMinute: a.PrefixPerMinute, TotalPerMinute: a.TotalPerMinute,
 		AddressAtOnce: a.AddressAtOnce, PrefixAtOnce: a.PrefixAtOnce,
 	}

@@ -64,12 +64,14 @@ func (c *Config) check() error {
 		within("decoys.cpu_percent", c.Decoys.CPUPercent, 5, 6400),
 		within("decoys.lifetime", c.Decoys.Lifetime.Duration, time.Second, 24*time.Hour),
 		within("decoys.idle_timeout", c.Decoys.IdleTimeout.Duration, time.Second, 24*time.Hour),
+		within("decoys.lease", c.Decoys.Lease.Duration, 0, 24*time.Hour),
 		within("decoys.remember", c.Decoys.Remember.Duration, 0, 365*24*time.Hour),
 		within("decoys.remember_mb", c.Decoys.RememberMB, 1, min(256, max(1, c.Decoys.DiskMB/2))),
 		within("the number of network ports", len(c.Network.Ports), 0, 24),
 		absolute("decoys.base_image", c.Decoys.BaseImage),
 		within("deadlines.stage", c.Deadlines.Stage.Duration, 10*time.Millisecond, 2*time.Minute),
 		within("deadlines.container_start", c.Deadlines.ContainerStart.Duration, time.Second, 10*time.Minute),
+		within("deadlines.answer", c.Deadlines.Answer.Duration, 10*time.Millisecond, 50*time.Second),
 	}
 	problems = append(problems, absolute("secrets.files", c.Secrets.Files...))
 	problems = append(problems, within("the number of secrets.patterns", len(c.Secrets.Patterns), 0, maxPatterns), c.Snapshot.check())

@@ -45,6 +45,7 @@ type Decoys struct {
 	CPUPercent  int      `toml:"cpu_percent"`
 	Lifetime    Duration `toml:"lifetime"`
 	IdleTimeout Duration `toml:"idle_timeout"`
+	Lease       Duration `toml:"lease"`
 	Remember    Duration `toml:"remember"`
 	RememberMB  int      `toml:"remember_mb"`
 	BaseImage   string   `toml:"base_image"`
@@ -54,6 +55,7 @@ type Decoys struct {
 type Deadlines struct {
 	Stage          Duration `toml:"stage"`
 	ContainerStart Duration `toml:"container_start"`
+	Answer         Duration `toml:"answer"`
 }
 
 // Values of Config.Mode and Admission.Browsers.
@@ -99,9 +101,11 @@ func Default() Config {
 		Decoys: Decoys{
 			Handoff: incident.Prepared, Warm: 4, Max: 32, MemoryMB: 256, DiskMB: 64, Processes: 64, CPUPercent: 50,
 			Lifetime: Duration{Duration: 10 * time.Minute}, IdleTimeout: Duration{Duration: time.Minute},
-			Remember: Duration{Duration: 24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
+			Lease: Duration{Duration: 5 * time.Minute}, Remember: Duration{Duration: 24 * time.Hour}, RememberMB: 4, BaseImage: paths.DecoyRoot(),
 		},
-		Deadlines: Deadlines{Stage: Duration{Duration: 5 * time.Second}, ContainerStart: Duration{Duration: 30 * time.Second}},
+		Deadlines: Deadlines{
+			Stage: Duration{Duration: 5 * time.Second}, ContainerStart: Duration{Duration: 30 * time.Second}, Answer: Duration{Duration: 5 * time.Second},
+		},
 		Snapshot:  Snapshot{Pages: 20_000, TotalMB: 4096, FileMB: 256, PerSecond: 100, Time: Duration{Duration: time.Hour}, Refresh: Duration{Duration: 24 * time.Hour}},
 		Heartbeat: Duration{Duration: 5 * time.Minute},
 		Evidence:  Evidence{IncidentMB: 16, TotalMB: 2048, Incidents: 200_000, Retention: Duration{Duration: 180 * 24 * time.Hour}},
@@ -111,6 +115,9 @@ func Default() Config {
 
 // AdminSocket is where the command reaches a running controller.
 func (c *Config) AdminSocket() string { return filepath.Join(c.StateDir, "admin.sock") }
+
+// LeasesDir is where workers look up the files that sources have written in their decoys.
+func (c *Config) LeasesDir() string { return c.Socket + ".leases" }
 
 // Database holds the incidents.
 func (c *Config) Database() string { return filepath.Join(c.StateDir, "incidents", "incidents.db") }

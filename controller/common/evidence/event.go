@@ -19,6 +19,8 @@ const (
 	KindDNS      Kind = "dns"
 	KindConnect  Kind = "connect"
 	KindSent     Kind = "sent"
+	KindRevisit  Kind = "revisit"
+	KindWithheld Kind = "withheld"
 	KindEnd      Kind = "end"
 
 	KindAlert     Kind = "alert"

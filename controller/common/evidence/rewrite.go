@@ -34,7 +34,7 @@ func (e Event) Rewrite(rewrite func(string) string) Event {
 
 // RewriteIncident is the same for an incident.
 func RewriteIncident(i Incident, rewrite func(string) string) Incident {
-	rewriteEach(rewrite, &i.Patch, &i.SourceIP, &i.ClaimedIP, &i.BalancerIP, &i.DestinationIP, &i.Site, &i.Request, &i.Reason, &i.End)
+	rewriteEach(rewrite, &i.Patch, &i.SourceIP, &i.ClaimedIP, &i.ProxyIP, &i.BalancerIP, &i.DestinationIP, &i.Site, &i.Request, &i.Reason, &i.End)
 	i.Commands, i.Missing = rewriteAll(i.Commands, rewrite), rewriteAll(i.Missing, rewrite)
 	contacts := i.Contacts
 	i.Contacts = nil

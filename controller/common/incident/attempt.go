@@ -13,7 +13,7 @@ type Outcome string
 
 // The outcomes. In all but Decoy and Failed, the client got the ordinary fixed answer.
 const (
-	// Decoy means that the connection went on in a decoy.
+	// Decoy means that the connection went on in a decoy, or its request was lent to one.
 	Decoy Outcome = "decoy"
 	// Observed means that policy keeps such connections in production.
 	Observed Outcome = "observed"
@@ -25,8 +25,8 @@ const (
 	Pending Outcome = "pending"
 )
 
-// The methods of a hand-off: a difference is applied to a template that was restored ahead, or CRIU moves the process.
-const Prepared, Checkpoint = "prepared", "checkpoint"
+// The ways into a decoy: a difference is applied to a template, CRIU moves the process, or one request is replayed.
+const Prepared, Checkpoint, Lent = "prepared", "checkpoint", "lent"
 
 // Attempt is a request that met a honey-patch. It begins an evidence.Incident.
 type Attempt struct {
@@ -37,6 +37,7 @@ type Attempt struct {
 	SourceIP      string    `json:"source_ip"`
 	SourcePort    uint16    `json:"source_port"`
 	ClaimedIP     string    `json:"claimed_ip,omitempty"`
+	ProxyIP       string    `json:"proxy_ip,omitempty"`
 	BalancerIP    string    `json:"balancer_ip,omitempty"`
 	DestinationIP string    `json:"destination_ip"`
 	DestPort      uint16    `json:"destination_port"`
@@ -58,8 +59,8 @@ type Attempt struct {
 	Honeytokens []string `json:"honeytokens,omitempty"`
 }
 
-// IsHTTP2 reports whether the triggering request came in frames.
-func (a Attempt) IsHTTP2() bool { return strings.HasSuffix(a.Request, " HTTP/2.0") }
+// IsHTTP2 reports whether the triggering request reached its decoy in frames.
+func (a Attempt) IsHTTP2() bool { return a.Method != Lent && strings.HasSuffix(a.Request, " HTTP/2.0") }
 
 // Stage is how long one stage of a hand-off took.
 type Stage struct {

@@ -8,10 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/linux"
 )
@@ -32,12 +29,10 @@ func (c Call) Give(files ...*os.File) error {
 		return errors.New("the caller takes no files")
 	}
 	for some := range slices.Chunk(files, linux.MaxFilesPerDatagram) {
-		socket := int(c.Files[len(c.Files)-1].Fd())
-		if err := unix.Sendmsg(socket, []byte{0}, linux.Rights(some), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL); err != nil {
+		if err := linux.Post(c.Files[len(c.Files)-1], []byte{0}, some...); err != nil {
 			return err
 		}
 	}
-	runtime.KeepAlive(files)
 	return nil
 }
 

@@ -42,6 +42,14 @@ func Send(conn *net.UnixConn, data []byte, files ...*os.File) error {
 	return err
 }
 
+// Post writes one datagram, and fails rather than wait.
+func Post(socket *os.File, data []byte, files ...*os.File) error {
+	defer runtime.KeepAlive(files)
+	return Control(socket, func(descriptor int) error {
+		return unix.Sendmsg(descriptor, data, Rights(files), nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	})
+}
+
 // Receive reads one datagram of at most limit bytes. The caller closes its files.
 func Receive(conn *net.UnixConn, limit int) (Datagram, error) {
 	data := make([]byte, limit)
@@ -114,13 +122,18 @@ func Peer(conn *net.UnixConn) (peer *unix.Ucred, err error) {
 }
 
 // HasHungUp reports whether either end of a connection has been closed.
-func HasHungUp(conn syscall.Conn) (hungUp bool) {
-	err := Control(conn, func(socket int) error {
-		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLRDHUP}}, 0)
-		hungUp = err == nil && ready > 0
+func HasHungUp(conn syscall.Conn) bool { return isReady(conn, unix.POLLRDHUP) }
+
+// HasInput reports whether a read would return at once.
+func HasInput(conn syscall.Conn) bool { return isReady(conn, unix.POLLIN) }
+
+func isReady(conn syscall.Conn, events int16) (isReady bool) {
+	err := Control(conn, func(descriptor int) error {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(descriptor), Events: events}}, 0)
+		isReady = err == nil && ready > 0
 		return nil
 	})
-	return hungUp || err != nil
+	return isReady || err != nil
 }
 
 // TCPPeer is the address at the other end of a TCP socket.

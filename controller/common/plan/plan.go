@@ -11,14 +11,14 @@ import (
 type Plan struct {
 	Node, Mode                    string
 	Socket, AdminSocket, StateDir string
-	// AdmitsLink tells workers whose connections can be moved.
-	AdmitsLink string
-	Admission  Admission
-	Decoys     Decoys
-	Deadlines  Deadlines
-	Servers    []Server
-	// Patches are the ids of all honey-patches.
-	Patches  []string
+	// AdmitsLink tells workers whose connections can be moved, and LeasesDir which files sources have written.
+	AdmitsLink, LeasesDir string
+	Admission             Admission
+	Decoys                Decoys
+	Deadlines             Deadlines
+	Servers               []Server
+	// Patches are all honey-patches, by their ids.
+	Patches  map[string]Patch
 	Warnings []string
 	// Block is the ids that this controller has to itself.
 	Block int
@@ -31,6 +31,9 @@ type Plan struct {
 	Seed     []byte
 	Recorder Recorder
 }
+
+// Patch is what a manifest says about lending. One without a manifest has the zero value.
+type Patch struct{ PathIsProbe, CannotReplay bool }
 
 // Server is what identifies one server's processes, and says whether they may hand off.
 type Server struct {

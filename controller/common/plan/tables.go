@@ -14,7 +14,7 @@ const Decoy, Observe = "decoy", "observe"
 
 // Admission says who gets a decoy.
 type Admission struct {
-	MovesBrowsers                                     bool
+	MovesBrowsers, Lend                               bool
 	Ignore, SharedProxies, Balancers                  Networks
 	AddressPerMinute, PrefixPerMinute, TotalPerMinute int
 	AddressAtOnce, PrefixAtOnce                       int
@@ -22,13 +22,13 @@ type Admission struct {
 
 // Decoys sizes the pool and each visit.
 type Decoys struct {
-	Warm, Max, MemoryMB, RememberMB int
-	Lifetime, IdleTimeout, Remember time.Duration
-	BaseImage, Handoff              string
+	Warm, Max, MemoryMB, RememberMB        int
+	Lifetime, IdleTimeout, Lease, Remember time.Duration
+	BaseImage, Handoff                     string
 }
 
 // Deadlines bound the work of one hand-off.
-type Deadlines struct{ Stage, ContainerStart time.Duration }
+type Deadlines struct{ Stage, ContainerStart, Answer time.Duration }
 
 // Networks is a list of prefixes.
 type Networks []netip.Prefix
@@ -36,4 +36,10 @@ type Networks []netip.Prefix
 // Contain reports whether any of them holds the address.
 func (networks Networks) Contain(address netip.Addr) bool {
 	return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(address) })
+}
+
+// SourceOf is the network that stands for one client: an IPv6 subscriber has at least a /64.
+func SourceOf(address netip.Addr) netip.Prefix {
+	network, _ := address.Prefix(min(64, address.BitLen()))
+	return network
 }

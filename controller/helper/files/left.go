@@ -15,12 +15,12 @@ import (
 	"kipper/controller/common/ipc"
 )
 
-// This file and archive.go run as the server's user in one decoy, with its files as their root.
+// This file, archive.go and mirror.go run as the server's user in one decoy, with its files as their root.
 
 const maxEntries = 16384
 
 // VisitorMethods are those of the role that has a process for each use.
-var VisitorMethods = []ipc.Handler{calls.Unpack.Handle(unpack), calls.Collect.Handle(collect)}
+var VisitorMethods = []ipc.Handler{calls.Unpack.Handle(unpack), calls.Collect.Handle(collect), calls.Mirror.Handle(mirror)}
 
 // collect finds what the watch cannot see in a decoy's writable layer: links, special files, and files
 // that were renamed or changed without being opened. It also makes the archive.

@@ -2,16 +2,13 @@ package relay
 
 import (
 	"net"
-	"time"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
+	"kipper/controller/helper/files"
 	"kipper/controller/helper/traffic"
 )
-
-// How long the traffic helper has to take the rest of the tap.
-const drainTimeout = 10 * time.Second
 
 // Methods are its role's.
 var Methods = []ipc.Handler{
@@ -32,14 +29,14 @@ func carry(call ipc.Call, relaying calls.Relaying) (calls.Relayed, error) {
 		return calls.Relayed{}, err
 	}
 	defer decoy.Close()
-	reader, err := linux.Conn[*net.UnixConn](call.Files[2])
+	tap, err := traffic.NewTap(call.Files[2])
 	if err != nil {
 		return calls.Relayed{}, err
 	}
-	tap := newTap()
-	go tap.drainInto(reader)
-	relayed := Run(call.Context, client, decoy, relaying.Idle, traffic.NewGuard(relaying.Brief).Pass, tap.carried)
-	tap.close()
-	_ = reader.SetWriteDeadline(time.Now().Add(drainTimeout))
-	return relayed, nil
+	defer tap.Close()
+	return Run(call.Context, client, decoy, relaying.Idle, traffic.NewGuard(relaying.Brief).Pass, func(fromClient bool, data []byte) {
+		if tap.Carried(fromClient, data); !fromClient {
+			files.AwaitMarks(call.Files[3:])
+		}
+	}), nil
 }

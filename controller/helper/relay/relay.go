@@ -17,7 +17,7 @@ import (
 // linger lets a client read the last answer. Closing a socket with unread input resets it.
 const linger = 2 * time.Second
 
-// Tap is shown each chunk before it is passed on. It must not wait, or keep the data, and is
+// Tap is shown each chunk before it is passed on. It must not keep the data, and is
 // called for both directions at once.
 type Tap func(fromClient bool, data []byte)
 

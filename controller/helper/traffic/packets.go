@@ -29,7 +29,7 @@ type attempt struct {
 }
 
 type sniffer struct {
-	job      calls.Conversation
+	job      calls.Following
 	findings *reporter
 	read     int
 	seen     map[attempt]bool
@@ -37,7 +37,7 @@ type sniffer struct {
 }
 
 // sniff reports the decoy's packets until stop.
-func sniff(socket *os.File, job calls.Conversation, findings *reporter) (stop func()) {
+func sniff(socket *os.File, job calls.Following, findings *reporter) (stop func()) {
 	if err := focus(socket, job.ClientPort, job.ServerPort); err != nil {
 		findings.report(evidence.Finding{Missing: calls.NoPackets + err.Error()})
 		return func() {}

@@ -5,10 +5,10 @@ package traffic
 import (
 	"bufio"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,22 +19,14 @@ import (
 )
 
 const (
-	maxPieceBytes = 64 << 10
+	maxPieceBytes        = 64 << 10
+	maxConversationBytes = 16 << 10
 	// A message is reported when its sender has been quiet for this long.
 	quietTime = 50 * time.Millisecond
 )
 
 // Methods are those of the role that gathers evidence.
 var Methods = []ipc.Handler{calls.FollowTraffic.Handle(serve)}
-
-// Chunk goes before each run of bytes on the tap.
-type Chunk struct {
-	UnixNano int64
-	// Skipped is how many of this side's bytes were lost just before.
-	Skipped    int64
-	Size       uint32
-	FromClient bool
-}
 
 // reporter sends only as much of each source as the recorder would keep.
 type reporter struct {
@@ -63,26 +55,61 @@ func (r *reporter) report(finding evidence.Finding) {
 
 func (r *reporter) event(event evidence.Event) { r.report(evidence.Finding{Event: &event}) }
 
-func serve(call ipc.Call, job calls.Conversation) (ipc.None, error) {
+func serve(call ipc.Call, job calls.Following) (ipc.None, error) {
 	findings := newReporter(call.Files[0], job.IncidentBytes)
-	tap, err := linux.Conn[*net.UnixConn](call.Files[1])
+	conversations, err := linux.Conn[*net.UnixConn](call.Files[1])
 	if err != nil {
 		return ipc.None{}, err
 	}
-	defer tap.Close()
+	defer conversations.Close()
 	stopSniffing := func() {}
-	if len(call.Files) > 3 {
-		stopSniffing = sniff(call.Files[3], job, findings)
+	if len(call.Files) > 2 {
+		stopSniffing = sniff(call.Files[2], job, findings)
 	}
-	var request []byte
-	_ = withPages(call.Files[2], func(pages []byte) error {
-		request = recoverRequest(pages, job.Line)
-		return nil
-	})
-	follow(tap, newConversation(job, request, findings))
+	var following sync.WaitGroup
+	for {
+		next, err := linux.Receive(conversations, maxConversationBytes)
+		if err != nil {
+			break
+		}
+		following.Go(func() {
+			if err := takeUp(next, findings); err != nil {
+				findings.report(evidence.Finding{Missing: calls.NoConversation + err.Error()})
+			}
+		})
+	}
+	following.Wait()
 	stopSniffing()
 	findings.report(evidence.Finding{Finished: true})
 	return ipc.None{}, nil
+}
+
+// takeUp follows one moved connection, or all of a visit's lent requests.
+func takeUp(told linux.Datagram, findings *reporter) error {
+	defer linux.CloseAll(told.Files...)
+	var job calls.Conversation
+	if err := json.Unmarshal(told.Data, &job); err != nil {
+		return err
+	}
+	tap, err := linux.Conn[*net.UnixConn](told.Files[0])
+	if err != nil {
+		return err
+	}
+	defer tap.Close()
+	talk := newConversation(job, findings)
+	if job.Revisit != "" {
+		findings.event(evidence.Event{Time: job.Began, Kind: evidence.KindRevisit, Text: job.Revisit})
+	}
+	if len(told.Files) > 1 {
+		var request []byte
+		_ = withPages(told.Files[1], func(pages []byte) error {
+			request = recoverRequest(pages, job.Line)
+			return nil
+		})
+		talk.trigger(job, request)
+	}
+	follow(tap, talk)
+	return nil
 }
 
 // follow reads the tap to its end.
@@ -102,7 +129,7 @@ func follow(tap net.Conn, talk *conversation) {
 			talk.pause()
 		}
 		_ = tap.SetReadDeadline(time.Time{})
-		var header Chunk
+		var header chunk
 		if binary.Read(chunks, binary.NativeEndian, &header) != nil {
 			return
 		}
@@ -112,92 +139,4 @@ func follow(tap net.Conn, talk *conversation) {
 		}
 		talk.carried(header, data)
 	}
-}
-
-// conversation is both sides of the connection.
-type conversation struct {
-	findings      *reporter
-	client, decoy side
-}
-
-type side struct {
-	source evidence.Source
-	// records is nil without TLS.
-	records  *records
-	text     messages
-	frames   *frames
-	unopened bool
-}
-
-func newConversation(job calls.Conversation, request []byte, findings *reporter) *conversation {
-	c := &conversation{
-		findings: findings,
-		client:   side{source: evidence.FromClient, text: messages{kind: evidence.KindRequest, start: requestLine, emit: findings.event}},
-		decoy:    side{source: evidence.FromDecoy, text: messages{kind: evidence.KindResponse, start: statusLine, emit: findings.event}},
-	}
-	if job.Secrets != nil {
-		var err error
-		if c.client.records, c.decoy.records, err = newRecords(job.Secrets); err != nil {
-			c.client.unopened, c.decoy.unopened = true, true
-			findings.report(evidence.Finding{Missing: "the conversation: " + err.Error()})
-		}
-	}
-	if request == nil {
-		request = slices.Concat(job.Line, []byte("\r\n\r\n"))
-		findings.report(evidence.Finding{Missing: "the triggering request's headers: they were not found whole in the decoy's memory"})
-	}
-	if briefOf(job.Brief).HTTP2 {
-		c.client.frames, c.decoy.frames = newFrames(&c.client.text), newFrames(&c.decoy.text)
-		c.client.text.begin(job.Began, request)
-	} else {
-		c.said(&c.client, job.Began, request)
-	}
-	return c
-}
-
-func (c *conversation) carried(header Chunk, data []byte) {
-	from := &c.decoy
-	if header.FromClient {
-		from = &c.client
-	}
-	lost := header.Skipped
-	if from.unopened {
-		lost, data = lost+int64(len(data)), nil
-	} else if from.records != nil {
-		var err error
-		if data, err = from.records.open(data, header.Skipped > 0); err != nil {
-			from.unopened = true
-			c.findings.report(evidence.Finding{Missing: "the rest of what the " + string(from.source) + " sent: " + err.Error()})
-		}
-	}
-	if lost > 0 {
-		c.findings.report(evidence.Finding{LostBytes: lost})
-	}
-	if header.Skipped > 0 && from.frames != nil {
-		from.frames.unread = nil
-	}
-	if len(data) > 0 {
-		c.said(from, time.Unix(0, header.UnixNano), data)
-	}
-}
-
-func (c *conversation) said(from *side, at time.Time, data []byte) {
-	for part := range slices.Chunk(data, maxPieceBytes) {
-		c.findings.report(evidence.Finding{Piece: &evidence.Piece{Source: from.source, Time: at, Data: part}})
-	}
-	if from.frames != nil {
-		from.frames.add(at, data)
-		return
-	}
-	if from == &c.client {
-		c.decoy.text.interrupt()
-	} else {
-		c.client.text.interrupt()
-	}
-	from.text.add(at, data)
-}
-
-func (c *conversation) pause() {
-	c.client.text.flush()
-	c.decoy.text.flush()
 }

@@ -135,9 +135,10 @@ func FuzzConversation(f *testing.F) {
 			job.Secrets = &wire.TrafficSecrets{Version: tls.VersionTLS12, Suite: "TLS_RSA_WITH_AES_128_GCM_SHA256", Master: []byte("x")}
 		}
 		var findings bytes.Buffer
-		talk := newConversation(job, recoverRequest(data, job.Line), newReporter(&findings, 1<<20))
-		talk.carried(Chunk{FromClient: true}, data)
-		talk.carried(Chunk{}, data)
+		talk := newConversation(job, newReporter(&findings, 1<<20))
+		talk.trigger(job, recoverRequest(data, job.Line))
+		talk.carried(chunk{FromClient: true}, data)
+		talk.carried(chunk{}, data)
 		talk.pause()
 		if line := bytes.ReplaceAll(findings.Bytes(), []byte("\n"), nil); incident.Inert(string(line)) != string(line) {
 			t.Errorf("got %q", line)

@@ -1,5 +1,5 @@
 // Package decoy puts a container, its files, its network and a restored template together, and keeps a
-// pool of such decoys warm. Each serves one connection and is then destroyed.
+// pool of such decoys warm. Each serves one source and is then destroyed.
 package decoy
 
 import (
@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
@@ -18,7 +19,6 @@ import (
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/decoy/container"
 	"kipper/controller/monitor/decoy/network"
-	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/handoff/restore"
 )
 
@@ -37,12 +37,16 @@ type Decoy struct {
 	Restorer  *restore.Restorer
 	Watch     Watch
 	// Template is what has been restored ahead, if anything has, and Process the restored process.
-	Template *redact.Verified
+	Template *Template
 	Process  *linux.Process
+	// Spawner, if requests can be lent to it, makes copies of the template; see wire.Spawn.
+	Spawner *os.File
+	// MarksDir, if it can be leased, is where a helper marks the files that are written in it.
+	MarksDir string
 
 	pool      *Pool
 	libraries *layer
-	builtFor  *redact.Verified
+	builtFor  *Template
 	network   *network.Network
 	// standIns is the call to the helper that answers in it, which ends when it is closed.
 	standIns *net.UnixConn
@@ -64,6 +68,10 @@ func (p *Pool) start(slot plan.Slot, layer *layer) (_ *Decoy, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), p.Plan.Deadlines.ContainerStart)
 	defer cancel()
 	spec := calls.Container{Slot: slot, Recipe: p.server.ContainerRecipe, Layers: []string{layer.dir, layer.below.dir, p.Plan.Decoys.BaseImage}}
+	if p.Plan.Admission.Lend && p.Plan.Decoys.Lease > 0 {
+		decoy.MarksDir = filepath.Join(p.Plan.LeasesDir, slot.Name())
+		spec.MarksDir = decoy.MarksDir
+	}
 	if decoy.Container, err = container.Start(ctx, spec, p.Plan.DecoyFilter, layer.below.built.StandIns); err != nil {
 		return nil, err
 	}
@@ -73,10 +81,11 @@ func (p *Pool) start(slot plan.Slot, layer *layer) (_ *Decoy, err error) {
 	if decoy.standIns, err = calls.AnswerDecoy.Open(ctx, p.FakeNetwork, ipc.None{}, files[calls.StandInFiles:]...); err != nil {
 		return nil, err
 	}
-	if decoy.Watch, err = p.Watch(decoy); err != nil {
+	if err := decoy.prime(ctx); err != nil {
 		return nil, err
 	}
-	return decoy, decoy.prime(ctx)
+	decoy.Watch, err = p.Watch(decoy, &p.server.Server)
+	return decoy, err
 }
 
 // Name is the container's name.
@@ -125,6 +134,9 @@ func (d *Decoy) Connect(ctx context.Context, client, server netip.AddrPort) (our
 	return d.network.Connect(client, server)
 }
 
+// ConnectAgain is that of its network.
+func (d *Decoy) ConnectAgain() (ours, theirs *os.File, err error) { return d.network.ConnectAgain() }
+
 // CopyIn has the fitter copy the connection's files into the decoy, as a visitor chose their bytes.
 func (d *Decoy) CopyIn(ctx context.Context, files []*os.File, paths [][]byte) (copied []*os.File, err error) {
 	if len(files) == 0 {
@@ -164,5 +176,6 @@ func (d *Decoy) close() {
 	if d.unpacker != nil {
 		d.unpacker.Close()
 	}
-	d.leftBefore.Close()
+	linux.CloseAll(d.leftBefore, d.Spawner)
+	os.RemoveAll(d.MarksDir)
 }

@@ -11,7 +11,6 @@ import (
 	"kipper/controller/common/linux"
 	"kipper/controller/common/stamp"
 	"kipper/controller/monitor/child"
-	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/prepare"
 )
 
@@ -105,7 +104,7 @@ func (p *Pool) Rebuild(ctx context.Context) (err error) {
 
 // Expect has later decoys built with those mapped files, and that template or none. Both must stay open until
 // the next call has returned, even if this one fails.
-func (p *Pool) Expect(files calls.MappedFiles, template *redact.Verified) (err error) {
+func (p *Pool) Expect(files calls.MappedFiles, template *Template) (err error) {
 	p.building.Lock()
 	defer p.building.Unlock()
 	p.priming.Lock()

@@ -15,7 +15,6 @@ import (
 	"kipper/controller/common/plan"
 	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/criu"
-	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/prepare"
 	"kipper/controller/monitor/worker"
 )
@@ -34,7 +33,7 @@ type Shared struct {
 	Slots       chan plan.Slot
 	CRIU        *criu.Program
 	FakeNetwork *child.Child
-	Watch       func(*Decoy) (Watch, error)
+	Watch       func(*Decoy, *plan.Server) (Watch, error)
 }
 
 // Pool keeps one server's decoys warm.
@@ -50,7 +49,7 @@ type Pool struct {
 	priming    sync.Mutex // held while the template is restored
 	// These two are the newest baseline's. Any of the three locks will do to read them.
 	expected calls.MappedFiles
-	template *redact.Verified
+	template *Template
 
 	mutex     sync.Mutex // guards the rest
 	libraries *layer

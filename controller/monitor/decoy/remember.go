@@ -2,40 +2,38 @@ package decoy
 
 import (
 	"context"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
 	"kipper/controller/monitor/child"
 )
 
 // This file keeps an archive of the files that each source has left, for the fresh decoy of its next
 // visit. A helper makes and unpacks it, as the server's user in that decoy, and root never looks inside.
 
-const ipv6SourceBits = 64
-
-func (d *Decoy) newHelper(root *os.File) *child.Child {
+// NewHelper makes the Child that works on its files, below root, as the server's user.
+func (d *Decoy) NewHelper(root *os.File) *child.Child {
 	uid, gid := d.user()
 	return child.New(child.Spec{Program: child.Helper, Role: calls.VisitorFiles, UID: uid, GID: gid, File: root})
 }
 
 // Expect says whose decoy it will be. If they have left files before, a helper gets ready for Welcome.
 func (d *Decoy) Expect(visitor netip.Addr) {
-	if visitor.Is6() {
-		network, _ := visitor.Prefix(ipv6SourceBits)
-		visitor = network.Addr()
-	}
 	limits := d.pool.Plan.Decoys
-	path := filepath.Join(d.pool.archivesDir, visitor.String()+".tar")
+	path := filepath.Join(d.pool.archivesDir, plan.SourceOf(visitor).Addr().String()+".tar")
 	d.archive = calls.Archive{Path: path, KeepFor: limits.Remember, MaxBytes: int64(limits.RememberMB) << 20}
 	if info, err := os.Stat(path); err != nil || time.Since(info.ModTime()) > d.archive.KeepFor {
 		return
 	}
 	if archive, err := os.Open(path); err == nil {
-		d.leftBefore, d.unpacker = archive, d.newHelper(d.Container.Root)
+		d.leftBefore, d.unpacker = archive, d.NewHelper(d.Container.Root)
 		// If this fails, Welcome tries again and says why.
 		_, _ = d.unpacker.Start()
 	}
@@ -48,7 +46,7 @@ func (d *Decoy) Welcome(ctx context.Context, mapped calls.MappedFiles) error {
 		return nil
 	}
 	defer func() { go d.unpacker.Close() }()
-	var paths []string
+	paths := slices.Collect(maps.Keys(d.libraries.versions))
 	for _, file := range mapped {
 		paths = append(paths, file.Path)
 	}
@@ -70,7 +68,7 @@ func (d *Decoy) Collect(ctx context.Context, collection calls.Collection, findin
 	if d.archive.KeepFor > 0 {
 		collection.ArchiveBytes = d.archive.MaxBytes
 	}
-	helper := d.newHelper(d.Container.Writable)
+	helper := d.NewHelper(d.Container.Writable)
 	defer helper.Close()
 	// If nothing has changed, the files of another visit from that source stay.
 	changed, err := calls.Collect.Call(ctx, helper, collection, files...)

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/fault"
 	"kipper/controller/common/linux"
@@ -11,6 +14,14 @@ import (
 	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/handoff/restore"
 )
+
+// Template is a generation's parked process, as images.
+type Template struct {
+	redact.Verified
+	// Spawns means that its adapter can replay lent requests.
+	Spawns      bool
+	Honeytokens []string
+}
 
 // prime restores the pool's template, and has it get ready once it is seen to be confined. Without a
 // template, a CRIU waits in the decoy instead.
@@ -26,7 +37,7 @@ func (d *Decoy) prime(ctx context.Context) (err error) {
 	if d.Restorer, err = restore.Start(p.CRIU, d.Container, d.Template.File()); err != nil {
 		return err
 	}
-	if d.Process, err = d.Restorer.Restore(ctx, *d.Template); err != nil {
+	if d.Process, err = d.Restorer.Restore(ctx, d.Template.Verified); err != nil {
 		return fmt.Errorf("restoring the template: %w", err)
 	}
 	fault.Reached("template")
@@ -35,17 +46,23 @@ func (d *Decoy) prime(ctx context.Context) (err error) {
 	}
 	channel := d.Restorer.Channel
 	defer context.AfterFunc(ctx, func() { channel.Close() })()
+	var forSpawner []*os.File
+	if d.Template.Spawns {
+		var theirs *os.File
+		if d.Spawner, theirs, err = linux.FilePair(unix.SOCK_SEQPACKET); err != nil {
+			return err
+		}
+		defer theirs.Close()
+		// An intruder may hold the other end, and must not send descriptors here.
+		_ = unix.Shutdown(int(theirs.Fd()), unix.SHUT_WR)
+		forSpawner = append(forSpawner, theirs)
+	}
 	// If this fails, no answer comes either.
-	_ = linux.Send(channel, []byte{0})
+	_ = linux.Send(channel, []byte{0}, forSpawner...)
 	if _, err := linux.Receive(channel, 1); err != nil {
 		return fmt.Errorf("the restored template did not get ready; decoys.memory_mb may be too low: %w", err)
 	}
 	return nil
-}
-
-// Apply gives the restored template a difference. It then waits to be sent Go.
-func (d *Decoy) Apply(difference redact.Verified) error {
-	return linux.Send(d.Restorer.Channel, []byte{0}, difference.File())
 }
 
 // DropTemplate makes room for a checkpoint, of a worker whose baseline is not the template's.

@@ -2,11 +2,8 @@ package handoff
 
 import (
 	"context"
-	"net/netip"
-	"slices"
 	"time"
 
-	"kipper/controller/common/calls"
 	"kipper/controller/common/fault"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
@@ -21,60 +18,19 @@ const stagesWhileParked = 5
 // hangUpInterval is how often an attempt that waits looks whether its worker still does.
 const hangUpInterval = 2 * time.Millisecond
 
-func addressText(address netip.Addr) string {
-	if !address.IsValid() {
-		return ""
-	}
-	return address.String()
-}
-
-func (s *Service) describe(caller Caller, ask *wire.Ask) (calls.Attempt, admit.Attempt) {
-	peer, local, claimed := wire.Address(ask.Peer), wire.Address(ask.Local), wire.Address(ask.Claimed)
-	// A UDP socket has no peer, nor has one that was reset.
-	known := peer.IsValid()
-	if !known {
-		peer = claimed
-		if ask.Obstacle == "" {
-			ask.Obstacle = "the client has gone"
-		}
-	}
-	var balancer netip.Addr
-	if !ask.Forwarded && claimed.IsValid() && claimed.Addr().Unmap() != peer.Addr().Unmap() &&
-		s.Plan.Admission.Balancers.Contain(peer.Addr().Unmap()) {
-		balancer, peer = peer.Addr().Unmap(), claimed
-	}
-	attempt := admit.Attempt{
-		PatchIsOff: slices.Contains(caller.target.Server.DisabledPatches, ask.Patch), Source: peer.Addr().Unmap(), Claimed: claimed.Addr().Unmap(),
-		Browser: ask.Browser, Proxied: ask.Proxied, Forwarded: ask.Forwarded, Obstacle: incident.Printable([]byte(ask.Obstacle)),
-	}
-	record := incident.Attempt{
-		ID: incident.NewID(caller.accepted), Time: caller.accepted.UTC(),
-		Server: caller.target.Server.Name, Patch: incident.Printable([]byte(ask.Patch)),
-		SourceIP: addressText(attempt.Source), SourcePort: peer.Port(), BalancerIP: addressText(balancer),
-		DestinationIP: addressText(local.Addr().Unmap()), DestPort: local.Port(),
-		TLS: ask.Tls, Site: incident.Printable(ask.Site), Request: incident.Printable(ask.Request),
-		Test: known && s.Tests.claim(peer),
-	}
-	if attempt.Claimed != attempt.Source {
-		record.ClaimedIP = addressText(attempt.Claimed)
-	}
-	return calls.Attempt{Attempt: record}, attempt
-}
-
 // answer is the admit stage. The worker waits only milliseconds for it, so it touches no disk.
 func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 	fault.Reached("admit")
-	record, attempt := s.describe(caller, ask)
-	h := &handoff{Service: s, caller: caller, ask: ask, source: attempt.Source, record: record}
-	decision := s.Gate.Judge(attempt)
+	h := &handoff{Service: s, caller: caller, attempt: s.describe(caller, ask)}
+	decision := s.Gate.Judge(h.Attempt)
+	h.mayBeLent = decision.Outcome == incident.Observed
 	if decision.Outcome == incident.Decoy {
-		if refusal := h.reserve(); refusal != "" {
+		if refusal := h.reserve(ctx); refusal != "" {
 			decision = admit.Decision{Outcome: incident.Refused, Reason: refusal}
 		}
 	}
 	if decision.Outcome != incident.Decoy {
-		caller.conn.Close()
-		s.conclude(&h.record, decision.Outcome, decision.Reason)
+		h.refuse(decision)
 		// An older libhp posts no Hello, so this may be the first that is heard of the worker.
 		if ask.Worker != nil && s.registry.lacks(caller.worker.PID, ask.Worker) {
 			s.welcome(ctx, caller.target, caller.worker, ask.Worker, caller.worker.Started)
@@ -88,26 +44,38 @@ func (s *Service) answer(ctx context.Context, caller Caller, ask *wire.Ask) {
 	h.run(ctx)
 }
 
-// reserve takes a decoy and the source's share, unless something is known to stand in the way.
-func (h *handoff) reserve() (refusal string) {
-	target := h.caller.target
-	if h.Alarm.Reason() != "" {
-		return "hand-offs are disarmed"
+// refuse leaves the connection in production. If its request is to be lent, the loan is what gets recorded.
+func (h *handoff) refuse(decision admit.Decision) {
+	defer h.caller.conn.Close()
+	if h.mayBeLent && h.lends(h.ask.Worker) {
+		if h.record.Test {
+			_ = h.Tests.Expect(h.peer)
+		}
+		if wire.Send(h.caller.conn, &wire.Verdict{Lend: true}) == nil {
+			return
+		}
 	}
-	if hindrance := h.ofCaller(h.caller, h.ask.Worker); hindrance != nil {
+	h.conclude(&h.record, decision.Outcome, decision.Reason)
+}
+
+// reserve takes a decoy and the source's share, unless something is known to stand in the way.
+func (h *handoff) reserve(ctx context.Context) (refusal string) {
+	if hindrance := h.ofCaller(h.caller, h.ask.Worker); hindrance != nil && h.Alarm.Reason() == "" {
+		h.mayBeLent = hindrance.onlyMoving
 		return hindrance.reason()
 	}
 	if linux.HasHungUp(h.caller.conn) {
 		return errNotReleased.Error()
 	}
-	if h.decoy = target.Pool.Take(); h.decoy == nil {
-		if hindrance := target.ofPool(); hindrance != nil {
-			return hindrance.reason()
-		}
-		return "no decoy is warm"
+	if h.lease, h.isFirst, refusal = h.acquire(ctx, h.caller.target, h.attempt); refusal != "" {
+		return refusal
 	}
-	if refusal = h.Gate.Enter(h.source); refusal != "" {
-		target.Pool.PutBack(h.decoy)
+	// A later connection needs no container, but it does cost production a fork.
+	if h.decoy = h.lease.decoy; !h.isFirst {
+		if refusal = h.Gate.Enter(h.Source); refusal != "" {
+			h.lease.leave("")
+			h.mayBeLent = true
+		}
 	}
 	return refusal
 }
@@ -120,20 +88,39 @@ func (h *handoff) admit(ctx context.Context) (refusal string) {
 		return errNotReleased.Error()
 	}
 	if hindrance := h.ofGeneration(h.generation); hindrance != nil {
+		h.mayBeLent = hindrance.onlyMoving
 		return hindrance.reason()
 	}
-	if !caller.target.breaker.admits(h.source) {
+	if !caller.target.breaker.admits(h.Source) {
 		return "hand-offs keep failing, and are paused"
 	}
 	park := stagesWhileParked * h.Plan.Deadlines.Stage
 	verdict := &wire.Verdict{Admitted: true, ParkMs: uint32(park / time.Millisecond), KeepPages: h.needsWholeDumps(), Method: wire.Verdict_CHECKPOINT}
-	if h.prepared = isClosed(h.generation.loaded) && h.decoy.Template != nil && h.decoy.Template == h.generation.template; h.prepared {
+	h.prepared = h.Plan.Decoys.Handoff == incident.Prepared && isClosed(h.generation.loaded) &&
+		(h.isFirst || h.lease.isOpen()) && h.decoy.Template != nil && h.decoy.Template == h.generation.template
+	if h.prepared {
 		verdict.Method = wire.Verdict_PREPARED
+	}
+	if !h.isFirst && !h.rejoin() {
+		h.mayBeLent = true
+		return "the source's decoy cannot take this connection"
 	}
 	if linux.PassCredentials(caller.conn) != nil || wire.Send(caller.conn, verdict) != nil {
 		return errNotReleased.Error()
 	}
 	return ""
+}
+
+// rejoin has a leased decoy make a process for the connection. A checkpoint or a file would need root in there.
+func (h *handoff) rejoin() bool {
+	if !h.prepared || h.ask.HasFiles {
+		return false
+	}
+	var err error
+	if h.copy, err = wire.Spawn(h.decoy.Spawner); err != nil {
+		h.lease.end(err)
+	}
+	return err == nil
 }
 
 // awaitCheck reports whether the worker still waits once it has been checked. A check that another
@@ -157,10 +144,13 @@ func (h *handoff) awaitCheck() bool {
 // giveBack ends an attempt whose worker has kept the connection, and so gives the fixed answer.
 // It has cost neither a decoy nor any of the source's allowance.
 func (h *handoff) giveBack(refusal string) {
-	h.caller.target.Pool.PutBack(h.decoy)
-	h.Gate.Refund(h.source)
-	h.Gate.Leave(h.source)
-	h.caller.conn.Close()
-	h.conclude(&h.record, incident.Refused, refusal)
+	h.Gate.Refund(h.Source)
+	if h.isFirst {
+		h.lease.close(h.caller.target.Pool.PutBack)
+	} else {
+		h.Gate.Leave(h.Source)
+		h.lease.leave("")
+	}
+	h.refuse(admit.Decision{Outcome: incident.Refused, Reason: refusal})
 	h.tidy()
 }

@@ -96,10 +96,11 @@ func (b *breaker) hindrance() *hindrance {
 // noteFailure counts a failed hand-off, unless its cause says nothing about the next one.
 func (h *handoff) noteFailure(ctx context.Context, err error) {
 	isCause := func(cause error) bool { return errors.Is(err, cause) }
-	if ctx.Err() != nil || !h.caller.worker.Alive() || slices.ContainsFunc(passingCauses, isCause) {
+	// An intruder can break whatever runs in a leased decoy.
+	if ctx.Err() != nil || !h.isFirst || !h.caller.worker.Alive() || slices.ContainsFunc(passingCauses, isCause) {
 		return
 	}
-	h.caller.target.breaker.failed(h.record.Stages[len(h.record.Stages)-1].Name, h.source, err)
+	h.caller.target.breaker.failed(h.record.Stages[len(h.record.Stages)-1].Name, h.Source, err)
 	h.review(h.caller.target)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/wire"
+	"kipper/controller/monitor/decoy"
 	"kipper/controller/monitor/handoff/redact"
 )
 
@@ -30,7 +31,7 @@ type generation struct {
 	baseline *redact.Baseline
 	// manifest holds the keys, and is kept only for an audit.
 	manifest *os.File
-	template *redact.Verified
+	template *decoy.Template
 	// A templateFault costs only time: the checkpoint method then serves.
 	loadFault, templateFault *hindrance
 }

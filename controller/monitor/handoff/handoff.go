@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/netip"
+	"net"
 	"os"
 	"slices"
 	"sync"
@@ -21,7 +21,6 @@ import (
 	"kipper/controller/monitor/handoff/admit"
 	"kipper/controller/monitor/handoff/dump"
 	"kipper/controller/monitor/handoff/redact"
-	"kipper/controller/monitor/watch"
 )
 
 const (
@@ -36,7 +35,6 @@ const (
 var (
 	errNotReleased = errors.New("the worker stopped waiting")
 	errClientGone  = errors.New("the client has gone")
-	errLifetime    = errors.New("the decoy's lifetime ended")
 )
 
 // otherPatch stands in the metrics for any name that is not known, as each would be a series for good.
@@ -44,13 +42,17 @@ const otherPatch = "other"
 
 // handoff is one admitted attempt. The goroutine that serves the worker's call owns it, and each stage
 // fills in its own fields. A stage that starts another goroutine waits for it. After the last stage, one
-// runs tidy, and the owner keeps to what the visit needs: record, decoy, ask, client, decoyEnd and memory.
+// runs tidy, and the owner keeps to what the visit needs: attempt, lease, client, decoyEnd and memory.
 type handoff struct {
 	*Service
-	caller     Caller
-	ask        *wire.Ask
-	source     netip.Addr
-	record     calls.Attempt
+	attempt
+	caller Caller
+	// mayBeLent means that what keeps the connection from moving would not keep its request.
+	mayBeLent bool
+	// The first hand-off of a lease owns that. A later one has a copy of the template, and the channel to it.
+	lease      *lease
+	isFirst    bool
+	copy       *net.UnixConn
 	decoy      *decoy.Decoy
 	generation *generation
 	// prepared means that the decoy's template is the generation's. Otherwise the child is checkpointed.
@@ -84,8 +86,13 @@ func (h *handoff) run(ctx context.Context) {
 		h.giveBack(errNotReleased.Error())
 		return
 	}
-	defer h.Gate.Leave(h.source)
-	defer h.caller.target.Pool.Destroy(h.decoy)
+	var end string
+	if h.isFirst {
+		defer h.lease.finish(ctx)
+	} else {
+		defer h.Gate.Leave(h.Source)
+	}
+	defer func() { h.lease.leave(end) }()
 	h.record.Decoy, h.record.Method = h.decoy.Name(), incident.Checkpoint
 	if h.prepared {
 		h.record.Method = incident.Prepared
@@ -98,20 +105,16 @@ func (h *handoff) run(ctx context.Context) {
 	}
 
 	h.resume(h.caller.target)
-	h.record.HandoffMS = incident.Milliseconds(time.Since(h.caller.accepted))
 	h.record.Honeytokens = h.generation.baseline.Honeytokens
-	h.count(&h.record, incident.Decoy, "")
-	select {
-	case h.caller.target.Shown <- struct{}{}:
-	default:
-	}
+	conversation := calls.Conversation{Began: h.record.Time, Revisit: h.lease.enter(&h.attempt, h.isFirst)}
 	var tidying sync.WaitGroup
 	defer tidying.Wait()
 	tidying.Go(func() {
 		time.Sleep(firstAnswerTime)
 		h.tidy()
 	})
-	h.relay(ctx, h.decoy.Process.PID)
+	fault.Reached("relay")
+	end = h.lease.visit.Carry(h.lease.ctx, h.ask, conversation, h.client, h.decoyEnd, h.memory)
 }
 
 // move runs the stages in order, each under its own deadline. Both methods have the same ones.
@@ -159,7 +162,9 @@ func (h *handoff) tidy() {
 	if h.raw != nil {
 		h.raw.Close()
 	}
-	if h.record.Outcome == incident.Decoy {
+	if h.copy != nil {
+		h.copy.Close()
+	} else if h.record.Outcome == incident.Decoy {
 		h.decoy.Restorer.Close()
 	}
 	if h.child != nil {
@@ -174,18 +179,6 @@ func (h *handoff) tidy() {
 	h.generation.release()
 	h.caller.target.Pool.Refill()
 }
-
-func (h *handoff) relay(ctx context.Context, pid int) {
-	fault.Reached("relay")
-	ctx, cancel := context.WithTimeoutCause(ctx, h.Plan.Decoys.Lifetime, errLifetime)
-	defer cancel()
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	defer h.Tally.begin(&visit{calls.Active{Attempt: h.record.Attempt, PID: pid}, end})()
-	h.visit().Run(ctx, h.record.Attempt, h.ask, h.client, h.decoyEnd, h.memory)
-}
-
-func (h *handoff) visit() *watch.Visit { return h.decoy.Watch.(*watch.Visit) }
 
 // conclude counts and records an attempt's outcome.
 func (s *Service) conclude(record *calls.Attempt, outcome incident.Outcome, reason string) {
@@ -202,7 +195,7 @@ func (s *Service) count(record *calls.Attempt, outcome incident.Outcome, reason 
 	if outcome != incident.Failed {
 		kind.Reason = reason
 	}
-	if slices.Contains(s.Plan.Patches, record.Patch) {
+	if _, known := s.Plan.Patches[record.Patch]; known {
 		kind.Patch = record.Patch
 	}
 	s.Tally.add(kind, 1)

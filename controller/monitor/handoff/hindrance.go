@@ -29,6 +29,8 @@ type hindrance struct {
 	mayPass bool
 	// final marks one that lasts as long as the worker.
 	final bool
+	// onlyMoving marks one that does not keep requests from being lent.
+	onlyMoving bool
 }
 
 func unreadable(err error) *hindrance {
@@ -47,7 +49,7 @@ func (s *Service) unaccepted(modules []string) *hindrance {
 	}
 	return &hindrance{
 		error: errors.New("accept_modules does not list " + strings.Join(modules, ", ")),
-		cure:  "run `kipper audit`; if it is clean, list them in accept_modules of [[server]], then reload the controller",
+		cure:  "run `kipper audit`; if it is clean, list them in accept_modules of [[server]], then reload the controller", onlyMoving: true,
 	}
 }
 
@@ -95,12 +97,12 @@ func (s *Service) review(target *Target) {
 	var found []*hindrance
 	var problems []problem.Problem
 	for _, g := range generations {
-		if each := s.ofGeneration(g); g.isLasting(each) {
+		if each := s.ofGeneration(g); g.isLasting(each) && each.onlyMoving && s.lends(g.hello) && isClosed(g.loaded) && g.template != nil {
+			problems = append(problems, warning(name, "its requests are lent, and no connection moves", each))
+		} else if g.isLasting(each) {
 			found = append(found, each)
 		} else if isClosed(g.loaded) && g.isLasting(g.templateFault) {
-			slow := problem.Of(name, fmt.Errorf("its hand-offs are slow, as there is no template: %w", g.templateFault), g.templateFault.cure)
-			slow.Warning = true
-			problems = append(problems, slow)
+			problems = append(problems, warning(name, "its hand-offs are slow, as there is no template", g.templateFault))
 		}
 	}
 	for _, each := range append(found, target.ofPool(), target.breaker.hindrance()) {
@@ -116,6 +118,12 @@ func (s *Service) review(target *Target) {
 		})
 	}
 	s.Problems.Set("server "+name, problems...)
+}
+
+func warning(server, effect string, cause *hindrance) problem.Problem {
+	warned := problem.Of(server, fmt.Errorf("%s: %w", effect, cause), cause.cure)
+	warned.Warning = true
+	return warned
 }
 
 func (g *generation) isLasting(h *hindrance) bool {

@@ -2,6 +2,7 @@ package handoff
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"kipper/controller/common/calls"
@@ -22,9 +23,11 @@ func (s *Service) countUnsent(caller Caller, ask *wire.Ask) {
 	}
 }
 
-// hearReports takes note of attempts that the worker has refused without waiting. In a flood it
-// sends thousands a second on one connection.
-func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask) {
+func isReport(ask *wire.Ask) bool { return ask.GetObstacle() != "" || ask.GetLoan() }
+
+// hearReports takes attempts for which the worker does not wait: loans, and those that it has refused. In a
+// flood it sends thousands a second on one connection.
+func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask, files []*os.File) {
 	hearing, cancel := context.WithTimeout(ctx, s.Plan.Deadlines.Stage)
 	defer cancel()
 	// Unlike a deadline, this lets what has been sent be read, and tells the worker to call again.
@@ -37,19 +40,22 @@ func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask)
 	}
 	// A source that is not flooding has a connection of its own, and must be recorded in any flood.
 	store := s.Recorder.Add
-	for ; ask.GetObstacle() != ""; store = s.Recorder.AddIfRoomy {
+	for ; isReport(ask); store = s.Recorder.AddIfRoomy {
 		if failure := ask.Worker.GetFailure(); failure != "" {
 			ask.Obstacle = failure
 		}
-		record, attempt := s.describe(caller, ask)
-		decision := s.Gate.Judge(attempt)
-		s.count(&record, decision.Outcome, decision.Reason)
-		if decision.Outcome != admit.Ignored {
-			store(record)
+		if a := s.describe(caller, ask); ask.Loan {
+			s.lend(ctx, caller.target, a, files)
+		} else {
+			decision := s.Gate.Judge(a.Attempt)
+			if s.count(&a.record, decision.Outcome, decision.Reason); decision.Outcome != admit.Ignored {
+				store(a.record)
+			}
 		}
 		request, datagram, _ := wire.Receive(caller.conn, wire.MaxOpeningBytes)
-		linux.CloseAll(datagram.Files...)
-		ask, caller.accepted = request.GetAsk(), time.Now()
+		if ask, files, caller.accepted = request.GetAsk(), datagram.Files, time.Now(); !ask.GetLoan() {
+			linux.CloseAll(files...)
+		}
 		s.countUnsent(caller, ask)
 	}
 }

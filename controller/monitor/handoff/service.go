@@ -81,8 +81,9 @@ type Service struct {
 	// Problems is for every part of the controller.
 	Problems problem.Sources
 
-	registry registry
-	loading  sync.WaitGroup
+	registry         registry
+	leases           leases
+	loading, lending sync.WaitGroup
 }
 
 // Caller is a connection from an identified worker.
@@ -139,14 +140,16 @@ func (s *Service) Serve(ctx context.Context, caller Caller) {
 	defer caller.Close()
 	_ = caller.conn.SetDeadline(time.Now().Add(s.Plan.Deadlines.Stage))
 	request, datagram, err := wire.Receive(caller.conn, wire.MaxOpeningBytes)
-	linux.CloseAll(datagram.Files...)
+	if !request.GetAsk().GetLoan() {
+		linux.CloseAll(datagram.Files...)
+	}
 	s.countUnsent(caller, request.GetAsk())
 	switch {
 	case err != nil:
 	case request.GetHello() != nil:
 		s.welcome(ctx, caller.target, caller.worker, request.GetHello(), caller.accepted)
-	case request.GetAsk().GetObstacle() != "":
-		s.hearReports(ctx, caller, request.GetAsk())
+	case isReport(request.GetAsk()):
+		s.hearReports(ctx, caller, request.GetAsk(), datagram.Files)
 	case request.GetAsk() != nil:
 		s.answer(ctx, caller, request.GetAsk())
 	default:
@@ -159,6 +162,7 @@ func (s *Service) Serve(ctx context.Context, caller Caller) {
 
 // Close drops the workers' baselines. No Serve or Watch may be running.
 func (s *Service) Close() {
+	s.lending.Wait()
 	s.loading.Wait()
 	s.registry.close()
 	for _, target := range s.Targets {

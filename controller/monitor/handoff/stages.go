@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -16,7 +16,6 @@ import (
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
-	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/handoff/confine"
 )
 
@@ -77,7 +76,9 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 	// If the controller dies once this is stored, the next one records the failure.
 	pending := h.record
 	pending.Outcome = incident.Pending
-	h.pending = time.AfterFunc(pendingAfter, func() { h.Recorder.Add(pending) })
+	if h.isFirst {
+		h.pending = time.AfterFunc(pendingAfter, func() { h.Recorder.Add(pending) })
+	}
 	select {
 	case <-h.generation.loaded:
 	case <-ctx.Done():
@@ -100,7 +101,12 @@ func (h *handoff) dump(ctx context.Context) (err error) {
 
 // equip gives the decoy its connection and that one's files, while the dump runs.
 func (h *handoff) equip(ctx context.Context) error {
-	h.decoy.Expect(h.source)
+	if !h.isFirst {
+		ours, theirs, err := h.decoy.ConnectAgain()
+		h.decoyEnd, h.forDecoy = ours, []*os.File{theirs}
+		return err
+	}
+	h.decoy.Expect(h.Source)
 	if err := h.decoy.Match(ctx, h.generation.files); err != nil {
 		return err
 	}
@@ -139,20 +145,21 @@ func (h *handoff) verify(ctx context.Context) (err error) {
 	judged := make(chan error)
 	go func() { judged <- h.Watcher.Judge(ctx, h.ask, h.memory) }()
 	h.verified, err = h.Redaction.Verify(ctx, h.redacted)
-	if err = cmp.Or(err, <-judged); err != nil || h.Options.KeepImages == "" {
+	if err = cmp.Or(err, <-judged); err != nil {
 		return err
 	}
 	images := []*os.File{h.verified.File()}
-	if h.prepared {
+	if h.prepared && h.isFirst {
 		images = append(images, h.decoy.Template.File())
 	}
-	_, err = child.RunTask(ctx, calls.KeepImages, filepath.Join(h.Options.KeepImages, h.record.ID), images...)
-	return err
+	return h.lease.keepImages(ctx, images...)
 }
+
+func (h *handoff) channel() *net.UnixConn { return cmp.Or(h.copy, h.decoy.Restorer.Channel) }
 
 func (h *handoff) restore(ctx context.Context) (err error) {
 	if h.prepared {
-		return h.decoy.Apply(h.verified)
+		return linux.Send(h.channel(), []byte{0}, h.verified.File())
 	}
 	h.decoy.Process, err = h.decoy.Restorer.Restore(ctx, h.verified)
 	return err
@@ -169,12 +176,10 @@ func (h *handoff) confine(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := h.decoy.Welcome(ctx, h.generation.files); err != nil {
-		slog.Warn("cannot give a visitor their files back", "incident", h.record.ID, "error", err)
+	if h.isFirst {
+		h.lease.welcome(ctx, h.generation.files)
 	}
-	// The watch starts only now, as the opens before this were not the visitor's.
-	h.visit().Attach()
 	fault.Reached("go")
 	message := &wire.Go{DisabledPatches: h.caller.target.Server.DisabledPatches, Confined: true}
-	return wire.Send(h.decoy.Restorer.Channel, message, h.forDecoy...)
+	return wire.Send(h.channel(), message, h.forDecoy...)
 }

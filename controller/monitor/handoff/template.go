@@ -8,7 +8,10 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/plan"
+	"kipper/controller/common/wire"
 	"kipper/controller/monitor/criu"
+	"kipper/controller/monitor/decoy"
 	"kipper/controller/monitor/handoff/confine"
 	"kipper/controller/monitor/handoff/redact"
 	"kipper/redaction/bypass"
@@ -17,8 +20,12 @@ import (
 // needsWholeDumps is true of an audit and of a measurement without redaction. Only a checkpoint gives those.
 func (s *Service) needsWholeDumps() bool { return bypass.On || s.Options.Inspect != nil }
 
+func (s *Service) lends(hello *wire.Hello) bool {
+	return s.Plan.Admission.Lend && s.Plan.Mode == plan.Decoy && hello.GetLends() && !s.needsWholeDumps()
+}
+
 func (s *Service) wantsTemplate(g *generation) bool {
-	return s.Plan.Decoys.Handoff == incident.Prepared && !s.needsWholeDumps() && g.hello.CurrentAdapter && sharesBaseline(g.hello)
+	return (s.Plan.Decoys.Handoff == incident.Prepared || s.lends(g.hello)) && !s.needsWholeDumps() && g.hello.CurrentAdapter && sharesBaseline(g.hello)
 }
 
 // makeTemplate has the generation's parked process dumped, redacted and verified, as a checkpoint's child is.
@@ -43,7 +50,7 @@ func (s *Service) makeTemplate(ctx context.Context, g *generation, read reading)
 	return &hindrance{error: err, cure: cureOfADeadline, mayPass: !isLeak, final: isLeak}
 }
 
-func (s *Service) dumpTemplate(ctx context.Context, g *generation, read reading, dir *os.File) (*redact.Verified, error) {
+func (s *Service) dumpTemplate(ctx context.Context, g *generation, read reading, dir *os.File) (*decoy.Template, error) {
 	raw, err := g.target.Dumper.Dump(ctx, &read.parked, g.target.Server, g.files)
 	if err != nil {
 		return nil, err
@@ -58,5 +65,5 @@ func (s *Service) dumpTemplate(ctx context.Context, g *generation, read reading,
 	if err != nil {
 		return nil, err
 	}
-	return &verified, nil
+	return &decoy.Template{Verified: verified, Spawns: s.lends(g.hello), Honeytokens: g.baseline.Honeytokens}, nil
 }

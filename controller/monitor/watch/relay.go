@@ -2,7 +2,9 @@ package watch
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"time"
 
@@ -36,16 +38,33 @@ func (w *Watcher) Judge(ctx context.Context, ask *wire.Ask, memory *os.File) err
 	return nil
 }
 
-// relay has the helper carry the connection until it ends, or ctx does. It closes both sockets.
-func (v *Visit) relay(ctx context.Context, client, decoy *os.File) calls.Relayed {
+// newTap returns the socket on which the traffic helper follows a conversation.
+func (v *Visit) newTap(conversation calls.Conversation, memory ...*os.File) (*os.File, error) {
+	tap, tapped, err := linux.FilePair(unix.SOCK_STREAM)
+	if err != nil {
+		return nil, err
+	}
+	defer tapped.Close()
+	told, _ := json.Marshal(conversation)
+	v.miss(calls.NoConversation, linux.Post(v.conversations, told, append([]*os.File{tapped}, memory...)...))
+	return tap, nil
+}
+
+// Carry has the helper relay a connection until it ends, or ctx does, and says why it ended. It closes both
+// sockets, and the connection's memory.
+func (v *Visit) Carry(ctx context.Context, ask *wire.Ask, conversation calls.Conversation, client, decoy, memory *os.File) (end string) {
 	// A helper that is stuck still has the socket, and the client must not wait for it.
 	defer client.Close()
 	defer unix.Shutdown(int(client.Fd()), unix.SHUT_WR)
-	relaying := calls.Relaying{Brief: v.brief, Idle: v.watcher.plan.Decoys.IdleTimeout}
-	call, err := calls.Carry.Open(ctx, v.watcher.helpers.Relay, relaying, client, decoy, v.tap)
-	linux.CloseAll(decoy, v.tap)
-	if err != nil {
-		return calls.Relayed{End: err.Error()}
+	conversation.Brief = v.watcher.brief(ask)
+	var call *net.UnixConn
+	tap, err := v.newTap(conversation, memory)
+	if err == nil {
+		relaying := calls.Relaying{Brief: conversation.Brief, Idle: v.watcher.plan.Decoys.IdleTimeout}
+		call, err = calls.Carry.Open(ctx, v.watcher.helpers.Relay, relaying, append([]*os.File{client, decoy, tap}, v.marksSignals...)...)
+	}
+	if linux.CloseAll(decoy, tap, memory); err != nil {
+		return err.Error()
 	}
 	defer call.Close()
 	defer context.AfterFunc(ctx, func() {
@@ -58,6 +77,11 @@ func (v *Visit) relay(ctx context.Context, client, decoy *os.File) calls.Relayed
 	} else if err != nil {
 		relayed.End = calls.ErrUnfollowed.Error() + ": the helper did not answer"
 	}
-	relayed.End = incident.Shorten(incident.Inert(relayed.End), maxWhyBytes)
-	return relayed
+	v.count(relayed)
+	return incident.Shorten(incident.Inert(relayed.End), maxWhyBytes)
+}
+
+func (v *Visit) count(relayed calls.Relayed) {
+	v.fromClient.Add(relayed.FromClient)
+	v.toClient.Add(relayed.ToClient)
 }

@@ -16,7 +16,8 @@ import (
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
-	"kipper/controller/common/wire"
+	"kipper/controller/common/plan"
+	"kipper/controller/monitor/child"
 	"kipper/controller/monitor/decoy"
 )
 
@@ -31,27 +32,36 @@ const (
 	endTimeout = 15 * time.Second
 )
 
-// Visit is the watch on one decoy. Whoever owns the decoy owns it. Others call note, and use ending.
+// Visit is the watch on one decoy. Whoever owns the decoy owns it. From Begin to End, others call Carry, Lend and IsInteraction.
 type Visit struct {
 	watcher *Watcher
 	decoy   *decoy.Decoy
-	brief   calls.Brief
 	began   time.Time
 	// What is written to findings, the recorder reads from streams. If it dies, the next reads on.
 	streams, findings [calls.StreamCount]*os.File
-	// The relay writes to tap, and the traffic helper reads tapped.
-	tap, tapped *os.File
+	// The traffic helper reads from told what is sent to conversations, and the lender what is sent to loans.
+	conversations, told, loans *os.File
 	// Each is the call to that helper, which ends when it is closed.
-	fileWatch, programWatch *net.UnixConn
-	ending                  atomic.Pointer[calls.Note]
+	fileWatch, programWatch, lender, mirror *net.UnixConn
+	// mirrorHelper is the decoy's own. marksSignals say whether it is behind.
+	mirrorHelper         *child.Child
+	marksSignals         []*os.File
+	recording            context.Context
+	stopRecording        context.CancelFunc
+	fromClient, toClient atomic.Int64
+	ending               atomic.Pointer[calls.Note]
 }
 
 // Prepare has the helpers get ready for a warm decoy's visit. The result is a *Visit.
-func (w *Watcher) Prepare(watched *decoy.Decoy) (_ decoy.Watch, err error) {
+func (w *Watcher) Prepare(watched *decoy.Decoy, server *plan.Server) (_ decoy.Watch, err error) {
 	v := &Visit{watcher: w, decoy: watched}
-	v.tap, v.tapped, err = linux.FilePair(unix.SOCK_STREAM)
+	v.conversations, v.told, err = linux.FilePair(unix.SOCK_SEQPACKET)
 	for stream := 0; err == nil && stream < calls.ContactStream; stream++ {
 		v.streams[stream], v.findings[stream], err = linux.FilePair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
+	}
+	if err == nil && watched.Spawner != nil {
+		v.miss(calls.NoMirror, v.startMirror())
+		err = v.startLender(server.DisabledPatches)
 	}
 	if err != nil {
 		v.Close()
@@ -68,7 +78,8 @@ func (w *Watcher) Prepare(watched *decoy.Decoy) (_ decoy.Watch, err error) {
 
 // IsWhole reports whether the helpers that got ready still run.
 func (v *Visit) IsWhole() bool {
-	return (v.fileWatch == nil || !linux.HasHungUp(v.fileWatch)) && (v.programWatch == nil || !linux.HasHungUp(v.programWatch))
+	hasEnded := func(call *net.UnixConn) bool { return call != nil && linux.HasHungUp(call) }
+	return !slices.ContainsFunc([]*net.UnixConn{v.fileWatch, v.programWatch, v.lender, v.mirror}, hasEnded)
 }
 
 // Attach starts the watches on programs and files, before anything of the visitor's runs.
@@ -111,12 +122,17 @@ func (v *Visit) watchPrograms() (err error) {
 // Close ends the watch.
 func (v *Visit) Close() {
 	v.stopWatches()
-	linux.CloseAll(slices.Concat(v.streams[:], v.findings[:], []*os.File{v.tap, v.tapped})...)
+	linux.CloseAll(slices.Concat(v.streams[:], v.findings[:], []*os.File{v.conversations, v.told, v.loans})...)
 }
 
 func (v *Visit) stopWatches() (lostExecs int64) {
-	if v.fileWatch != nil {
-		v.fileWatch.Close()
+	for _, call := range []*net.UnixConn{v.fileWatch, v.lender, v.mirror} {
+		if call != nil {
+			call.Close()
+		}
+	}
+	if v.mirrorHelper != nil {
+		v.mirrorHelper.Close()
 	}
 	if cgroup := v.decoy.Container.CgroupID; v.programWatch != nil {
 		_ = v.watcher.watched.Lookup(cgroup, &lostExecs)
@@ -126,35 +142,35 @@ func (v *Visit) stopWatches() (lostExecs int64) {
 	return lostExecs
 }
 
-// Run has the connection relayed until it ends, or ctx does. It then ends the decoy's processes, and
-// waits for the evidence to be stored. It closes the sockets, and the connection's memory.
-func (v *Visit) Run(ctx context.Context, record incident.Attempt, ask *wire.Ask, client, decoy, memory *os.File) {
-	v.brief = v.watcher.brief(ask)
-	following := make(chan struct{})
-	recording, stopRecording := context.WithCancel(context.Background())
-	defer stopRecording()
+// Begin has the visit recorded. The client's port is that of a connection which has moved.
+func (v *Visit) Begin(record incident.Attempt, clientPort uint16) {
+	v.recording, v.stopRecording = context.WithCancel(context.Background())
 	time.AfterFunc(headStart, func() {
-		defer stopRecording()
-		v.miss(calls.NoConversation, v.followTraffic(memory, calls.Conversation{
-			Brief: v.brief, Began: record.Time, IncidentBytes: v.watcher.plan.IncidentBytes,
-			ClientPort: wire.Address(ask.Peer).Port(), ServerPort: record.DestPort,
-		}))
-		close(following)
-		v.record(recording, record)
+		defer v.stopRecording()
+		v.miss(calls.NoConversation, v.followTraffic(calls.Following{ClientPort: clientPort, ServerPort: record.DestPort, IncidentBytes: v.watcher.plan.IncidentBytes}))
+		v.record(v.recording, record)
 	})
-	relayed := v.relay(ctx, client, decoy)
-	<-following
+}
 
+// IsInteraction reports whether the recorder has seen the visitor make use of the decoy.
+func (v *Visit) IsInteraction() bool { return linux.HasInput(v.findings[calls.NoteStream]) }
+
+// End ends the decoy's processes, and waits for the evidence to be stored. Lent requests get their answers first,
+// unless ctx ends.
+func (v *Visit) End(ctx context.Context, why string) {
+	v.finishLending(ctx)
+	v.conversations.Close()
 	v.decoy.Container.Kill()
 	v.decoy.Container.Init.Wait(time.Now().Add(killTimeout))
 	lostExecs := v.stopWatches()
 	v.decoy.StopStandIns()
 	v.collectFiles()
+	relayed := calls.Relayed{FromClient: v.fromClient.Load(), ToClient: v.toClient.Load(), End: why}
 	ending := calls.Note{Ending: &calls.Ending{Relayed: relayed, LostExecs: lostExecs}}
 	v.ending.Store(&ending)
-	defer time.AfterFunc(endTimeout, stopRecording).Stop()
+	defer time.AfterFunc(endTimeout, v.stopRecording).Stop()
 	v.note(ending)
-	<-recording.Done()
+	<-v.recording.Done()
 }
 
 func (v *Visit) record(ctx context.Context, record incident.Attempt) {
@@ -181,13 +197,13 @@ func (v *Visit) watchFiles() (err error) {
 	return err
 }
 
-func (v *Visit) followTraffic(memory *os.File, conversation calls.Conversation) error {
-	files := []*os.File{v.findings[calls.TrafficStream], v.tapped, memory}
+func (v *Visit) followTraffic(following calls.Following) error {
+	files := []*os.File{v.findings[calls.TrafficStream], v.told}
 	defer linux.CloseAll(files...)
 	if v.decoy.Container.NoPackets == "" {
 		files = append(files, v.decoy.Container.Files[calls.PacketsFile])
 	}
-	return calls.FollowTraffic.Send(context.Background(), v.watcher.helpers.Traffic, conversation, files...)
+	return calls.FollowTraffic.Send(context.Background(), v.watcher.helpers.Traffic, following, files...)
 }
 
 func (v *Visit) collectFiles() {

@@ -33,8 +33,8 @@ type Watcher struct {
 	missing   []string
 }
 
-// Helpers read what visitors send and do. The Watcher starts and closes the last.
-type Helpers struct{ Relay, Traffic, FileWatch, ProgramWatch *child.Child }
+// Helpers read what visitors send and do. The Watcher starts and closes the last. The first is nil unless lending is on.
+type Helpers struct{ Lender, Relay, Traffic, FileWatch, ProgramWatch *child.Child }
 
 // Start starts a Watcher.
 func Start(planned *plan.Plan, recorder *record.Recorder, helpers Helpers) *Watcher {

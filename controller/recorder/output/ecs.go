@@ -50,6 +50,8 @@ var classes = map[evidence.Kind]struct{ kind, category, change string }{
 	evidence.KindDNS:       {"event", "network", "protocol"},
 	evidence.KindConnect:   {"event", "network", "connection"},
 	evidence.KindSent:      {"event", "network", "info"},
+	evidence.KindRevisit:   {"event", "intrusion_detection", "info"},
+	evidence.KindWithheld:  {"event", "web", "error"},
 	evidence.KindEnd:       {"event", "session", "end"},
 	evidence.KindAlert:     {"alert", "host", "info"},
 	evidence.KindDeletion:  {"event", "database", "change"},
@@ -169,6 +171,7 @@ func (f fields) setIncident(i *evidence.Incident, ended bool) {
 	f.set("server.ip", i.DestinationIP)
 	f.set("server.port", i.DestPort)
 	f.set("network.forwarded_ip", i.ClaimedIP)
+	f.set("kipper.proxy_ip", i.ProxyIP)
 	f.set("event.reason", i.Reason)
 	f.set("container.name", i.Decoy)
 	f.set("kipper.method", i.Method)

@@ -20,8 +20,10 @@ const (
 	maxRemembered = 4 * maxEventsOfAKind
 )
 
+var conversationKinds = []evidence.Kind{evidence.KindRequest, evidence.KindResponse, evidence.KindRevisit, evidence.KindWithheld}
+
 func (v *visit) foundTraffic(finding evidence.Finding) {
-	if e := finding.Event; e != nil && (e.Kind == evidence.KindRequest || e.Kind == evidence.KindResponse) {
+	if e := finding.Event; e != nil && slices.Contains(conversationKinds, e.Kind) {
 		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Detail: e.Detail})
 	} else if e != nil && e.Kind == evidence.KindConnect {
 		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Destination: e.Destination, Transport: e.Transport})

@@ -27,16 +27,20 @@ const (
 type timeline struct {
 	writer *store.Writer
 	room   int64
+	// onEscalation, if set, hears when a probe becomes an interaction.
+	onEscalation func()
 
-	mutex       sync.Mutex // guards the rest
-	record      evidence.Incident
-	changed     bool
-	events      []evidence.Event
-	pieces      []evidence.Piece
-	used        map[string]int64
-	counts      map[evidence.Kind]int
-	answered    bool
-	askedAgain  bool
+	mutex      sync.Mutex // guards the rest
+	record     evidence.Incident
+	changed    bool
+	events     []evidence.Event
+	pieces     []evidence.Piece
+	used       map[string]int64
+	counts     map[evidence.Kind]int
+	answered   bool
+	askedAgain bool
+	// revisits counts the later probes whose request has not been seen yet.
+	revisits    int
 	executables map[int]string
 }
 
@@ -147,11 +151,16 @@ func (t *timeline) judge(event *evidence.Event) {
 	case evidence.KindResponse:
 		t.answered = true
 	case evidence.KindRequest:
-		t.askedAgain = t.answered
+		// A scanner's next probe is no use of the decoy, though it comes after an answer.
+		t.askedAgain = t.answered && t.revisits == 0
+		t.revisits = max(0, t.revisits-1)
+	case evidence.KindRevisit:
+		t.revisits++
+		interacts = strings.HasPrefix(event.Text, calls.OwnFile)
 	case evidence.KindRead:
 		interacts = t.askedAgain
-	case evidence.KindConnect:
-		// The server connects to its back ends by itself.
+	case evidence.KindConnect, evidence.KindWithheld:
+		// The server connects to its back ends by itself, and a probe can leave it without an answer.
 	case evidence.KindExec:
 		t.executables[event.Process.PID] = event.Process.Executable
 		command := incident.Shorten(event.Text, maxCommandBytes)
@@ -169,6 +178,9 @@ func (t *timeline) judge(event *evidence.Event) {
 	}
 	if interacts && t.record.Severity == evidence.Probe {
 		t.record.Severity, event.Escalates = evidence.Interaction, true
+		if t.onEscalation != nil {
+			t.onEscalation()
+		}
 	}
 	event.Severity = t.record.Severity
 }

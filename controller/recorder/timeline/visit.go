@@ -55,6 +55,7 @@ func Record(ctx context.Context, writer *store.Writer, room int64, record eviden
 	}
 	v := &visit{newTimeline(writer, room), record.Time, map[string]evidence.File{}, map[string]bool{}, slices.Clone(record.Missing), make(chan struct{})}
 	v.record = record
+	v.onEscalation = func() { _, _ = streams[calls.NoteStream].Write([]byte{0}) }
 	var running sync.WaitGroup
 	running.Go(func() { v.follow(streams[calls.TrafficStream], maxLineBytes, calls.NoConversation, v.foundTraffic) })
 	running.Go(func() { v.follow(streams[calls.ProgramStream], maxLineBytes, calls.NoPrograms, v.foundProgram) })

@@ -10,8 +10,10 @@ import (
 	"kipper/controller/common/linux"
 )
 
-// newFileWatch makes a fanotify group. The kernel allows each user only 128, so it is made as uid.
-func newFileWatch(uid int) (group *os.File, err error) {
+func newFileWatch(uid int) (*os.File, error) { return newGroup(uid, unix.FAN_CLASS_CONTENT) }
+
+// newGroup makes a fanotify group. The kernel allows each user only 128, so it is made as uid.
+func newGroup(uid int, kind uint) (group *os.File, err error) {
 	err = linux.OnThread(func() error {
 		const keepCapabilities, unchanged = 1 << 2, ^uintptr(0) // SECBIT_NO_SETUID_FIXUP
 		if err := unix.Prctl(unix.PR_SET_SECUREBITS, keepCapabilities, 0, 0, 0); err != nil {
@@ -20,7 +22,7 @@ func newFileWatch(uid int) (group *os.File, err error) {
 		if _, _, errno := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(uid), unchanged); errno != 0 {
 			return errno
 		}
-		descriptor, err := unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK,
+		descriptor, err := unix.FanotifyInit(kind|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK,
 			unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC|unix.O_LARGEFILE)
 		group = os.NewFile(uintptr(descriptor), "fanotify")
 		return err

@@ -13,13 +13,14 @@ import (
 	"kipper/controller/common/calls"
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/rootfs"
 	"kipper/controller/task/network"
 )
 
 // Fit answers calls.FitContainer. A container whose limits are not in force gets no further.
 // What it opens is closed when the task ends.
 func Fit(call ipc.Call, spec calls.Container) (fittings calls.Fittings, err error) {
-	initSocket, root, behaviour := call.Files[0], call.Files[1], call.Files[2]
+	initSocket, root, behaviour, writable := call.Files[0], call.Files[1], call.Files[2], call.Files[3]
 	var recipe Recipe
 	if err := json.Unmarshal(spec.Recipe, &recipe); err != nil {
 		return fittings, err
@@ -58,6 +59,13 @@ func Fit(call ipc.Call, spec calls.Container) (fittings calls.Fittings, err erro
 	}
 	if files[calls.FileWatchFile], err = newFileWatch(spec.Slot.FirstUID()); err != nil {
 		fittings.NoFileWatch = err.Error()
+	}
+	if spec.MarksDir != "" {
+		first := spec.Slot.FirstUID()
+		forMirror, err := newMirror(writable, spec.MarksDir, rootfs.Owner{UID: first + recipe.UID, GID: first + recipe.GID})
+		if copy(files[calls.MirrorFiles:], forMirror); err != nil {
+			fittings.NoMirror = err.Error()
+		}
 	}
 	return fittings, giveAll(call, slices.Concat(files, forHandoff, forHelper))
 }

@@ -33,7 +33,10 @@ func Describe(output io.Writer, record evidence.Incident) {
 	row("severity", record.Grade())
 	row("flaw", record.Patch+" in "+record.Server)
 	row("source", net.JoinHostPort(record.SourceIP, strconv.Itoa(int(record.SourcePort))))
-	row("claimed", record.ClaimedIP)
+	if record.ClaimedIP != record.SourceIP {
+		row("claimed", record.ClaimedIP)
+	}
+	row("proxy", record.ProxyIP)
 	row("site", record.Site)
 	row("request", record.Request)
 	row("outcome", string(record.Outcome))

@@ -64,7 +64,7 @@ func Start(ctx context.Context, spec calls.Container, filter []byte, standIns *o
 	if err == nil {
 		defer toInit.Close()
 		spec.InitPID = c.Init.PID
-		c.Fittings, c.Files, err = calls.FitContainer.Fetch(ctx, fitter, spec, toInit, c.Root, standIns)
+		c.Fittings, c.Files, err = calls.FitContainer.Fetch(ctx, fitter, spec, toInit, c.Root, standIns, c.Writable)
 	}
 	if err != nil {
 		c.Close()

@@ -2,6 +2,7 @@
 package network
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/calls"
+	"kipper/controller/common/linux"
 )
 
 // The places in Network.Files. Each of the three sockets is there for IPv4, and then for IPv6.
@@ -18,7 +20,7 @@ const (
 	Listener, InDecoy, InGateway = 1, 3, 5
 )
 
-// Network is one decoy's network. It has no lock, and serves one Connect.
+// Network is one decoy's network. It has no lock, and serves one Connect, before any ConnectAgain.
 type Network struct {
 	calls.Link
 	// Files hold the gateway's namespace, and sockets that can be bound to any address. Their owner closes them.
@@ -53,12 +55,54 @@ func (n *Network) Connect(client, server netip.AddrPort) (ours, theirs *os.File,
 		listenerAt, from = listenerAt+1, from+1
 	}
 	defer n.Files[listenerAt].Close()
-	listener, socket, accepted := int(n.Files[listenerAt].Fd()), int(n.Files[from].Fd()), -1
+	listener, socket := int(n.Files[listenerAt].Fd()), int(n.Files[from].Fd())
+	theirs, err = connect(listener, socket, Sockaddr(server, n.DecoyIndex), Sockaddr(client, fromIndex), Sockaddr(server, fromIndex))
+	if err != nil {
+		return nil, nil, fmt.Errorf("connecting %s to %s in the decoy: %w", client, server, err)
+	}
+	ours, n.Files[from] = n.Files[from], nil
+	return ours, theirs, nil
+}
+
+// ConnectAgain is Connect for a decoy that has been used. Root enters no namespace of such a one, so
+// both ends are on the gateway's loopback. The server has the real addresses in its memory.
+func (n *Network) ConnectAgain() (ours, theirs *os.File, err error) {
+	listener, socket := -1, -1
+	err = linux.OnThread(func() (err error) {
+		if err = linux.Enter(n.Files[Gateway]); err == nil {
+			listener, _ = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+			socket, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		}
+		return err
+	})
+	defer unix.Close(listener)
+	address, patience := &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}, &unix.Timeval{Sec: 1}
+	err = cmp.Or(err, unix.SetsockoptInt(listener, unix.SOL_TCP, unix.TCP_NODELAY, 1),
+		unix.SetsockoptTimeval(listener, unix.SOL_SOCKET, unix.SO_RCVTIMEO, patience),
+		unix.SetsockoptTimeval(socket, unix.SOL_SOCKET, unix.SO_SNDTIMEO, patience))
+	if err == nil {
+		theirs, err = connect(listener, socket, address, address, nil)
+	}
+	if err != nil {
+		unix.Close(socket)
+		return nil, nil, fmt.Errorf("connecting to a leased decoy: %w", err)
+	}
+	return os.NewFile(uintptr(socket), "client's end"), theirs, nil
+}
+
+// connect returns the accepted end. With a nil target, the socket connects to wherever the listener got bound.
+func connect(listener, socket int, listenAt, from, target unix.Sockaddr) (*os.File, error) {
+	accepted := -1
 	for _, step := range []func() error{
-		func() error { return unix.Bind(listener, Sockaddr(server, n.DecoyIndex)) },
-		func() error { return unix.Listen(listener, 1) },
-		func() error { return unix.Bind(socket, Sockaddr(client, fromIndex)) },
-		func() error { return unix.Connect(socket, Sockaddr(server, fromIndex)) },
+		func() error {
+			return cmp.Or(unix.Bind(listener, listenAt), unix.Listen(listener, 1), unix.Bind(socket, from))
+		},
+		func() error {
+			if target == nil {
+				target, _ = unix.Getsockname(listener)
+			}
+			return unix.Connect(socket, target)
+		},
 		func() (err error) {
 			accepted, _, err = unix.Accept4(listener, unix.SOCK_CLOEXEC)
 			return err
@@ -70,11 +114,10 @@ func (n *Network) Connect(client, server netip.AddrPort) (ours, theirs *os.File,
 	} {
 		if err := uninterrupted(step); err != nil {
 			unix.Close(accepted)
-			return nil, nil, fmt.Errorf("connecting %s to %s in the decoy: %w", client, server, err)
+			return nil, err
 		}
 	}
-	ours, n.Files[from] = n.Files[from], nil
-	return ours, os.NewFile(uintptr(accepted), "decoy's connection"), nil
+	return os.NewFile(uintptr(accepted), "decoy's connection"), nil
 }
 
 // uninterrupted repeats a call that a signal cut short. Calls with a timeout are never restarted.

@@ -14,12 +14,26 @@ import (
 type Attempt struct {
 	// PatchIsOff is set if the settings switch the honey-patch off.
 	PatchIsOff bool
-	// Source is the socket's peer or the client behind a listed balancer, and Claimed the client as the server sees it.
-	Source, Claimed netip.Addr
+	// Source is the client as far as the server trusts others to name it. Peer is the socket's, or the client behind
+	// a listed balancer.
+	Source, Peer netip.Addr
 	// Browser and Proxied say whose headers the connection has carried. Forwarded is set if the
-	// server took a client's address from one.
+	// server takes somebody other than the peer for the client.
 	Browser, Proxied, Forwarded bool
 	Obstacle                    string
+	// Loan is set if the worker has offered the request, or has tried to.
+	Loan *Loan
+}
+
+// Loan is what matters about a request that is to be lent.
+type Loan struct {
+	plan.Patch
+	// Cacheable is true of a GET or a HEAD.
+	Cacheable bool
+	// Only a browser sends what this request has; what some request on its connection had.
+	BrowsersRequest, BrowsersConnection bool
+	// Unlent is why the worker has not sent it after all.
+	Unlent string
 }
 
 // Ignored is the outcome of an attempt that is only counted.
@@ -59,9 +73,11 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 		return Decision{Ignored, "the patch is switched off"}
 	case policy.Ignore.Contain(attempt.Source):
 		return Decision{Ignored, "the source is on the ignore list"}
-	case attempt.Forwarded || attempt.Claimed != attempt.Source:
+	case attempt.Loan != nil && policy.Lend && g.plan.Mode == plan.Decoy:
+		return g.judgeLoan(attempt)
+	case attempt.Forwarded:
 		return Decision{incident.Observed, "the client's address came from a header, so others may share the connection"}
-	case policy.SharedProxies.Contain(attempt.Source):
+	case policy.SharedProxies.Contain(attempt.Peer):
 		return Decision{incident.Observed, "the connection is a shared proxy's"}
 	case attempt.Proxied:
 		return Decision{incident.Observed, "the connection has carried a proxy's headers"}
@@ -77,12 +93,33 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 	return Decision{Outcome: incident.Decoy}
 }
 
+// IsShared reports whether a proxy, and so perhaps a cache, may stand between the client and the server.
+func (g *Gate) IsShared(attempt Attempt) bool {
+	return attempt.Forwarded || attempt.Proxied || g.plan.Admission.SharedProxies.Contain(attempt.Peer)
+}
+
+func (g *Gate) judgeLoan(attempt Attempt) Decision {
+	switch loan, isShared := attempt.Loan, g.IsShared(attempt); {
+	case loan.BrowsersRequest || (loan.BrowsersConnection && !isShared):
+		return Decision{incident.Observed, "the client is a browser"}
+	case loan.CannotReplay:
+		return Decision{incident.Observed, "the connection must stay, and the probe cannot be replayed"}
+	case isShared && loan.Cacheable && !loan.PathIsProbe:
+		return Decision{incident.Observed, "a proxy might store a decoy's answer for a real page"}
+	case loan.Unlent != "":
+		return Decision{incident.Refused, loan.Unlent}
+	case !attempt.Source.IsValid():
+		return Decision{incident.Refused, "the client has no address"}
+	}
+	return Decision{Outcome: incident.Decoy}
+}
+
 // Enter counts a decoy against the source's limits, or says which it has reached. Call Leave for
 // each Enter that returns no refusal.
 func (g *Gate) Enter(source netip.Addr) (refusal string) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	address, prefix, now := addressOf(source), prefixOf(source), time.Since(g.started)
+	address, prefix, now := plan.SourceOf(source), prefixOf(source), time.Since(g.started)
 	covered := g.budget.covers(source, now)
 	switch {
 	case g.held[address] >= g.plan.Admission.AddressAtOnce:
@@ -104,7 +141,7 @@ func (g *Gate) Enter(source netip.Addr) (refusal string) {
 func (g *Gate) Leave(source netip.Addr) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	for _, network := range []netip.Prefix{addressOf(source), prefixOf(source)} {
+	for _, network := range []netip.Prefix{plan.SourceOf(source), prefixOf(source)} {
 		if g.held[network]--; g.held[network] == 0 {
 			delete(g.held, network)
 		}

@@ -22,7 +22,7 @@ func TestJudge(t *testing.T) {
 	settings.Admission.Ignore = plan.Networks{netip.MustParsePrefix("198.18.1.0/24")}
 	settings.Admission.SharedProxies = plan.Networks{netip.MustParsePrefix("2001:db8:1::/48")}
 	from := func(text string) Attempt {
-		return Attempt{Source: address(text), Claimed: address(text)}
+		return Attempt{Source: address(text), Peer: address(text)}
 	}
 	with := func(change func(*Attempt)) Attempt {
 		attempt := from("198.18.0.1")
@@ -31,17 +31,46 @@ func TestJudge(t *testing.T) {
 	}
 	gate := NewGate(&settings)
 	for attempt, want := range map[Attempt]incident.Outcome{
-		from("198.18.0.1"):                                           incident.Decoy,
-		from("198.18.1.9"):                                           Ignored,
-		from("2001:db8:1::5"):                                        incident.Observed,
-		with(func(a *Attempt) { a.PatchIsOff = true }):               Ignored,
-		with(func(a *Attempt) { a.Browser = true }):                  incident.Observed,
-		with(func(a *Attempt) { a.Forwarded = true }):                incident.Observed,
-		with(func(a *Attempt) { a.Claimed = address("198.18.0.2") }): incident.Observed,
-		with(func(a *Attempt) { a.Obstacle = "kernel TLS" }):         incident.Refused,
+		from("198.18.0.1"):                             incident.Decoy,
+		from("198.18.1.9"):                             Ignored,
+		from("2001:db8:1::5"):                          incident.Observed,
+		with(func(a *Attempt) { a.PatchIsOff = true }): Ignored,
+		with(func(a *Attempt) { a.Browser = true }):    incident.Observed,
+		with(func(a *Attempt) { a.Forwarded = true }):  incident.Observed,
+		with(func(a *Attempt) { a.Source, a.Forwarded = address("198.18.1.9"), true }): Ignored,
+		with(func(a *Attempt) { a.Peer, a.Forwarded = address("198.18.1.9"), true }):   incident.Observed,
+		with(func(a *Attempt) { a.Loan, a.Obstacle = &Loan{}, "lending is off" }):      incident.Refused,
+		with(func(a *Attempt) { a.Obstacle = "kernel TLS" }):                           incident.Refused,
 	} {
 		if got := gate.Judge(attempt); got.Outcome != want {
 			t.Errorf("%+v: got %v, want %s", attempt, got, want)
+		}
+	}
+}
+
+func TestJudgeLoans(t *testing.T) {
+	settings := usualPlan()
+	settings.Admission.Lend = true
+	client, proxy := address("198.18.0.1"), address("198.18.2.1")
+	settings.Admission.SharedProxies = plan.Networks{netip.PrefixFrom(proxy, 32)}
+	for i, each := range []struct {
+		peer netip.Addr
+		loan Loan
+		want incident.Outcome
+	}{
+		{client, Loan{Cacheable: true}, incident.Decoy},
+		{proxy, Loan{Cacheable: true}, incident.Observed},
+		{proxy, Loan{}, incident.Decoy},
+		{proxy, Loan{Cacheable: true, Patch: plan.Patch{PathIsProbe: true}}, incident.Decoy},
+		{client, Loan{Patch: plan.Patch{CannotReplay: true}}, incident.Observed},
+		{proxy, Loan{BrowsersRequest: true}, incident.Observed},
+		{client, Loan{BrowsersConnection: true}, incident.Observed},
+		{proxy, Loan{BrowsersConnection: true}, incident.Decoy},
+		{client, Loan{Unlent: "too large"}, incident.Refused},
+	} {
+		attempt := Attempt{Source: client, Peer: each.peer, Browser: true, Obstacle: "it must stay", Loan: &each.loan}
+		if got := NewGate(&settings).Judge(attempt); got.Outcome != each.want {
+			t.Errorf("case %d: got %v, want %s", i, got, each.want)
 		}
 	}
 }

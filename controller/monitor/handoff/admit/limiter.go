@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"net/netip"
 	"time"
+
+	"kipper/controller/common/plan"
 )
 
 const (
@@ -12,15 +14,12 @@ const (
 	setBits = 18 // 16 MiB in all
 )
 
-// Sources are grouped as networks are handed out: one IPv6 customer has at least a /64.
-func addressOf(source netip.Addr) netip.Prefix { return prefix(source, 32, 64) }
-func prefixOf(source netip.Addr) netip.Prefix  { return prefix(source, 24, 48) }
-
-func prefix(source netip.Addr, bits4, bits6 int) netip.Prefix {
+func prefixOf(source netip.Addr) netip.Prefix {
+	bits := 48
 	if source.Is4() {
-		bits6 = bits4
+		bits = 24
 	}
-	network, _ := source.Prefix(bits6)
+	network, _ := source.Prefix(bits)
 	return network
 }
 
@@ -89,7 +88,7 @@ func (l *Limiter) Allow(source netip.Addr, now time.Duration) bool {
 	}
 	prefixFull := max(coarse.full, now) + l.prefixCost
 
-	addressKey := l.key(addressOf(source))
+	addressKey := l.key(plan.SourceOf(source))
 	fine := l.find(addressKey)
 	addressFull := now + l.addressCost
 	if fine.key == addressKey {

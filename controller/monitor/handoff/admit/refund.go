@@ -1,6 +1,10 @@
 package admit
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"kipper/controller/common/plan"
+)
 
 // Refund gives back the rate and the budget that Enter took, for an attempt that then got the
 // fixed answer. Leave must still be called.
@@ -9,5 +13,5 @@ func (g *Gate) Refund(source netip.Addr) {
 	defer g.mutex.Unlock()
 	g.budget.full -= g.budget.cost
 	g.limiter.refund(prefixOf(source), g.limiter.prefixCost)
-	g.limiter.refund(addressOf(source), g.limiter.addressCost)
+	g.limiter.refund(plan.SourceOf(source), g.limiter.addressCost)
 }

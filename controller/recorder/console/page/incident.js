@@ -30,7 +30,8 @@ function facts(story) {
   const rows = {
     Time: `${stamp(story.time)} UTC`,
     Source: link("a", { source: story.source_ip }, endpoint(story.source_ip, story.source_port)),
-    Claimed: story.claimed_ip,
+    Claimed: story.claimed_ip === story.source_ip ? undefined : story.claimed_ip,
+    Proxy: story.proxy_ip,
     Balancer: story.balancer_ip,
     Flaw: link("a", { patch: story.patch }, `${story.patch} in ${story.server}`),
     Site: `${story.site}${story.tls ? ", over TLS" : ""}`,

@@ -30,6 +30,7 @@ void ap_hp_init(void)
 {
     init_status = hp_init(&ap_hp_adapter);
     hp_on_dismantle(ap_hp_dismantle);
+    hp_on_lend(&ap_hp_lender);
     if (init_status == HP_ERROR_MALLOC) {
         ap_hp_leave_nodes_alone();
     }
@@ -265,6 +266,8 @@ void ap_hp_register_hooks(apr_pool_t *p)
     const int first = APR_HOOK_REALLY_FIRST - 1;
     const int last = APR_HOOK_REALLY_LAST + 1;
 
+    ap_hp_register_notes();
+    ap_hp_register_lending();
     ap_hook_child_init(seal, NULL, NULL, last);
     ap_hook_create_connection(create_connection, NULL, NULL, first);
     ap_hook_resume_connection(resume_connection, NULL, NULL, first);

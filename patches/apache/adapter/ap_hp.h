@@ -25,11 +25,35 @@ typedef struct {
     unsigned int processing:1;
 } ap_hp_client_t;
 
+/** A request as its client sent it, before any module added to it */
+typedef struct {
+    apr_table_t *headers;
+    /** Apache decodes it in place. NULL if the request is malformed. */
+    const char *path;
+    /** Set from hp_lender.hold until an answer is chosen */
+    struct hp_loan *loan;
+    /** What the connection's was, before production's answer changed it */
+    ap_conn_keepalive_e keepalive;
+    unsigned int is_parsed:1, has_body:1, has_whole_body:1;
+    unsigned int was_looked_up:1, was_offered:1, is_answered:1;
+} ap_hp_request_t;
+
 void ap_hp_init(void);
 void ap_hp_register_hooks(apr_pool_t *p);
 void ap_hp_before_workers(void);
+void ap_hp_register_notes(void);
+void ap_hp_register_lending(void);
 int ap_hp_note_headers(request_rec *r);
 int ap_hp_note_forwarded(request_rec *r);
+
+/** @return The record of the first request behind this one, or NULL */
+ap_hp_request_t *ap_hp_request(request_rec *r);
+
+/** In a decoy: name the connection that hp_adapter.serve is for */
+void ap_hp_serve_only(conn_rec *c);
+int ap_hp_adopt(int descriptor, const struct sockaddr *client,
+                const struct sockaddr *local, int tls);
+int ap_hp_seems_secure(conn_rec *c);
 
 /** Have a configuration file's text, comments and all, go when ptemp does */
 void ap_hp_keep_no_text(ap_configfile_t *file, apr_pool_t *ptemp);
@@ -85,6 +109,7 @@ int ap_hp_configured(const ap_directive_t *tree, const char *directive,
 const char *ap_hp_base_version(apr_pool_t *p, const char *suffix);
 
 extern const struct hp_adapter ap_hp_adapter;
+extern const struct hp_lender ap_hp_lender;
 
 /* Defined in the folder of CVE-2021-41773 */
 const char *ap_hp_traversal(request_rec *r, char **path);

@@ -10,7 +10,7 @@
 #include "util_filter.h"
 
 /* The decoy's one connection */
-static conn_rec *moved;
+static conn_rec *served;
 
 /* Not ap_flush_conn(), which also ends TLS. */
 static apr_status_t flush(conn_rec *c)
@@ -70,6 +70,9 @@ static void prepare(void *request, struct hp_plan *plan)
     else if (r->main || r->prev || is_proxying(r)) {
         hp_plan_refuse(plan, "the request is a subrequest or an internal redirect");
     }
+    else if (ap_hp_request(r) && ap_hp_request(r)->was_offered) {
+        hp_plan_refuse(plan, "the request is lent");
+    }
     else if (has_read_private_files(r)) {
         hp_plan_refuse(plan, "the request may have read a .htaccess file or a RewriteMap");
     }
@@ -88,6 +91,7 @@ static void prepare(void *request, struct hp_plan *plan)
     apr_os_sock_get(&socket, ap_get_conn_socket(c));
     hp_plan_client(plan, socket, client && client->tls ? *client->tls : NULL,
                    (struct sockaddr *)&address->sa);
+    hp_plan_source(plan, (struct sockaddr *)&address->sa);
     hp_plan_describe(plan, site, strlen(site), r->the_request,
                      strlen(r->the_request));
 }
@@ -101,18 +105,23 @@ static void release(void *request)
     c->keepalive = AP_CONN_CLOSE;
 }
 
+void ap_hp_serve_only(conn_rec *c)
+{
+    served = c;
+    c->current_thread = ap_thread_current();
+    /* This picks the blocking keep-alive loop, which needs no listener. */
+    c->clogging_input_filters = 1;
+}
+
 static int resume(void *request, void *saved)
 {
-    moved = ((request_rec *)request)->connection;
-    moved->current_thread = ap_thread_current();
-    /* This picks the blocking keep-alive loop, which needs no listener. */
-    moved->clogging_input_filters = 1;
+    ap_hp_serve_only(((request_rec *)request)->connection);
     return 0;
 }
 
 static void serve(void)
 {
-    conn_rec *c = moved;
+    conn_rec *c = served;
 
     /* Under event, only the triggering request has been answered so far. */
     if (flush(c) == APR_SUCCESS && c->keepalive == AP_CONN_KEEPALIVE

@@ -21,6 +21,8 @@
 
 #define RESTART_VARIABLE "LIGHTTPD_RESTART_PID_FD"
 
+server *li_hp_server;
+
 static enum hp_status init_status;
 static int restarted, sealed;
 
@@ -40,6 +42,7 @@ int li_hp_init (volatile int * const pid_fd) {
     }
     init_status = hp_init(&li_hp_adapter);
     hp_on_dismantle(li_hp_dismantle);
+    hp_on_lend(&li_hp_lender);
     return restarted;
 }
 
@@ -52,6 +55,8 @@ void li_hp_before_workers (server * const srv) {
 }
 
 void li_hp_seal (server * const srv) {
+    li_hp_server = srv;
+
     /* the first HTTP/2 client would grow it, and its streams rely on that */
     buffer_string_prepare_copy(srv->tmp_buf, 131071);
 

@@ -17,8 +17,8 @@
 #include "fdevent.h"
 #include "h2.h"
 #include "http_header.h"
-#include "http_kv.h"
 #include "log.h"
+#include "plugin.h"
 #include "plugins.h"
 
 typedef void (*request_visitor)(request_st *r, void *context);
@@ -52,17 +52,14 @@ static void li_hp_prepare (void * const request, struct hp_plan * const plan) {
     request_st * const r = request;
     connection * const con = r->con;
 
-    buffer * const line = r->tmp_buf;
-    buffer_clear(line);
-    http_method_append(line, r->http_method);
-    buffer_append_char(line, ' ');
-    buffer_append_string_buffer(line, &r->target_orig);
-    buffer_append_char(line, ' ');
-    http_version_append(line, r->http_version);
+    const buffer * const line = li_hp_request_line(r);
     hp_plan_describe(plan, BUF_PTR_LEN(&r->uri.authority), BUF_PTR_LEN(line));
     hp_plan_session(plan, &con->hp.session);
     hp_plan_client(plan, con->fd, con->hp.ssl, (struct sockaddr *)CLIENT_ADDRESS(r));
+    hp_plan_source(plan, (struct sockaddr *)CLIENT_ADDRESS(r));
 
+    if (con->hp.loans)
+        hp_plan_refuse(plan, "a request on the connection is lent");
     if (con->is_ssl_sock && NULL == con->hp.ssl)
         hp_plan_refuse(plan, "the TLS module is not the honey-patched mod_openssl");
     if (r->error_handler_saved_status)
@@ -97,9 +94,20 @@ static int li_hp_may_be_forwarded (const request_st * const r) {
     return 0;
 }
 
+/* mod_extforward decides whom to believe, and does so once for a request */
+static void li_hp_find_client (request_st * const r) {
+    const server * const srv = r->con->srv;
+    for (uint32_t i = 0; i < srv->plugins.used; ++i) {
+        const plugin * const p = ((plugin **)srv->plugins.ptr)[i];
+        if (0 == strcmp(p->name, "extforward")) p->handle_uri_raw(r, p->data);
+    }
+}
+
 enum hp_result li_hp_fork_early (const char * const patch, request_st * const r) {
-    if (li_hp_may_be_forwarded(r))
+    if (li_hp_may_be_forwarded(r)) {
         hp_session_forwarded(&r->con->hp.session);
+        li_hp_find_client(r);
+    }
     return hp_fork(patch, r);
 }
 
@@ -118,7 +126,7 @@ static void li_hp_release (void * const request) {
 }
 
 
-static connection *moved;
+static connection *served;
 
 /* The stat cache and file mappings stayed behind. */
 static void li_hp_own_files (request_st * const r, void * const unused) {
@@ -132,27 +140,33 @@ static void li_hp_own_files (request_st * const r, void * const unused) {
     }
 }
 
+int li_hp_restart_loop (server * const srv) {
+    srv->ev = fdevent_init(srv->srvconf.event_handler, &srv->max_fds, &srv->cur_fds, srv->errh);
+    srv->conns = NULL;
+    srv->pid = getpid();
+    chunkqueue_internal_pipes(1);
+    return srv->ev ? 0 : -1;
+}
+
+void li_hp_serve_only (connection * const con) {
+    con->next = con->prev = con->jqnext = NULL;
+    con->srv->conns = served = con;
+    joblist_append(con);
+}
+
 static int li_hp_resume (void * const request, void * const saved) {
     UNUSED(saved);
-    connection * const con = moved = ((request_st *)request)->con;
-    server * const srv = con->srv;
-
-    srv->ev = fdevent_init(srv->srvconf.event_handler, &srv->max_fds, &srv->cur_fds, srv->errh);
-    if (NULL == srv->ev) return -1;
-    con->fdn = fdevent_register(srv->ev, con->fd, con->fdn->handler, con);
-    con->next = con->prev = con->jqnext = NULL;
-    srv->conns = con;
-    srv->pid = getpid();
-    joblist_append(con);
-
-    chunkqueue_internal_pipes(1);
+    connection * const con = ((request_st *)request)->con;
+    if (0 != li_hp_restart_loop(con->srv)) return -1;
+    con->fdn = fdevent_register(con->srv->ev, con->fd, con->fdn->handler, con);
+    li_hp_serve_only(con);
     li_hp_each_request(con, li_hp_own_files, NULL);
     return 0;
 }
 
 /* Not the server's own periodic work, which would read keys and logs again
  * and find production's back-end processes gone. */
-static void li_hp_tick (server * const srv) {
+void li_hp_tick (server * const srv) {
     const unix_time64_t elapsed = time(NULL) - log_epoch_secs;
     if (elapsed > 0) {
         log_epoch_secs += elapsed;
@@ -165,7 +179,7 @@ static void li_hp_tick (server * const srv) {
 }
 
 static void li_hp_serve (void) {
-    connection * const con = moved;
+    connection * const con = served;
     connection * const no_job = (connection *)(uintptr_t)&log_con_jqueue;
     while (con->fd >= 0) {
         if (con->jqnext) {

@@ -21,6 +21,7 @@ ngx_hp_init(ngx_log_t *log)
 {
     ngx_hp_report(hp_init(&ngx_http_hp_adapter), log);
     (void) hp_on_dismantle(ngx_hp_dismantle);
+    (void) hp_on_lend(&ngx_http_hp_lender);
     (void) hp_on_warm_decoy(ngx_http_hp_create_paths);
     ngx_http_hp_init_banner(log);
 }

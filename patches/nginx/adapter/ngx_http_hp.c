@@ -200,7 +200,7 @@ ngx_http_hp_plan_request(ngx_http_request_t *r, struct hp_plan *plan)
     ngx_pool_cleanup_t  *cln;
 
     ngx_http_hp_note_headers(r);
-    ngx_http_realip_look_ahead(r);
+    (void) ngx_http_realip_look_ahead(r);
 
     if (r->blocked) {
         hp_plan_refuse(plan, "a request is waiting for a thread");
@@ -317,6 +317,7 @@ ngx_http_hp_prepare(void *request, struct hp_plan *plan)
                      (char *) r->request_line.data, r->request_line.len);
     hp_plan_client(plan, c->fd, c->ssl ? c->ssl->connection : NULL,
                    ngx_http_hp_client_address(r));
+    hp_plan_source(plan, ngx_http_realip_look_ahead(r));
 
     if (!(ngx_event_flags & NGX_USE_EPOLL_EVENT)) {
         hp_plan_refuse(plan, "nginx is not using epoll");

@@ -25,8 +25,8 @@ void ngx_http_hp_note_forwarded(ngx_http_request_t *r);
 void ngx_http_hp_note_v2_input(ngx_connection_t *c, u_char *buffer, size_t size,
     u_char *end);
 
-/* notes whether the location would take the client's address from a header */
-void ngx_http_realip_look_ahead(ngx_http_request_t *r);
+/* the address that the location takes, or would take, the client to have */
+struct sockaddr *ngx_http_realip_look_ahead(ngx_http_request_t *r);
 
 /* hp_fork() for a hook that one request can reach several times */
 enum hp_result ngx_http_hp_fork_once(const char *patch, ngx_http_request_t *r);
@@ -44,11 +44,25 @@ ngx_uint_t ngx_http_hp_dav_leaves_root(ngx_http_request_t *r, u_char *p,
 
 ngx_int_t ngx_http_hp_warm_up(ngx_cycle_t *cycle);
 void ngx_http_hp_create_paths(void);
+ngx_int_t ngx_http_hp_restart_loop(void);
+void ngx_http_hp_set_client(ngx_connection_t *c);
 int ngx_http_hp_resume(void *request, void *saved);
 void ngx_http_hp_serve(void);
 
+/* whether a body that nginx is about to discard is wanted for a loan */
+ngx_uint_t ngx_http_hp_keeps_body(ngx_http_request_t *r);
+
+void ngx_http_hp_lend_written(ngx_http_request_t *r);
+void ngx_http_hp_describe(void *request, struct hp_loan *loan);
+ngx_int_t ngx_http_hp_copy_body(ngx_http_request_t *r, struct hp_loan *loan);
+ngx_int_t ngx_http_hp_set_headers(ngx_http_request_t *r,
+    const struct hp_answer *answer);
+int ngx_http_hp_adopt(int s, const struct sockaddr *client,
+    const struct sockaddr *local, int tls);
+
 
 extern const struct hp_adapter  ngx_http_hp_adapter;
+extern const struct hp_lender   ngx_http_hp_lender;
 extern ngx_http_hp_banner_t     ngx_http_hp_banner;
 
 

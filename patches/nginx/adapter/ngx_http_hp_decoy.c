@@ -18,7 +18,7 @@ static ngx_atomic_uint_t   ngx_http_hp_client_number;
 /* The baseline's free list runs through the client's slot. */
 
 static void
-ngx_http_hp_reset_slots(ngx_cycle_t *cycle, ngx_connection_t *client)
+ngx_http_hp_reset_slots(ngx_cycle_t *cycle)
 {
     ngx_uint_t         i;
     ngx_connection_t  *c;
@@ -39,7 +39,6 @@ ngx_http_hp_reset_slots(ngx_cycle_t *cycle, ngx_connection_t *client)
 
     ngx_queue_init(&cycle->reusable_connections_queue);
     cycle->reusable_connections_n = 0;
-    client->reusable = 0;
 }
 
 
@@ -77,16 +76,45 @@ ngx_http_hp_create_paths(void)
 }
 
 
+ngx_int_t
+ngx_http_hp_restart_loop(void)
+{
+    ngx_cycle_t  *cycle;
+
+    cycle = (ngx_cycle_t *) ngx_cycle;
+
+    ngx_pid = ngx_getpid();
+    ngx_use_accept_mutex = 0;
+    ngx_http_hp_restart_clock(cycle);
+
+    ngx_http_hp_create_paths();
+    ngx_http_hp_reset_slots(cycle);
+
+    ngx_queue_init(&ngx_posted_accept_events);
+    ngx_queue_init(&ngx_posted_next_events);
+    ngx_queue_init(&ngx_posted_events);
+    (void) ngx_event_timer_init(cycle->log);
+
+    ngx_done_events(cycle);
+
+    return ngx_event_actions.init(cycle, 0);
+}
+
+
+void
+ngx_http_hp_set_client(ngx_connection_t *c)
+{
+    ngx_http_hp_client = c;
+    ngx_http_hp_client_number = c->number;
+    c->reusable = 0;
+}
+
+
 static void
 ngx_http_hp_restore_events(ngx_array_t *pending)
 {
     ngx_uint_t    i;
     ngx_event_t  *ev, **p;
-
-    ngx_queue_init(&ngx_posted_accept_events);
-    ngx_queue_init(&ngx_posted_next_events);
-    ngx_queue_init(&ngx_posted_events);
-    (void) ngx_event_timer_init(ngx_cycle->log);
 
     p = pending->elts;
 
@@ -109,28 +137,15 @@ int
 ngx_http_hp_resume(void *request, void *saved)
 {
     ngx_uint_t         reading, writing;
-    ngx_cycle_t       *cycle;
     ngx_connection_t  *c;
 
-    cycle = (ngx_cycle_t *) ngx_cycle;
-    c = ngx_http_hp_connection(request);
-
-    ngx_http_hp_client = c;
-    ngx_http_hp_client_number = c->number;
-
-    ngx_pid = ngx_getpid();
-    ngx_use_accept_mutex = 0;
-    ngx_http_hp_restart_clock(cycle);
-
-    ngx_http_hp_create_paths();
-    ngx_http_hp_reset_slots(cycle, c);
-    ngx_http_hp_restore_events(saved);
-
-    ngx_done_events(cycle);
-
-    if (ngx_event_actions.init(cycle, 0) != NGX_OK) {
+    if (ngx_http_hp_restart_loop() != NGX_OK) {
         return -1;
     }
+
+    c = ngx_http_hp_connection(request);
+    ngx_http_hp_set_client(c);
+    ngx_http_hp_restore_events(saved);
 
     reading = c->read->active;
     writing = c->write->active;

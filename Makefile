@@ -117,6 +117,7 @@ fuzz: build-packages
 	$(GO) test ./redaction -run NONE -fuzz FuzzKeepList -fuzztime $(FUZZ_TIME)
 	$(GO) test ./redaction -run NONE -fuzz FuzzDifference -fuzztime $(FUZZ_TIME)
 	$(GO) test ./controller/common/wire -run NONE -fuzz FuzzDecode -fuzztime $(FUZZ_TIME)
+	$(GO) test ./controller/helper/lending -run NONE -fuzz FuzzRebuildAnswer -fuzztime $(FUZZ_TIME)
 
 # The README's two commands in a newly made Debian root, with that release's servers and libraries.
 test-debian12: SUITE = bookworm

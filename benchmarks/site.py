@@ -159,7 +159,8 @@ def running(
     wrapper: Sequence[str] = (),
 ) -> Iterator[Site]:
     command = [*wrapper, str(KIPPER), "demo", "--serve", "--server", server, "--address", host]
-    command += [f"--settings=decoys.warm = {warm}", *flags]
+    # With a lease, each later probe would go to the first one's decoy.
+    command += [f"--settings=decoys = {{ warm = {warm}, lease = '0s' }}", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as demo:
         try:
             line = demo.stdout.readline() if demo.stdout else b""

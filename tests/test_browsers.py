@@ -4,13 +4,13 @@ browsers send no Sec-Fetch-* header."""
 import pytest
 
 from harness import host
-from harness.browser import visiting
+from harness.browser import chromium, visiting
+from harness.client import TLS13
+from harness.lending import PATH_FLAW, lend_probe, lending_site
 from harness.network import ip, new_network
 from harness.site import SERVERS, Site
 
 ADDRESS = "198.18.0.1"
-# Probes that are only a URL, and one that a browser sends as it is.
-PATCH = {"nginx": "CVE-2026-42945", "apache": "CVE-2024-38475", "lighttpd": "CVE-2018-19052"}
 WAYS = ("image", "script", "link")
 PAGE = """<!doctype html>
 <meta name="referrer" content="{policy}">
@@ -24,7 +24,7 @@ def shop(request):
     with new_network():
         ip(f"address add {ADDRESS}/32 dev lo")
         with Site(request.param, "--address", ADDRESS, "--settings=decoys.warm = 3") as site:
-            site.probe = site.patches[PATCH[site.server]]["probes"][0]
+            site.probe = site.patches[PATH_FLAW[site.server]]["probes"][0]
             yield site
 
 
@@ -66,3 +66,24 @@ def test_a_plain_tool_with_the_same_url_is_moved(shop, way):
         answer = tool.request(f"GET {target(shop, way)}", headers=["Host: shop.example"])
         assert answer.matches(shop.probe["unfixed"])
         assert shop.incident(tool)["outcome"] == "decoy"
+
+
+@pytest.mark.parametrize("mode", ["nginx", "apache", "apache+h2", "lighttpd"])
+def test_chromium_over_https_gets_the_fixed_answer_though_lending_is_on(mode):
+    with new_network():
+        ip(f"address add {ADDRESS}/32 dev lo")
+        with lending_site(mode, "--address", ADDRESS) as site:
+            url = f"https://shop.example:{site.summary['https_port']}"
+            options = ["--ignore-certificate-errors", f"--host-resolver-rules=MAP * {ADDRESS}"]
+            fetch = f"""<script>
+                fetch("{target(site, "fetch")}").then(answer => document.body.append(
+                    `status ${{answer.status}} policy ${{answer.headers.get("Content-Security-Policy")}}`))
+                </script><body><img src="{target(site, "image")}">"""
+            site.write({"www/fetch.html": fetch})
+            shown = chromium(f"{url}/fetch.html", "--dump-dom", *options)
+            assert f"status {site.probe['fixed']['status']} policy null" in shown
+            shown = chromium(url + target(site, "link"), "--dump-dom", *options)
+            assert site.probe["unfixed"]["holds"] not in shown
+            verdicts = {(each["outcome"], each["reason"]) for each in site.await_incidents(3)}
+            assert verdicts == {("observed", "the client is a browser")}
+            lend_probe(site, ADDRESS, address=ADDRESS, tls=TLS13)

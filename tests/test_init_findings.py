@@ -9,7 +9,7 @@ from harness.site import TOP, kipper
 
 SERVERS = TOP / "build/lib/kipper/servers"
 PROGRAMS = {"nginx": "nginx", "apache": "apache2", "lighttpd": "lighttpd"}
-FRONTED = "CAN ONLY OBSERVE what comes through its CDN or proxy, which names clients in {}: many users share those connections"
+FRONTED = "behind a CDN or proxy, which names clients in {}: probes that come through it are lent, not moved"
 APACHE = "ServerRoot DIR\nServerName main.example\nErrorLog /dev/null\nListen 80\n" + "".join(
     f"LoadModule {name}_module {SERVERS}/apache-stock/modules/mod_{name}.so\n"
     for name in ("mpm_event", "alias", "macro", "proxy", "proxy_balancer", "remoteip", "ssl")

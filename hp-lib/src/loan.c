@@ -247,7 +247,7 @@ static void report_unsent(struct hp_loan *loan)
 {
     Hp__Ask *ask = loan->request->ask;
     char *unpacked = ask->unlent;
-    ask->unlent = (char *)(loan->fault ? loan->fault : "the request was not read whole");
+    ask->unlent = (char *)(loan->fault ? loan->fault : "the request ended before it could be lent");
     report_alone(loan->request);
     ask->unlent = unpacked;
     flood_note_refusal(flood_source(ask), 0);

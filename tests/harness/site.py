@@ -61,8 +61,9 @@ def nginx_has(module):
 
 
 class Site:
-    def __init__(self, mode, *flags, faults=False, timeout_ms=2000, library=None):
-        """A long timeout keeps a busy test machine from turning hand-offs into refusals."""
+    def __init__(self, mode, *flags, faults=False, timeout_ms=2000, library=None, lend=False):
+        """A long timeout keeps a busy test machine from turning hand-offs into refusals. Without
+        lending, each connection that moves has a decoy and an incident of its own."""
         self.server, *self.variants = mode.split("+")
         self.patches = patches(self.server)
         self.exploit = self.patches[HEADLINE[self.server]]["probes"][0]
@@ -75,7 +76,8 @@ class Site:
         if timeout_ms:
             self.environment["HP_TIMEOUT_MS"] = str(timeout_ms)
         self.own_controller = None
-        command = [self.program, "demo", "--serve", "--server", self.server, *flags]
+        command = [self.program, "demo", "--serve", "--server", self.server]
+        command += [*([] if lend else ["--settings=admission.lend = false"]), *flags]
         if host.SLOWDOWN > 1:
             command.append('--settings=deadlines = { stage = "1m", container_start = "5m" }')
         command += [

@@ -63,7 +63,8 @@ func mirror(call ipc.Call, _ ipc.None) (ipc.None, error) {
 // wantedMarks lists the files and links below top, and the folders that lead to them.
 func wantedMarks(top string) map[string]bool {
 	wanted, entries := map[string]bool{}, 0
-	_ = fs.WalkDir(os.DirFS(top), ".", func(path string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		path, _ = filepath.Rel(top, path)
 		if entries++; entries > maxEntries || len(wanted) >= maxMarks {
 			return fs.SkipAll
 		}

@@ -21,7 +21,8 @@ const maxIdle = 4
 // connection leads to one copy of the template. Its route is the addresses that the copy takes it to have.
 type connection struct {
 	*net.UnixConn
-	route string
+	route   string
+	wasIdle bool
 }
 
 // copies keeps connections to one decoy open between its requests, and one copy ready for the next.
@@ -57,6 +58,7 @@ func (c *copies) take(route string) (idle, spare *net.UnixConn) {
 func (c *copies) connect(loan calls.Loan) (_ connection, err error) {
 	route := routeOf(loan)
 	conn, spare := c.take(route)
+	wasIdle := conn != nil
 	if conn == nil && spare != nil {
 		conn, _ = c.adopt(spare, loan)
 	}
@@ -65,7 +67,7 @@ func (c *copies) connect(loan calls.Loan) (_ connection, err error) {
 			conn, err = c.adopt(spare, loan)
 		}
 	}
-	return connection{conn, route}, err
+	return connection{conn, route, wasIdle}, err
 }
 
 // adopt has a new copy serve a new connection, and closes its channel.

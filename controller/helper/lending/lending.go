@@ -140,10 +140,23 @@ func (l *lender) replay(ctx context.Context, loan calls.Loan, file *os.File) (an
 	}
 	l.tap.Carried(true, request.text)
 	l.fromClient.Add(int64(len(request.text)))
-	decoy, err := l.connect(loan)
-	if err != nil {
-		return answer{}, err
+	for {
+		decoy, err := l.connect(loan)
+		if err != nil {
+			return answer{}, err
+		}
+		var said bytes.Buffer
+		rebuilt, err := l.exchange(ctx, decoy, request, loan.Proxied, &said)
+		// A server may close an idle connection just as it is used again.
+		if said.Len() > 0 || !decoy.wasIdle || ctx.Err() != nil {
+			l.tap.Carried(false, said.Bytes())
+			return rebuilt, err
+		}
 	}
+}
+
+// exchange takes the connection over.
+func (l *lender) exchange(ctx context.Context, decoy connection, request request, isProxied bool, said io.Writer) (answer, error) {
 	isInTime := context.AfterFunc(ctx, func() { decoy.Close() })
 	isSmall := len(request.text) <= smallRequestBytes
 	// If a write fails, no answer comes either. A script may answer before it has read a large body.
@@ -152,9 +165,7 @@ func (l *lender) replay(ctx context.Context, loan calls.Loan, file *os.File) (an
 	} else {
 		go write()
 	}
-	var said bytes.Buffer
-	rebuilt, err := rebuildAnswer(io.TeeReader(decoy, &said), request.method, loan.Proxied)
-	l.tap.Carried(false, said.Bytes())
+	rebuilt, err := rebuildAnswer(io.TeeReader(decoy, said), request.method, isProxied)
 	if isInTime() && err == nil && isSmall && !rebuilt.isLast {
 		l.putBack(decoy)
 	} else {

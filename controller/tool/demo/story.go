@@ -18,6 +18,9 @@ import (
 
 const timedHandoffs = 21
 
+// NoLeases is a setting for Attack, which looks for an incident of its own.
+const NoLeases = `decoys.lease = "0s"`
+
 // Exploit is a probe that this site hands off.
 func (d *Demo) Exploit() patches.Probe {
 	patch, _ := patches.Find(d.kind.Demo.Headline)
@@ -83,6 +86,7 @@ func (t teller) quote(margin string, text []byte, maxLines int) {
 func Tell(ctx context.Context, options Options, output io.Writer) error {
 	t := teller{output}
 	t.say("Starting %s twice on loopback: as Debian ships it, and honey-patched with warm decoys.", options.Server)
+	options.Settings = append(options.Settings, NoLeases)
 	honey, err := Start(ctx, options)
 	if err != nil {
 		return err

@@ -159,7 +159,7 @@ func builtServer() (string, error) {
 
 func handOff(ctx context.Context) error {
 	server, _ := builtServer()
-	site, err := demo.Start(ctx, demo.Options{Server: server, Settings: []string{"decoys.warm = 1"}})
+	site, err := demo.Start(ctx, demo.Options{Server: server, Settings: []string{"decoys.warm = 1", demo.NoLeases}})
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ type Site struct {
 	Names       []string
 	Place       string
 	Keys, Roots []string
-	// ClientHeader is set if a CDN or another proxy fronts the site. What comes through it is only observed.
+	// ClientHeader is set if a CDN or another proxy fronts the site. What comes through it is lent, and never moved.
 	ClientHeader string
 }
 

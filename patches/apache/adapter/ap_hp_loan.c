@@ -70,7 +70,7 @@ static int hold(void *request, struct hp_loan *loan)
     ap_hp_request_t *sent = ap_hp_request(r);
 
     /* A subrequest's output may pass by filters that are added now. */
-    if (!sent || sent->was_offered || r->main || r->sent_bodyct) {
+    if (!sent || sent->was_offered || r->main || r->bytes_sent) {
         return -1;
     }
     sent->loan = loan;
@@ -208,7 +208,7 @@ static apr_status_t swap_answer(ap_filter_t *f, apr_bucket_brigade *bb)
                                || AP_BUCKET_IS_ERROR(APR_BRIGADE_FIRST(bb)))) {
         return ap_pass_brigade(f->next, bb);
     }
-    if (sent->loan && !r->sent_bodyct && hp_loan_is_due(sent->loan, r->status)
+    if (sent->loan && !r->bytes_sent && hp_loan_is_due(sent->loan, r->status)
         && (!sent->has_body || read_rest_of_body(r, sent))) {
         answer = await_answer(sent->loan);
     }

@@ -11,6 +11,7 @@ from benchmarks import (
     content,
     detectability,
     instructions,
+    lending,
     many_keys,
     memory,
     overhead,
@@ -28,6 +29,7 @@ from benchmarks.site import BUILD, HEADLINE
 
 EXPERIMENTS = {
     "quiet": quiet.measure,
+    "lending": lending.measure,
     "servers": servers.measure,
     "real": real_sites.measure,
     "keys": many_keys.measure,

@@ -30,17 +30,20 @@ def requests_for(seconds: float, endpoint: Endpoint, keep_alive: bool) -> int:
     return max(CONCURRENCY, int(trial.per_second * seconds))
 
 
+def throughput_ratios(run: Run, ours: Endpoint, theirs: Endpoint, keep_alive: bool) -> list[float]:
+    requests, ratios = requests_for(TURN_SECONDS, theirs, keep_alive), []
+    for pair in range(run.size(200, 16)):
+        order = [ours, theirs] if pair % 2 else [theirs, ours]
+        rate = {each: ab.load(each, requests, CONCURRENCY, keep_alive).per_second for each in order}
+        ratios.append(rate[ours] / rate[theirs])
+    return ratios
+
+
 def measure_throughput(run: Run, site: Site, stock: Site) -> None:
     for series, (tls, keep_alive) in KINDS.items():
         ours, theirs = (each.tls if tls else each.plain for each in (site, stock))
-        requests = requests_for(TURN_SECONDS, theirs, keep_alive)
-        for pair in range(run.size(200, 16)):
-            order = [ours, theirs] if pair % 2 else [theirs, ours]
-            rate = {
-                each: ab.load(each, requests, CONCURRENCY, keep_alive).per_second for each in order
-            }
-            key = Key("overhead", site.server, "throughput_vs_stock", series)
-            run.samples.add(key, rate[ours] / rate[theirs])
+        key = Key("overhead", site.server, "throughput_vs_stock", series)
+        run.samples.add(key, *throughput_ratios(run, ours, theirs, keep_alive))
 
 
 def measure_latency(run: Run, site: Site) -> None:

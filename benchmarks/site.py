@@ -76,6 +76,9 @@ class Controlled:
     def handoffs(self) -> int:
         return sum(each["count"] for each in self.status()["counts"] if each["outcome"] == "decoy")
 
+    def await_warm(self) -> None:
+        wait_until(lambda: self.status()["pools"][0]["warm"] >= self.warm, "the pool to fill")
+
     def settle(self) -> None:
         """Waits until the controller has nothing left to do."""
 

@@ -75,6 +75,31 @@ def on_wordpress(samples: Samples, server: str) -> list[Figure]:
     ]
 
 
+def of_lending(samples: Samples, server: str) -> list[Figure]:
+    def median(measure: str, series: str = "") -> float:
+        return samples.median(Key("lending", server, measure, series))
+
+    def pair(measure: str, label: str, over: str, at_most: float) -> list[Figure]:
+        lent, other = median(measure, "lent"), median(measure, over)
+        name = f"lent_{measure.removesuffix('_ms')}"
+        return [
+            Figure(f"{name}_ms", f"{label}, ms", lent),
+            Figure(f"{name}_vs_{over}", f"The same over a {over} one", lent / other, at_most),
+        ]
+
+    return [
+        *pair("quiet_ms", "A first lent request after quiet", "prepared", 1),
+        *pair("first_ms", "A first lent request back to back", "prepared", 1),
+        *pair("later_ms", "A later request in a lease", "proxied", 3),
+        Figure(
+            "throughput_vs_lending_off",
+            "Throughput of a source with a lease, over lending off",
+            median("throughput_vs_off"),
+            at_least=0.97,
+        ),
+    ]
+
+
 def most_instructions(server: str, kind: str) -> float:
     return 1.3 if (server, kind) == ("lighttpd", "plain, new connections") else 1.05
 
@@ -104,6 +129,7 @@ def figures(samples: Samples, server: str) -> list[Figure]:
     return [
         *after_quiet(samples, server),
         *on_wordpress(samples, server),
+        *of_lending(samples, server),
         Figure("handoff_ms", "Round trip back to back, ms", median(*trip, "redaction on")),
         Figure("handoff_p99_ms", "The same, p99", p99(*trip, "redaction on")),
         Figure("checkpoint_ms", "By checkpoint", median(*trip, "checkpoint")),

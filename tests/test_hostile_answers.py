@@ -31,7 +31,8 @@ ACTING = {
     "apache": "LoadModule include_module modules/mod_include.so\n"
     "<Location />\nOptions +Includes\nSetOutputFilter INCLUDES\n</Location>\n"
     "Header always set Set-Cookie from=production",
-    "lighttpd": 'server.modules += ("mod_ssi")\nssi.extension = (".html")\ncgi.x-sendfile = "enable"\n'
+    "lighttpd": 'server.modules += ("mod_ssi")\nssi.extension = (".html")\n'
+    'static-file.exclude-extensions = (".html")\ncgi.x-sendfile = "enable"\n'
     'setenv.add-response-header = ("Set-Cookie" => "from=production")',
 }
 SERVERS_OWN = {"server", "date", "connection", "keep-alive", "content-type", "content-length"}
@@ -69,13 +70,18 @@ BADLY_FRAMED = {
 @pytest.fixture(scope="module", params=ACTING)
 def site(request):
     patience = f"--settings=deadlines.answer = '{min(50, 2 * host.SLOWDOWN)}s'"
-    with new_network(), lending_site(request.param, f"--include={ACTING[request.param]}", patience) as running:
+    with (
+        new_network(),
+        lending_site(request.param, f"--include={ACTING[request.param]}", patience) as running,
+    ):
         running.write({"www/internal.txt": SECRET, "www/includes.html": INCLUDE})
         yield running
 
 
 def answer_with(body, *headers):
-    return "\r\n".join(["HTTP/1.1 200 OK", f"Content-Length: {len(body)}", *headers, "", body]).encode()
+    return "\r\n".join(
+        ["HTTP/1.1 200 OK", f"Content-Length: {len(body)}", *headers, "", body]
+    ).encode()
 
 
 @contextlib.contextmanager
@@ -102,10 +108,14 @@ def test_no_header_of_a_decoys_passes_and_no_filter_acts(site):
     assert SECRET.encode() in real.body
     assert "set-cookie" in headers_of(real)
     with waiting(site) as (client, decoy):
-        decoy.sendall(answer_with(INCLUDE, *(each.format(dir=site.dir) for each in HOSTILE_HEADERS)))
+        decoy.sendall(
+            answer_with(INCLUDE, *(each.format(dir=site.dir) for each in HOSTILE_HEADERS))
+        )
         answer = client.read()
     assert answer.body == INCLUDE.encode()
-    assert {name: value for name, value in headers_of(answer).items() if name not in SERVERS_OWN} == SAFETY
+    assert {
+        name: value for name, value in headers_of(answer).items() if name not in SERVERS_OWN
+    } == SAFETY
     assert headers_of(answer)["content-type"] in ("text/html", "application/octet-stream")
     assert len(answer.headers) == len(headers_of(answer))
 
@@ -119,7 +129,14 @@ def test_what_cannot_be_rebuilt_gives_the_fixed_answer(site, kind):
     assert await_events(site, source, "withheld")
 
 
-@pytest.mark.parametrize("framing", ["Content-Length: 1\r\n\r\n1", "Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n0\r\nSet-Cookie: stolen=1\r\n\r\n"], ids=["length", "chunks"])
+@pytest.mark.parametrize(
+    "framing",
+    [
+        "Content-Length: 1\r\n\r\n1",
+        "Transfer-Encoding: chunked\r\n\r\n1\r\n1\r\n0\r\nSet-Cookie: stolen=1\r\n\r\n",
+    ],
+    ids=["length", "chunks"],
+)
 def test_a_second_answer_reaches_nobody(site, framing):
     with waiting(site) as (client, decoy):
         decoy.sendall(f"HTTP/1.1 200 OK\r\n{framing}{SECOND}".encode())
@@ -136,7 +153,9 @@ def test_an_endless_body_is_cut_off(site):
         assert_fixed(site, client.read())
 
 
-@pytest.mark.parametrize("said", [b"", b"HTTP/1.1 200 OK\r\n\r\nand then nothing"], ids=["nothing", "a start"])
+@pytest.mark.parametrize(
+    "said", [b"", b"HTTP/1.1 200 OK\r\n\r\nand then nothing"], ids=["nothing", "a start"]
+)
 def test_silence_ends_in_the_fixed_answer(site, said):
     with waiting(site, source := new_source()) as (client, decoy):
         decoy.sendall(said)
@@ -175,21 +194,26 @@ def test_chromium_runs_no_script_of_a_decoys_and_takes_no_cookie(site):
     answers = {
         "html": (html, "text/html"),
         "script": (script, "text/javascript"),
-        "svg": (f'<svg xmlns="http://www.w3.org/2000/svg"><script>{script}</script></svg>', "image/svg+xml"),
+        "svg": (
+            f'<svg xmlns="http://www.w3.org/2000/svg"><script>{script}</script></svg>',
+            "image/svg+xml",
+        ),
         "xml": (f'<script xmlns="http://www.w3.org/1999/xhtml">{script}</script>', "text/xml"),
     }
     frames = "".join(f'<iframe src="{path}?{name}"></iframe>' for name in ("html", "svg", "xml"))
-    site.write({
-        "www/honest.html": html.format("honest").replace("stolen", "honest"),
-        "www/page.html": f"""<body onload="document.body.append('cookies: ' + document.cookie)">
+    site.write(
+        {
+            "www/honest.html": html.format("honest").replace("stolen", "honest"),
+            "www/page.html": f"""<body onload="document.body.append('cookies: ' + document.cookie)">
             <iframe src="/honest.html"></iframe>{frames}
             <script src="{path}?script"></script><script src="{path}?html"></script>""",
-    })
+        }
+    )
     with Front("caching varnish", site) as front, ThreadPoolExecutor() as threads:
 
         def probe(name):
             with front.connect(source) as connection:
-                return connection.request(f"GET {path}?{name}")
+                return connection.request(f"GET {path}?{name}\nHost: 127.0.0.1:{front.port}")
 
         site.await_warm()
         # The server trusts no proxy, so the source is Varnish.
@@ -197,11 +221,14 @@ def test_chromium_runs_no_script_of_a_decoys_and_takes_no_cookie(site):
             for name, (body, kind) in answers.items():
                 stored = threads.submit(probe, name)
                 read_request(decoy)
-                decoy.sendall(answer_with(body.format(name), f"Content-Type: {kind}", "Set-Cookie: stolen=1"))
+                decoy.sendall(
+                    answer_with(body.format(name), f"Content-Type: {kind}", "Set-Cookie: stolen=1")
+                )
                 assert is_lent(stored.result())
         url = f"http://127.0.0.1:{front.port}"
         framed = chromium(f"{url}/page.html", "--dump-dom")
         alone = chromium(f"{url}{path}?html", "--dump-dom")
+    assert not site.incidents("--outcome=observed"), "Chromium's requests were not all the cache's"
     assert framed.count('="ran"') == 1
     assert 'data-honest="ran"' in framed
     assert "honest=1" in framed

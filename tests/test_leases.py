@@ -70,14 +70,23 @@ def test_a_dropped_script_runs_for_its_source_until_the_lease_ends(mode, first):
         assert site.get("/up.cgi", source=new_source()).status == 404
         assert not (site.dir / "www/up.cgi").exists()
         running = processes_of(site, source)
-        assert ["left-running"] in [each["Name"] for each in host.of_those_left(host.status, running).values()]
+        assert ["left-running"] in [
+            each["Name"] for each in host.of_those_left(host.status, running).values()
+        ]
 
         wait_for(lambda: not any(map(host.running, running)), "the lease to end")
         site.await_idle()
         assert site.get("/up.cgi", source=source).status == 404
-        [incident] = wait_for(lambda: [each for each in site.incidents() if each.get("end")], "the end")
-        assert (incident["method"], incident["end"]) == ("lent" if first == "lent" else "prepared", "the lease ended")
-        assert "GET /up.cgi" in [each["text"][:11] for each in events(show(site, incident), "request")]
+        [incident] = wait_for(
+            lambda: [each for each in site.incidents() if each.get("end")], "the end"
+        )
+        assert (incident["method"], incident["end"]) == (
+            "lent" if first == "lent" else "prepared",
+            "the lease ended",
+        )
+        assert "GET /up.cgi" in [
+            each["text"][:11] for each in events(show(site, incident), "request")
+        ]
         assert len(site.incidents()) == 1
 
         # Remembered files outlast it.
@@ -158,7 +167,9 @@ def test_behind_a_proxy_the_lease_is_the_clients(site):
     with Front("haproxy", site) as front:
         with front.connect(source) as owner, front.connect(new_source()) as other:
             assert owner.request("GET /mine.txt").body == b"dropped"
-            assert other.request("GET /mine.txt", headers=[f"X-Forwarded-For: {source}"]).status == 404
+            assert (
+                other.request("GET /mine.txt", headers=[f"X-Forwarded-For: {source}"]).status == 404
+            )
     with site.connect(source=new_source()) as forger:
         assert forger.request("GET /mine.txt", headers=[f"X-Forwarded-For: {source}"]).status == 404
 
@@ -172,7 +183,9 @@ def test_ordinary_requests_of_a_source_with_a_lease_need_no_controller(site):
         return int(listing.split()[2])
 
     with site.stopped_controller():
-        statuses = [site.get(path, source=source).status for path in ("/index.html", "/missing.txt")]
+        statuses = [
+            site.get(path, source=source).status for path in ("/index.html", "/missing.txt")
+        ]
         assert (statuses, queued()) == ([200, 404], 0)
 
 
@@ -190,7 +203,9 @@ def test_a_written_file_takes_a_body(server, page):
                 assert hashlib.sha256(body).hexdigest().encode() in answer.body
                 assert b"/more" in connection.request("GET /in/digest.cgi/more").body
             assert connection.request("GET /index.html").status == 200
-        assert any("cmd=id&cmd=id" in each["detail"] for each in await_events(site, source, "request", 4))
+        assert any(
+            "cmd=id&cmd=id" in each["detail"] for each in await_events(site, source, "request", 4)
+        )
 
 
 @pytest.mark.parametrize("server", SERVERS)
@@ -199,7 +214,11 @@ def test_a_path_that_the_application_serves_is_never_covered(server):
     with lending_site(server, f"--include={FRONT_CONTROLLERS[server]}") as site:
         drop(site, source, {"www/about": "dropped"})
         with site.connect(source=source) as connection:
-            for text, body in (("GET /about", ""), ("POST /about", "a=b" * 9999), ("GET /about", "")):
+            for text, body in (
+                ("GET /about", ""),
+                ("POST /about", "a=b" * 9999),
+                ("GET /about", ""),
+            ):
                 answer = connection.request(text, body)
                 assert (answer.status, is_lent(answer)) == (200, False)
         with site.connect(source=source) as moved:
@@ -211,7 +230,10 @@ def test_a_short_pool_takes_probes_leases_before_an_interactions():
     with lending_site("apache", "--settings=decoys.max = 5") as site:
         with Intruder(site, source=(intruders := new_source())) as intruder:
             intruder.run("echo >/tmp/mine; id")
-        wait_for(lambda: site.incident(intruder.connection)["severity"] == "interaction", "the interaction")
+        wait_for(
+            lambda: site.incident(intruder.connection)["severity"] == "interaction",
+            "the interaction",
+        )
         scanners = [new_source() for _ in range(6)]
         for source in scanners:
             lend_probe(site, source)

@@ -90,7 +90,9 @@ def test_apaches_http2_is_lent_without_any_such_header():
         shell = site.patches["CVE-2021-41773"]["probes"][2]
         assert connection.probe(shell).matches(shell["unfixed"])
         # Its length is not told beforehand.
-        connection.write(stream := connection.open(shell["request"], end=False), shell["body"].encode())
+        connection.write(
+            stream := connection.open(shell["request"], end=False), shell["body"].encode()
+        )
         assert connection.wait(stream).matches(shell["unfixed"])
 
 
@@ -136,7 +138,10 @@ def test_a_cookie_that_is_the_probe_stays():
 @pytest.mark.parametrize(
     ("server", "directives"),
     [
-        ("apache", 'RequestHeader set X-Key "added-secret" early\nRequestHeader set Accept "added-secret"'),
+        (
+            "apache",
+            'RequestHeader set X-Key "added-secret" early\nRequestHeader set Accept "added-secret"',
+        ),
         ("lighttpd", 'setenv.add-request-header = ("X-Key" => "added-secret")'),
     ],
 )
@@ -219,7 +224,7 @@ def test_a_flaw_that_lighttpd_finds_before_its_modules_run_has_that_source_too()
 
 
 def test_a_htaccess_file_stays_in_production():
-    override = '--include=<Directory /srv/*/cgi-bin>\nAllowOverride All\n</Directory>'
+    override = "--include=<Directory /srv/*/cgi-bin>\nAllowOverride All\n</Directory>"
     with lending_site("apache", override) as site:
         site.write({"cgi-bin/.htaccess": "SetEnv PASSWORD from-the-htaccess-file"})
         with site.connect() as connection:
@@ -275,5 +280,8 @@ def test_the_timeline_has_each_request_and_answer(shop):
         lend_probe(shop, source, [STAY, f"User-Agent: number-{number}"])
     requests = await_events(shop, source, "request", 3)
     assert all(f"number-{number}" in each["detail"] for number, each in enumerate(requests))
-    assert [each["text"][:12] for each in await_events(shop, source, "response", 3)] == ["HTTP/1.1 200"] * 3
+    assert [each["text"][:12] for each in await_events(shop, source, "response", 3)] == [
+        "HTTP/1.1 200"
+    ] * 3
     assert len(await_events(shop, source, "revisit", 2)) == 2
+    assert shop.incidents("--source", source)[0]["severity"] == "probe"

@@ -142,7 +142,12 @@ def test_a_real_page_that_the_intruder_has_replaced_is_productions(site):
 
 def test_a_proxy_is_given_no_markup_to_act_on(site):
     attacker = new_source()
-    site.write({"www/private.txt": "for insiders", "www/esi.html": (esi := '<p><esi:include src="/private.txt"/>')})
+    site.write(
+        {
+            "www/private.txt": "for insiders",
+            "www/esi.html": (esi := '<p><esi:include src="/private.txt"/>'),
+        }
+    )
     with Front("caching varnish", site) as front:
 
         def probe(query):
@@ -152,7 +157,10 @@ def test_a_proxy_is_given_no_markup_to_act_on(site):
         with front.connect() as connection:
             assert b"for insiders" in connection.request("GET /esi.html").body
         site.await_warm()
-        with take_over(site, attacker, lambda: probe("?1")) as decoy, ThreadPoolExecutor() as threads:
+        with (
+            take_over(site, attacker, lambda: probe("?1")) as decoy,
+            ThreadPoolExecutor() as threads,
+        ):
             answer = threads.submit(probe, "?2")
             read_request(decoy)
             decoy.sendall(f"HTTP/1.1 200 OK\r\nContent-Length: {len(esi)}\r\n\r\n{esi}".encode())

@@ -85,7 +85,7 @@ def test_the_first_probe_is_answered_by_a_decoy(blog):
     assert_first_probe_is_moved(blog)
     settings = tomllib.loads((blog.root / "etc/kipper/kipper.toml").read_text())
     assert "accept_modules" not in settings["server"][0]
-    assert "modules that stop hand-offs" not in blog.said["Set up"]
+    assert "modules that keep connections from moving" not in blog.said["Set up"]
     assert "No leak was found" in blog.said["Observe"]
 
 

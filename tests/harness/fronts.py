@@ -91,7 +91,9 @@ class Front:
             folder = Path(self.resources.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
             folder.chmod(0o755)
             config = folder / "config"
-            config.write_text(CONFIGS[self.kind].format(folder=folder, key=ORIGIN_KEY, **vars(self)))
+            config.write_text(
+                CONFIGS[self.kind].format(folder=folder, key=ORIGIN_KEY, **vars(self))
+            )
             command, environment = command_for(self.kind, config, self.port)
             self.process = self.resources.enter_context(subprocess.Popen(command, env=environment))
             self.resources.callback(self.process.terminate)

@@ -69,7 +69,8 @@ def leases(site, source):
 def processes_of(site, source):
     """All that run in the source's decoy."""
     [decoy] = wait_for(lambda: leases(site, source), "the lease")
-    init = int(host.status(decoy["pid"])["PPid"][0])
+    facts = host.status(decoy["pid"])
+    init = decoy["pid"] if facts["NSpid"][-1] == "1" else int(facts["PPid"][0])
     return [init, *host.descendants(init)]
 
 
@@ -92,7 +93,9 @@ def take_over(site, source, probe=None):
     for pid, files in host.of_those_left(host.descriptors, processes_of(site, source)).items():
         for number in (number for number, name in files.items() if name.startswith("socket:")):
             with open(os.pidfd_open(pid), "rb", 0) as process:
-                end = socket.socket(fileno=libc.syscall(PIDFD_GETFD, process.fileno(), int(number), 0))
+                end = socket.socket(
+                    fileno=libc.syscall(PIDFD_GETFD, process.fileno(), int(number), 0)
+                )
                 is_stream = (end.family, end.type) == (socket.AF_UNIX, socket.SOCK_STREAM)
                 if is_stream and not end.getsockname():
                     signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)

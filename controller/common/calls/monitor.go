@@ -61,7 +61,7 @@ type Pool struct {
 // Active is a decoy that has an attacker in it.
 type Active struct {
 	incident.Attempt
-	// PID is the restored process, as the host numbers it.
+	// PID is the restored process, or the container's init once that has ended, as the host numbers it.
 	PID int
 }
 

@@ -129,7 +129,7 @@ func (l *lease) enter(a *attempt, isFirst bool) (revisit string) {
 		link := filepath.Join(l.Plan.LeasesDir, l.name)
 		_, _ = os.Remove(link), os.Symlink(l.decoy.Name(), link)
 	}
-	l.untally = l.Tally.begin(&visit{calls.Active{Attempt: a.record.Attempt, PID: l.decoy.Process.PID}, l.end})
+	l.untally = l.Tally.begin(&visit{calls.Active{Attempt: a.record.Attempt}, l.end, l.decoy})
 	lifetime := time.AfterFunc(l.Plan.Decoys.Lifetime, func() { l.end(errLifetime) })
 	context.AfterFunc(l.ctx, func() { lifetime.Stop() })
 	l.visit.Begin(a.record.Attempt, wire.Address(a.ask.Peer).Port())

@@ -14,7 +14,7 @@ import (
 
 const (
 	sweepInterval = 250 * time.Millisecond
-	// A lease is safe from the pool for this long after a request, as the recorder may yet find an interaction in it.
+	// For this long after a request, the recorder may yet find an interaction in it.
 	shortestIdle = time.Second
 )
 
@@ -60,26 +60,26 @@ func (s *Service) sweep() {
 	defer s.leases.Unlock()
 	free, idle := s.Plan.Decoys.Max, []*lease{}
 	for _, each := range s.leases.all {
-		if rested := time.Since(each.idleSince); each.users == 0 && rested >= s.Plan.Decoys.Lease {
+		if each.users == 0 && time.Since(each.idleSince) >= s.Plan.Decoys.Lease {
 			each.end(errLeaseOver)
 		} else if each.ctx.Err() == nil {
-			if free--; each.users == 0 && rested >= shortestIdle {
+			if free--; each.users == 0 {
 				idle = append(idle, each)
 			}
 		}
 	}
 	slices.SortFunc(idle, func(a, b *lease) int { return a.idleSince.Compare(b.idleSince) })
-	// Probes make way for full pools. An interaction does only for a server's last warm decoy.
-	for _, each := range idle {
-		if free < s.Plan.Decoys.Warm*len(s.Targets) && !each.visit.IsInteraction() {
-			each.end(errPoolShort)
-			free++
+	makeWay := func(wanted int, mayGo func(*lease) bool) {
+		for _, each := range idle {
+			if free < wanted && each.ctx.Err() == nil && mayGo(each) {
+				each.end(errPoolShort)
+				free++
+			}
 		}
 	}
-	for _, each := range idle {
-		if free < len(s.Targets) && each.ctx.Err() == nil {
-			each.end(errPoolShort)
-			free++
-		}
-	}
+	// Probes make way for full pools. Others do only for each server's last warm decoy, and interactions last of all.
+	isProbe := func(each *lease) bool { return !each.visit.IsInteraction() }
+	makeWay(s.Plan.Decoys.Warm*len(s.Targets), func(each *lease) bool { return time.Since(each.idleSince) >= shortestIdle && isProbe(each) })
+	makeWay(len(s.Targets), isProbe)
+	makeWay(len(s.Targets), func(*lease) bool { return true })
 }

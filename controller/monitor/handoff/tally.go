@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"kipper/controller/common/calls"
+	"kipper/controller/monitor/decoy"
 )
 
 // Reasons come from workers too, so their number is not ours to know.
@@ -18,7 +19,8 @@ var ErrKilled = errors.New("an admin ended the decoy")
 // visit is a decoy in use, with the way to end it.
 type visit struct {
 	calls.Active
-	end context.CancelCauseFunc
+	end   context.CancelCauseFunc
+	decoy *decoy.Decoy
 }
 
 // Tally is what the controller has done and is doing. The keys of its counts have a Count of zero.
@@ -64,6 +66,10 @@ func (t *Tally) Read() (status calls.Status) {
 		status.Counts = append(status.Counts, kind)
 	}
 	for _, each := range t.visits {
+		// A lease outlives the process of its first connection.
+		if each.PID = each.decoy.Process.PID; !each.decoy.Process.Alive() {
+			each.PID = each.decoy.Container.Init.PID
+		}
 		status.Active = append(status.Active, each.Active)
 	}
 	return status

@@ -113,16 +113,18 @@ static int read_rest_of_body(request_rec *r, ap_hp_request_t *sent)
     ap_filter_t *f = find_filter(r->input_filters, body_filter);
     apr_bucket_brigade *bb = apr_brigade_create(r->pool, r->connection->bucket_alloc);
     apr_status_t rv = APR_SUCCESS;
-    int status = r->status;
+    const int status = r->status, eos_sent = r->eos_sent;
 
-    /* Under an error's status, a client that expects 100 would not get it. */
+    /* Once there is an answer, a client that expects 100 would not get it. */
     r->status = HTTP_OK;
+    r->eos_sent = 0;
     while (f && rv == APR_SUCCESS && sent->loan && !sent->has_whole_body) {
         rv = ap_get_brigade(f, bb, AP_MODE_READBYTES, APR_BLOCK_READ,
                             AP_IOBUFSIZE);
         apr_brigade_cleanup(bb);
     }
     r->status = status;
+    r->eos_sent = eos_sent;
     if (rv != APR_SUCCESS) {
         r->connection->keepalive = AP_CONN_CLOSE;
     }

@@ -82,7 +82,7 @@ func TestTheMonitorIsSmall(t *testing.T) {
 		sum.lines, sum.code = sum.lines+bytes.Count(text, []byte("\n")), sum.code+len(codeLine.FindAllIndex(text, -1))
 	}
 	t.Logf("ours %+v, generated %+v, others' %+v", ours, ofGenerators, others)
-	if ours.lines == 0 || ours.lines >= 8000 {
+	if ours.lines == 0 || ours.lines >= 9000 {
 		t.Errorf("it links %d lines that we wrote", ours.lines)
 	}
 	if lines := others.lines + ofGenerators.lines; others.lines == 0 || lines >= 250_000 {

@@ -78,11 +78,9 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) attempt {
 }
 
 func (s *Service) describeLoan(ask *wire.Ask) *admit.Loan {
-	loan := &admit.Loan{
+	return &admit.Loan{
 		Patch: s.Plan.Patches[ask.Patch], Cacheable: bytes.HasPrefix(ask.Request, []byte("GET ")) || bytes.HasPrefix(ask.Request, []byte("HEAD ")),
 		BrowsersRequest: ask.BrowsersRequest, BrowsersConnection: ask.BrowsersConnection, Unlent: incident.Printable([]byte(ask.Unlent)),
+		OfWrittenFile: ask.Patch == "",
 	}
-	// Production has no page at the path of a file that was written in a decoy.
-	loan.PathIsProbe = loan.PathIsProbe || ask.Patch == ""
-	return loan
 }

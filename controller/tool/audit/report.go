@@ -31,7 +31,7 @@ type Report struct {
 	// DisclosedTotal distinct values, the likeliest secrets first.
 	Disclosed      []Disclosure `json:"disclosed"`
 	DisclosedTotal int          `json:"disclosed_total"`
-	// Uncovered modules stop hand-offs until accept_modules lists them.
+	// Uncovered modules keep connections from moving until accept_modules lists them.
 	Uncovered []string `json:"uncovered_modules"`
 	Accepted  []string `json:"accepted_modules"`
 	Leak      bool     `json:"leak"`
@@ -75,7 +75,7 @@ func (r Report) Print(output io.Writer) {
 	}
 	if len(r.Uncovered) > 0 {
 		fmt.Fprintf(output, "\nModules that Kipper's tests do not cover: %s\n"+
-			"Hand-offs are refused until accept_modules in [[server]] lists them.\n", strings.Join(r.Uncovered, ", "))
+			"No connection moves until accept_modules in [[server]] lists them.\n", strings.Join(r.Uncovered, ", "))
 	}
 	if slices.ContainsFunc(r.Findings, func(each Finding) bool { return each.Kind == "file" }) {
 		fmt.Fprintln(output, "\nIf the site has changed since its snapshot, run `kipper decoy build` and audit again. `exclude` keeps a file out.")

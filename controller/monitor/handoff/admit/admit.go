@@ -30,6 +30,8 @@ type Loan struct {
 	plan.Patch
 	// Cacheable is true of a GET or a HEAD.
 	Cacheable bool
+	// OfWrittenFile means that it is no probe. Production has no page at its path.
+	OfWrittenFile bool
 	// Only a browser sends what this request has; what some request on its connection had.
 	BrowsersRequest, BrowsersConnection bool
 	// Unlent is why the worker has not sent it after all.
@@ -104,7 +106,9 @@ func (g *Gate) judgeLoan(attempt Attempt) Decision {
 		return Decision{incident.Observed, "the client is a browser"}
 	case loan.CannotReplay:
 		return Decision{incident.Observed, "the connection must stay, and the probe cannot be replayed"}
-	case isShared && loan.Cacheable && !loan.PathIsProbe:
+	case loan.OfWrittenFile && g.plan.Admission.SharedProxies.Contain(attempt.Source):
+		return Decision{incident.Observed, "the proxy's users cannot be told apart"}
+	case isShared && loan.Cacheable && !loan.PathIsProbe && !loan.OfWrittenFile:
 		return Decision{incident.Observed, "a proxy might store a decoy's answer for a real page"}
 	case loan.Unlent != "":
 		return Decision{incident.Refused, loan.Unlent}

@@ -66,12 +66,16 @@ func TestJudgeLoans(t *testing.T) {
 		{proxy, Loan{BrowsersRequest: true}, incident.Observed},
 		{client, Loan{BrowsersConnection: true}, incident.Observed},
 		{proxy, Loan{BrowsersConnection: true}, incident.Decoy},
+		{proxy, Loan{Cacheable: true, OfWrittenFile: true}, incident.Decoy},
 		{client, Loan{Unlent: "too large"}, incident.Refused},
 	} {
 		attempt := Attempt{Source: client, Peer: each.peer, Browser: true, Obstacle: "it must stay", Loan: &each.loan}
 		if got := NewGate(&settings).Judge(attempt); got.Outcome != each.want {
 			t.Errorf("case %d: got %v, want %s", i, got, each.want)
 		}
+	}
+	if got := NewGate(&settings).Judge(Attempt{Source: proxy, Peer: proxy, Loan: &Loan{OfWrittenFile: true}}); got.Outcome != incident.Observed {
+		t.Errorf("a user whom the proxy does not name got %v", got)
 	}
 }
 

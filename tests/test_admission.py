@@ -8,28 +8,26 @@ import pytest
 
 from harness import host
 from harness.client import TLS13, request_bytes
+from harness.lending import TRUST
 from harness.site import SERVERS, Site
 
-TRUST_THE_HEADER = {
-    "nginx": "set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;",
-    "apache": "RemoteIPHeader X-Forwarded-For\nRemoteIPInternalProxy 127.0.0.1",
-    "lighttpd": 'extforward.forwarder = ("127.0.0.1" => "trust")',
-}
 LIST_BALANCER = '--settings=admission.balancers = ["127.0.0.1"]'
 
 
 def declined(site, connection, headers=()):
     assert connection.probe(site.exploit, headers).matches(site.exploit["fixed"])
-    incident = site.incident(connection)
-    return incident["outcome"], incident["source_ip"], incident.get("claimed_ip")
+    [incident] = host.wait_for(
+        lambda: site.incidents(f"--since={connection.opened.isoformat()}"), "the incident"
+    )
+    return incident["outcome"], incident["source_ip"], incident.get("proxy_ip")
 
 
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_connection_whose_address_came_from_a_header_never_moves(server):
     forwarded = ["X-Forwarded-For: 198.18.0.7"]
-    with Site(server, LIST_BALANCER, "--include", TRUST_THE_HEADER[server]) as site:
+    with Site(server, LIST_BALANCER, "--include", TRUST[server]) as site:
         with site.connect() as connection:
-            assert declined(site, connection, forwarded) == ("observed", "127.0.0.1", "198.18.0.7")
+            assert declined(site, connection, forwarded) == ("observed", "198.18.0.7", "127.0.0.1")
         with site.connect() as connection:
             assert connection.request("GET /index.html", headers=forwarded).status == 200
             assert declined(site, connection) == ("observed", "127.0.0.1", None)
@@ -55,7 +53,9 @@ def test_only_a_listed_balancers_client_moves_and_under_its_own_address(server, 
         assert (moved["source_ip"], moved["source_port"]) == ("198.18.0.7", 4321)
         assert (moved["outcome"], moved["balancer_ip"]) == ("decoy", "127.0.0.1")
         with through_balancer(site, "127.0.0.2") as connection:
-            assert declined(site, connection) == ("observed", "127.0.0.2", "198.18.0.7")
+            is_trusted = server != "nginx" or directives
+            named = ("198.18.0.7", "127.0.0.2") if is_trusted else ("127.0.0.2", None)
+            assert declined(site, connection) == ("observed", *named)
 
 
 def test_lists_and_limits():
@@ -73,9 +73,10 @@ def test_lists_and_limits():
 
         with site.connect(source="127.0.2.1") as proxy:
             assert declined(site, proxy)[0] == "observed"
-        with site.connect() as first, site.connect() as second:
+        with site.connect() as first:
             site.enter_decoy(first)
-            assert declined(site, second)[0] == "refused"
+            with site.connect() as second:
+                assert declined(site, second)[0] == "refused"
             assert first.probe(disabled).matches(disabled["fixed"])
 
 

@@ -180,7 +180,7 @@ def test_production_gets_a_new_layout_after_a_hand_off_but_not_after_each():
     with Site("lighttpd") as site:
         command = f"kill -USR1 {site.server_pid}; echo ran >>{site.dir}/logs/reexec.log"
         site.reconfigure(
-            lambda text: text.replace("public =", f"reexec_command = '{command}'\npublic =")
+            lambda text: text.replace("reexec_command = ''", f"reexec_command = '{command}'")
         )
         first = layout()
         for _ in range(3):

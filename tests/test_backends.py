@@ -24,13 +24,15 @@ def test_stand_ins_answer_at_productions_addresses(server):
 
 def test_a_program_that_the_admin_names_answers_confined():
     def use_program(text):
-        port = re.search(r'address = "127.0.0.1:(\d+)"\nprotocol = "http"', text)[1]
+        port = re.search(r"address = '127.0.0.1:(\d+)'\nprotocol = 'http'", text)[1]
         answer = (
             r"printf 'HTTP/1.0 200 OK\r\n\r\n'; id; grep -E 'Seccomp:|CapBnd' /proc/self/status"
         )
         program = f"while :; do ({answer}) | nc -N -l 127.0.0.1 {port}; done"
         return re.sub(
-            r'protocol = "http"\npage = .*', lambda _: f"program = {json.dumps(program)}", text
+            r"protocol = 'http'\npage = .*\nprogram = ''",
+            lambda _: f"program = {json.dumps(program)}",
+            text,
         )
 
     with Site("nginx") as site:

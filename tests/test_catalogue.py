@@ -8,8 +8,8 @@ import pytest
 
 from harness.client import request_bytes
 from harness.host import wait_for
+from harness.lending import TRUST
 from harness.site import SERVERS, Site, patches
-from test_admission import TRUST_THE_HEADER
 
 # What differs between two runs of one program: times, and values made from them or by chance.
 VARYING = re.compile(rb"(?im)^(Date|Last-Modified|ETag): .*|(boundary=|^--)\w+")
@@ -56,7 +56,7 @@ def test_without_a_controller_every_answer_is_the_stock_builds(server):
 @pytest.mark.parametrize("server", SERVERS)
 def test_no_probe_moves_a_shared_connection(server):
     """Some patches fork before the server has read the headers, or acted on them."""
-    with Site(server, "--include", TRUST_THE_HEADER[server]) as site:
+    with Site(server, "--include", TRUST[server]) as site:
         expected = []
         for name, probe in every(site, "probes"):
             with site.connect() as connection:
@@ -140,4 +140,4 @@ def test_nginxs_special_cases():
         with site.connect() as connection:
             answer = connection.request("GET /own/" + "+" * 30, headers=["X-Client: 198.18.0.7"])
             assert answer.body == b"127.0.0.1 /own/" + b"+" * 30
-            assert site.incident(connection)["outcome"] == "observed"
+            assert site.await_incidents(1, "--source=198.18.0.7")[0]["outcome"] == "observed"

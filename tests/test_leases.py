@@ -133,16 +133,16 @@ def test_lighttpd_runs_a_dropped_script_until_the_lease_ends():
 def test_later_probes_reach_the_same_decoy_moved_or_lent(site):
     source = new_source()
     site.await_warm()
-    for headers in ([], [STAY], [], [STAY]):
+    with site.connect(source=source) as first:
+        assert first.probe(site.probe).matches(site.probe["unfixed"])
+        write_in_decoy(site, source, {"www/kept.txt": "still here"})
+    for headers in ([STAY], [], [STAY], []):
         with site.connect(source=source) as connection:
             answer = connection.probe(site.probe, headers)
             assert answer.matches(site.probe["unfixed"])
             assert is_lent(answer) == bool(headers)
-            if not site.get("/kept.txt", source=source).status == 200:
-                write_in_decoy(site, source, {"www/kept.txt": "still here"})
-            if not headers:
-                assert connection.request("GET /kept.txt").body == b"still here"
-    assert len(await_events(site, source, "revisit", 3)) >= 3
+            assert connection.request("GET /kept.txt").body == b"still here"
+    assert len(await_events(site, source, "revisit", 6)) == 6
     assert len(leases(site, source)) == len(site.incidents("--source", source)) == 1
 
 
@@ -164,14 +164,16 @@ def test_only_what_production_lacks_is_lent_and_only_to_its_source(site):
 def test_behind_a_proxy_the_lease_is_the_clients(site):
     source = new_source()
     drop(site, source, {"www/mine.txt": "dropped"})
-    with Front("haproxy", site) as front:
-        with front.connect(source) as owner, front.connect(new_source()) as other:
-            assert owner.request("GET /mine.txt").body == b"dropped"
-            assert (
-                other.request("GET /mine.txt", headers=[f"X-Forwarded-For: {source}"]).status == 404
-            )
+    forged = [f"X-Forwarded-For: {source}"]
+    with (
+        Front("haproxy", site) as front,
+        front.connect(source) as owner,
+        front.connect(new_source()) as other,
+    ):
+        assert owner.request("GET /mine.txt").body == b"dropped"
+        assert other.request("GET /mine.txt", headers=forged).status == 404
     with site.connect(source=new_source()) as forger:
-        assert forger.request("GET /mine.txt", headers=[f"X-Forwarded-For: {source}"]).status == 404
+        assert forger.request("GET /mine.txt", headers=forged).status == 404
 
 
 def test_ordinary_requests_of_a_source_with_a_lease_need_no_controller(site):

@@ -63,9 +63,9 @@ def test_apaches_list_of_proxies_never_move(header):
         probe = site.patches["CVE-2021-41773"]["probes"][0]
 
         with site.connect(80, source=FRONT_ADDRESS) as proxy:
-            assert proxy.probe(probe, [f"{header}: 10.1.2.3"]).matches(probe["fixed"])
-            assert site.incident(proxy)["outcome"] == "observed"
+            assert proxy.probe(probe, [f"{header}: 10.1.2.3"]).matches(probe["unfixed"])
+            assert site.incident(proxy)["method"] == "lent"
         with site.connect(80) as direct:
             site.enter_decoy(direct, probe)
-        assert "CAN ONLY OBSERVE what comes through its CDN or proxy" in findings
+        assert "behind a CDN or proxy" in findings
         assert shared_proxies(site) == [FRONT_ADDRESS]

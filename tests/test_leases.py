@@ -9,7 +9,7 @@ import pytest
 from harness import host
 from harness.fronts import Front
 from harness.host import wait_for
-from harness.intruder import Intruder
+from harness.intruder import SHELL, Intruder
 from harness.lending import (
     STAY,
     TRUST,
@@ -144,6 +144,28 @@ def test_later_probes_reach_the_same_decoy_moved_or_lent(site):
             assert connection.request("GET /kept.txt").body == b"still here"
     assert len(await_events(site, source, "revisit", 6)) == 6
     assert len(leases(site, source)) == len(site.incidents("--source", source)) == 1
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_after_a_checkpoint_later_probes_are_lent(server):
+    source = new_source()
+    with lending_site(f"{server}+checkpoint") as site:
+        with site.connect(source=source) as first:
+            site.enter_decoy(first)
+            write_in_decoy(site, source, {"www/kept.txt": "still here"})
+        lend_probe(site, source, headers=())
+        assert site.get("/kept.txt", source=source).body == b"still here"
+        assert [each["method"] for each in site.await_incidents(1)] == ["checkpoint"]
+
+
+def test_an_intruder_who_kills_the_server_gets_a_new_decoy():
+    with lending_site("apache") as site:
+        with Intruder(site) as intruder:
+            intruder.connection.request(SHELL, "kill -9 -1")
+        wait_for(lambda: len(processes_of(site, "127.0.0.1")) == 1, "all but init to end")
+        lend_probe(site, "127.0.0.1")
+        ended = wait_for(lambda: site.incidents()[0].get("end"), "the end")
+        assert ended == "the decoy's server was killed"
 
 
 def test_only_what_production_lacks_is_lent_and_only_to_its_source(site):

@@ -124,6 +124,9 @@ func Peer(conn *net.UnixConn) (peer *unix.Ucred, err error) {
 // HasHungUp reports whether either end of a connection has been closed.
 func HasHungUp(conn syscall.Conn) bool { return isReady(conn, unix.POLLRDHUP) }
 
+// IsDeserted reports whether the other end has been closed, and not only shut down.
+func IsDeserted(conn syscall.Conn) bool { return isReady(conn, unix.POLLHUP) }
+
 // HasInput reports whether a read would return at once.
 func HasInput(conn syscall.Conn) bool { return isReady(conn, unix.POLLIN) }
 

@@ -15,6 +15,7 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/linux"
 	"kipper/controller/common/plan"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/child"
@@ -62,8 +63,13 @@ func (s *Service) acquire(ctx context.Context, target *Target, a attempt) (_ *le
 	s.leases.Lock()
 	defer s.leases.Unlock()
 	if held := s.leases.find(name); held != nil && !a.record.Test {
-		return held.use(), false, ""
-	} else if a.Loan != nil && a.ask.Patch == "" {
+		if !linux.IsDeserted(held.decoy.Spawner) {
+			return held.use(), false, ""
+		}
+		// Until the source came back, what it had left running was still worth watching.
+		held.end(errors.New("the decoy's server was killed"))
+	}
+	if a.Loan != nil && a.ask.Patch == "" {
 		return nil, false, "the lease has ended"
 	}
 	taken := target.Pool.Take()

@@ -1,5 +1,6 @@
 """What the host sees of a restored process."""
 
+import fcntl
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,9 +10,11 @@ import pytest
 from harness import host
 from harness.client import TLS13
 from harness.faults import await_held, restored_servers
-from harness.site import BY_CHECKPOINT, Site
+from harness.lending import init_of, lend_probe, lending_site, processes_of, sockets_of
+from harness.site import BY_CHECKPOINT, SERVERS, Site
 
 NAMESPACES = ("user", "mnt", "pid", "net", "ipc", "uts", "cgroup")
+SIOCGSKNS = 0x894C
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 
 
@@ -83,6 +86,35 @@ def test_restored_process_is_confined(site):
 def test_a_restored_checkpoint_is_confined(mode):
     with Site(mode, "--settings=decoys.warm = 1") as site:
         test_restored_process_is_confined(site)
+
+
+def networks_of_sockets(pid):
+    with sockets_of(pid) as sockets:
+        handles = [fcntl.ioctl(each, SIOCGSKNS) for each in sockets]
+    found = {os.readlink(f"/proc/self/fd/{handle}") for handle in handles}
+    for handle in handles:
+        os.close(handle)
+    return found
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_every_process_of_a_lease_is_confined_and_has_no_socket_of_the_hosts(server):
+    with lending_site(server) as site, site.connect() as moved:
+        lend_probe(site, "127.0.0.1")
+        assert moved.probe(site.probe).matches(site.probe["unfixed"])
+        init = init_of(site, "127.0.0.1")
+        host.wait_for(lambda: site.status()["decoys"][0]["pid"] == init, "the template to end")
+        _, *copies = processes_of(site, "127.0.0.1")
+        # One makes copies, one has the lent request, and one the moved connection.
+        assert len(copies) >= 3
+        hosts = os.readlink("/proc/thread-self/ns/net")
+        assert hosts in networks_of_sockets(site.workers()[-1])
+        for pid in copies:
+            facts = host.status(pid)
+            assert namespaces(pid) == namespaces(init)
+            assert (facts["Seccomp"], facts["NoNewPrivs"]) == (["2"], ["1"])
+            assert [int(facts[name][0], 16) for name in CAPABILITY_SETS] == [0] * 5
+            assert hosts not in networks_of_sockets(pid)
 
 
 def test_a_template_that_is_not_confined_never_gets_a_connection():

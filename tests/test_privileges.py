@@ -13,6 +13,7 @@ from harness import host
 from harness.client import TLS13
 from harness.intruder import Intruder
 from harness.leaks import Search, key_values, load_key, pem_values
+from harness.lending import lend_probe, lending_site
 from harness.site import SERVERS, Site
 from harness.story import story
 from harness.team import fetch
@@ -64,6 +65,20 @@ def assert_has_no_privileges(pid):
     assert int(own["Max data size"]) <= 4 << 30
     assert int(own["Max processes"]) <= 4096
     assert own["Max core file size"] == "0"
+
+
+def test_the_helpers_of_a_lease_have_no_privileges():
+    with lending_site("nginx") as site:
+        lend_probe(site, "127.0.0.1")
+        # One that has only just started is still giving them up.
+        site.await_warm(2)
+        lender = host.helper(site.controller_pid, "lending")
+        assert os.listdir(f"/proc/{lender}/root") == []
+        markers = host.children_with(site.controller_pid, "visitor-files")
+        assert markers
+        for pid in (lender, *markers):
+            assert_has_no_privileges(pid)
+            assert os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net")
 
 
 @pytest.fixture(scope="module")

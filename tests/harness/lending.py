@@ -1,6 +1,6 @@
 """What the tests of lent requests share."""
 
-import ctypes
+import contextlib
 import itertools
 import os
 import signal
@@ -10,6 +10,7 @@ import subprocess
 from harness import host
 from harness.client import TIMEOUT
 from harness.host import wait_for
+from harness.network import libc
 from harness.site import Site
 from harness.story import show
 
@@ -66,12 +67,21 @@ def leases(site, source):
     return [each for each in site.status()["decoys"] if each["source_ip"] == source]
 
 
+def init_of(site, source):
+    def find():
+        # The status names the first process of a lease, which may be just ending.
+        for pid, facts in host.of_those_left(
+            host.status, [each["pid"] for each in leases(site, source)]
+        ).items():
+            return pid if facts["NSpid"][-1] == "1" else int(facts["PPid"][0])
+
+    return wait_for(find, "the lease")
+
+
 def processes_of(site, source):
-    """All that run in the source's decoy."""
-    [decoy] = wait_for(lambda: leases(site, source), "the lease")
-    facts = host.status(decoy["pid"])
-    init = decoy["pid"] if facts["NSpid"][-1] == "1" else int(facts["PPid"][0])
-    return [init, *host.descendants(init)]
+    """All that run in the source's decoy, with its init first."""
+    init = init_of(site, source)
+    return [init, *filter(host.running, host.descendants(init))]
 
 
 def await_events(site, source, kind, count=1):
@@ -85,24 +95,31 @@ def await_events(site, source, kind, count=1):
     return wait_for(stored, f"{count} events of the kind {kind}")
 
 
+@contextlib.contextmanager
+def sockets_of(pid):
+    """Yields a copy of each that the process holds."""
+    numbers = [number for number, name in host.descriptors(pid).items() if "socket:" in name]
+    with open(os.pidfd_open(pid), "rb", 0) as process, contextlib.ExitStack() as copies:
+        copied = [libc.syscall(PIDFD_GETFD, process.fileno(), number, 0) for number in numbers]
+        yield [copies.enter_context(socket.socket(fileno=each)) for each in copied if each >= 0]
+
+
 def take_over(site, source, probe=None):
     """Returns a decoy's end of the connection that the source's next lent request will come by.
     The test can then say anything there, as an intruder who had the server's process could."""
     (probe or (lambda: lend_probe(site, source)))()
-    libc = ctypes.CDLL(None, use_errno=True)
-    for pid, files in host.of_those_left(host.descriptors, processes_of(site, source)).items():
-        for number in (number for number, name in files.items() if name.startswith("socket:")):
-            with open(os.pidfd_open(pid), "rb", 0) as process:
-                end = socket.socket(
-                    fileno=libc.syscall(PIDFD_GETFD, process.fileno(), int(number), 0)
-                )
-                is_stream = (end.family, end.type) == (socket.AF_UNIX, socket.SOCK_STREAM)
-                if is_stream and not end.getsockname():
-                    signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+    for pid in processes_of(site, source):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError), sockets_of(pid) as ends:
+            for end in ends:
+                if (end.family, end.type, end.getsockname()) == (
+                    socket.AF_UNIX,
+                    socket.SOCK_STREAM,
+                    "",
+                ):
+                    os.kill(pid, signal.SIGKILL)
                     wait_for(lambda pid=pid: not host.running(pid), "the server's process to end")
                     end.settimeout(TIMEOUT)
-                    return end
-                end.close()
+                    return end.dup()
     raise AssertionError("the decoy has no connection for lent requests")
 
 
@@ -114,8 +131,14 @@ def read_request(end):
 
 def write_in_decoy(site, source, files):
     """As an intruder with a shell would. It takes each file's text by its path under the site."""
-    [decoy] = leases(site, source)
-    as_server = ["nsenter", f"--target={decoy['pid']}", "--user", "--mount", "-S33", "-G33"]
+    as_server = [
+        "nsenter",
+        f"--target={init_of(site, source)}",
+        "--user",
+        "--mount",
+        "-S33",
+        "-G33",
+    ]
     for name, text in files.items():
         script = 'mkdir -p "${1%/*}"; rm -f "$1"; cat >"$1"; chmod 755 "$1"'
         command = [*as_server, "/bin/sh", "-ec", script, "sh", site.dir / name]

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/fault"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/wire"
 	"kipper/controller/monitor/handoff/confine"
 	"kipper/controller/monitor/handoff/redact"
 	"kipper/controller/monitor/handoff/restore"
@@ -49,7 +51,10 @@ func (d *Decoy) prime(ctx context.Context) (err error) {
 	var forSpawner []*os.File
 	if d.Template.Spawns {
 		var theirs *os.File
-		if d.Spawner, theirs, err = linux.FilePair(unix.SOCK_SEQPACKET); err != nil {
+		if err := d.network.InGateway(func() (err error) {
+			d.Spawner, theirs, err = linux.FilePair(unix.SOCK_SEQPACKET)
+			return err
+		}); err != nil {
 			return err
 		}
 		defer theirs.Close()
@@ -63,6 +68,15 @@ func (d *Decoy) prime(ctx context.Context) (err error) {
 		return fmt.Errorf("the restored template did not get ready; decoys.memory_mb may be too low: %w", err)
 	}
 	return nil
+}
+
+// Spawn returns the channel to a new copy of the template.
+func (d *Decoy) Spawn() (channel *net.UnixConn, err error) {
+	err = d.network.InGateway(func() (err error) {
+		channel, err = wire.Spawn(d.Spawner)
+		return err
+	})
+	return channel, err
 }
 
 // DropTemplate makes room for a checkpoint, of a worker whose baseline is not the template's.

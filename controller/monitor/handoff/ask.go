@@ -117,7 +117,7 @@ func (h *handoff) rejoin() bool {
 		return false
 	}
 	var err error
-	if h.copy, err = wire.Spawn(h.decoy.Spawner); err != nil {
+	if h.copy, err = h.decoy.Spawn(); err != nil {
 		h.lease.end(err)
 	}
 	return err == nil

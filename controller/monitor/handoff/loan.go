@@ -59,6 +59,9 @@ func (l *lease) beginWithLoan(ctx context.Context, a attempt, files []*os.File) 
 		l.leave("")
 		return
 	}
+	// Copies do the work. The template itself waits for a hand-off, on a socket of the host's.
+	l.decoy.Process.Kill()
+	l.decoy.Restorer.Close()
 	l.welcome(stage, nil)
 	a.record.Decoy, a.record.Method, a.record.Honeytokens = l.decoy.Name(), incident.Lent, l.decoy.Template.Honeytokens
 	l.pass(a, files, true)

@@ -64,15 +64,23 @@ func (n *Network) Connect(client, server netip.AddrPort) (ours, theirs *os.File,
 	return ours, theirs, nil
 }
 
+// InGateway makes sockets that an intruder may come to hold. Even a Unix one would show them its namespace's interfaces.
+func (n *Network) InGateway(makeSockets func() error) error {
+	return linux.OnThread(func() error {
+		if err := linux.Enter(n.Files[Gateway]); err != nil {
+			return err
+		}
+		return makeSockets()
+	})
+}
+
 // ConnectAgain is Connect for a decoy that has been used. Root enters no namespace of such a one, so
 // both ends are on the gateway's loopback. The server has the real addresses in its memory.
 func (n *Network) ConnectAgain() (ours, theirs *os.File, err error) {
 	listener, socket := -1, -1
-	err = linux.OnThread(func() (err error) {
-		if err = linux.Enter(n.Files[Gateway]); err == nil {
-			listener, _ = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-			socket, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-		}
+	err = n.InGateway(func() (err error) {
+		listener, _ = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		socket, err = unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 		return err
 	})
 	defer unix.Close(listener)

@@ -76,6 +76,13 @@ def test_without_a_decoy_the_answer_is_the_stock_one(mode, fixed):
         assert answers(site) == fixed
 
 
+def test_an_answer_that_was_held_for_a_loan_is_the_stock_one(mode, fixed):
+    """A worker knows nothing of the ignore list, so it offers each of these."""
+    with Site(mode, "--settings=admission.ignore = ['127.0.0.1']", lend=True) as site:
+        assert answers(site, ["Cookie: a=b"]) == fixed
+        site.await_count("ignored", len(fixed))
+
+
 def test_browser_mark_outlasts_the_request(site):
     with site.connect(TLS13) as connection:
         assert connection.request("GET /index.html", headers=["Cookie: a=b"]).status == 200

@@ -261,6 +261,24 @@ def test_the_fixed_answer_comes_without_a_controller(server):
         assert is_fixed()
 
 
+@pytest.mark.parametrize("way", [{}, {"tls": TLS13}, {"http2": True}], ids=["http", "tls", "h2"])
+def test_a_large_answer_that_was_held_back_arrives_whole(shop, way):
+    """Behind a proxy these probes are offered and then not lent."""
+    content = os.urandom(5 << 20)
+    script = f"#!/bin/sh\necho Status: 200; echo; cat {shop.dir}/www/large"
+    shop.write({"www/large": content, "cgi-bin/large.cgi": script})
+    (shop.dir / "cgi-bin/large.cgi").chmod(0o755)
+    probe = {
+        "nginx": "GET /large\nRange: bytes=-9223372036854775000,-9223372036854775000",
+        "apache": "GET /cgi-bin/large.cgi\nUser-Agent: () { :;}; id",
+        "lighttpd": "GET /cgi-bin/large.cgi\nProxy: http://198.18.0.9",
+    }[shop.server]
+    with shop.connect(source=(source := new_source()), **way) as connection:
+        for _ in range(2):
+            assert connection.request(probe, headers=["Via: 1.1 cache"]).body == content
+    assert "might store" in shop.await_incidents(2, "--source", source)[0]["reason"]
+
+
 def test_lending_goes_on_after_its_helper_has_died(shop):
     lend_probe(shop, source := new_source())
     os.kill(host.helper(shop.controller_pid, "lending"), signal.SIGKILL)

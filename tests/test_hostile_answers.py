@@ -173,8 +173,7 @@ def test_others_are_served_while_a_decoy_keeps_silent(site):
 
 def test_clients_that_give_up_leave_nothing_in_a_worker(site):
     def loan_files():
-        files = host.of_those_left(host.descriptors, site.workers()).values()
-        return [name for each in files for name in each.values() if "hp-loan" in name]
+        return host.descriptors_named(site.workers(), "hp-loan")
 
     source = new_source()
     with take_over(site, source) as decoy:

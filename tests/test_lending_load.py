@@ -54,13 +54,7 @@ def test_rude_clients_crash_no_worker_and_leave_nothing(mode):
             site.controller_pid,
             host.helper(site.controller_pid, "lending"),
         ]
-        files = host.of_those_left(host.descriptors, processes).values()
-        return [
-            name
-            for each in files
-            for name in each.values()
-            if "hp-loan" in name or "timerfd" in name
-        ]
+        return host.descriptors_named(processes, "hp-loan", "timerfd")
 
     sources = [new_source(), new_source()]
     with lending_site(mode) as site:

@@ -87,6 +87,12 @@ def descriptors(pid):
     return {int(entry.name): target for entry, target in links.items()}
 
 
+def descriptors_named(pids, *words):
+    """The targets, among those of all these processes, that hold one of the words."""
+    held = of_those_left(descriptors, pids).values()
+    return [name for each in held for name in each.values() if any(word in name for word in words)]
+
+
 def memory(pid):
     """Dumps every page of a process that is not just a copy of its file."""
     pages = []

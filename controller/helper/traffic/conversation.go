@@ -34,7 +34,7 @@ func newConversation(job calls.Conversation, findings *reporter) *conversation {
 		var err error
 		if c.client.records, c.decoy.records, err = newRecords(job.Secrets); err != nil {
 			c.client.unopened, c.decoy.unopened = true, true
-			findings.report(evidence.Finding{Missing: "the conversation: " + err.Error()})
+			findings.report(evidence.Finding{Missing: calls.NoConversation + err.Error()})
 		}
 	}
 	return c

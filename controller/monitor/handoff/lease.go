@@ -69,7 +69,7 @@ func (s *Service) acquire(ctx context.Context, target *Target, a attempt) (_ *le
 		// Until the source came back, what it had left running was still worth watching.
 		held.end(errors.New("the decoy's server was killed"))
 	}
-	if a.Loan != nil && a.ask.Patch == "" {
+	if a.Loan != nil && a.Loan.OfWrittenFile {
 		return nil, false, "the lease has ended"
 	}
 	taken := target.Pool.Take()

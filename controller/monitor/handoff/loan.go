@@ -63,7 +63,7 @@ func (l *lease) beginWithLoan(ctx context.Context, a attempt, files []*os.File) 
 	l.decoy.Process.Kill()
 	l.decoy.Restorer.Close()
 	l.welcome(stage, nil)
-	a.record.Decoy, a.record.Method, a.record.Honeytokens = l.decoy.Name(), incident.Lent, l.decoy.Template.Honeytokens
+	a.record.Decoy, a.record.Honeytokens = l.decoy.Name(), l.decoy.Template.Honeytokens
 	l.pass(a, files, true)
 	time.AfterFunc(firstAnswerTime, l.target.Pool.Refill)
 }

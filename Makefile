@@ -9,6 +9,7 @@
 SERVER ?= nginx
 SUITES ?= trixie bookworm
 SERVERS := $(patsubst patches/%/recipe.sh,%,$(wildcard patches/*/recipe.sh))
+MODULES := $(patsubst patches/%/module/recipe.sh,%,$(wildcard patches/*/module/recipe.sh))
 
 export PATH := $(CURDIR)/build/go/bin:$(PATH):/usr/sbin:/sbin
 export GOTOOLCHAIN := local
@@ -35,7 +36,7 @@ build-as = $(GO) build -tags $1 -ldflags '-X kipper/controller/common/paths.buil
 variant = $(call build-as,$1) -o build/lib/kipper/$1/ $(2:%=./controller/cmd/%) && \
 	ln -sf $(addprefix ../,$(filter-out $2,$(PROGRAMS))) build/lib/kipper/$1/
 
-runtime: kipper libhp build/lib/kipper/decoy-init
+runtime: kipper libhp modules build/lib/kipper/decoy-init
 	scripts/build-criu.sh
 	decoy-images/build-root.sh
 
@@ -55,9 +56,12 @@ libhp: build-packages
 $(SERVERS): libhp
 	scripts/build-server.sh $@
 
-build/lib/kipper/decoy-init: decoy-images/init/init.c
+modules: libhp
+	set -e; for server in $(MODULES); do scripts/build-module.sh $$server; done
+
+build/lib/kipper/decoy-init: $(wildcard decoy-images/init/*.[ch])
 	mkdir -p $(@D)
-	$(CC) -D_GNU_SOURCE -O2 -s -Wall -Wextra -Werror -o $@ $<
+	$(CC) -D_GNU_SOURCE -O2 -s -Wall -Wextra -Werror -o $@ $(filter %.c,$^)
 
 # After a change to hp-lib/wire.proto.
 wire: build-packages
@@ -160,6 +164,6 @@ bench-parts: build-packages
 clean:
 	rm -rf build
 
-.PHONY: all demo test runtime build-packages kipper libhp $(SERVERS) wire bpf test-packages lint \
+.PHONY: all demo test runtime build-packages kipper libhp modules $(SERVERS) wire bpf test-packages lint \
 	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm \
 	packages test-install test-vagrant test-rebuild bench bench-parts clean

@@ -5,6 +5,8 @@
 
 # What a visitor expects to find on a web server.
 tools=procps,iproute2,curl,wget,netcat-openbsd,netbase,less,file,ca-certificates
+# It runs the code that visitors send to traps.
+tools+=,php-cgi
 
 make_root() {
     suite_sources deb "$SUITE" >sources.list

@@ -17,12 +17,22 @@ LINK = mkdir -p $(@D) && \
     $(CC) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt \
     -shared -Wl,-soname,libhp.so.1,-z,now,-z,relro,-z,defs -o $@ $(filter %.c,$^) $(LDLIBS)
 
-all: $(LIB)/libhp.so.1 test-builds
+all: $(LIB)/libhp.so.1 $(LIB)/libhp-module.a test-builds
 test-builds: $(LIB)/keep-all/libhp.so.1 $(LIB)/watch-writes/libhp.so.1
 
 $(LIB)/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
 	$(LINK)
 	ln -sf libhp.so.1 $(LIB)/libhp.so
+
+# Traps and lending alone, for the modules of stock servers.
+MODULE_PARTS := answer channel descriptors flood honeytoken loan marks plan policy question report \
+    state table trap waiting written
+
+$(LIB)/libhp-module.a: $(MODULE_PARTS:%=src/%.c) $(OBJ)/wire.pb-c.c $(HEADERS) Makefile
+	mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden -fno-semantic-interposition -fno-plt \
+	    -r -o $(OBJ)/module.o $(filter %.c,$^)
+	$(AR) rcsD $@ $(OBJ)/module.o
 
 # For tests. A decoy gets every block that its connection owns, as if the client pointed at all.
 $(LIB)/keep-all/libhp.so.1: $(SOURCES) $(HEADERS) Makefile
@@ -53,7 +63,7 @@ test: $(UNIT_TESTS)
 	set -e; for test in $^; do $$test; done
 
 lint: $(OBJ)/wire.pb-c.c
-	clang-format --dry-run --Werror include/*.h src/*.[ch] test*/*.[ch] ../decoy-images/init/*.c
+	clang-format --dry-run --Werror include/*.h src/*.[ch] test*/*.[ch] ../decoy-images/init/*.[ch]
 	printf '%s\n' src/*.c tests/*.c ../decoy-images/init/*.c | \
 	    xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(CPPFLAGS) -std=gnu11
 	clang-tidy --quiet testing/*.c -- $(CPPFLAGS) -std=gnu11 -DHP_WATCH_WRITES

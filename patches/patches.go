@@ -19,6 +19,12 @@ import (
 //go:embed */CVE-*/manifest.toml
 var manifests embed.FS
 
+//go:embed traps/*.toml
+var trapFiles embed.FS
+
+// Traps has the file of each trap that is shipped.
+var Traps, _ = fs.Sub(trapFiles, "traps")
+
 // Servers are the web servers that have a honey-patch.
 var Servers, _ = fs.Glob(manifests, "*")
 
@@ -54,7 +60,7 @@ type Probe struct {
 	Body    string `toml:"body" json:"body,omitempty"`
 	// Closes means that the decoy answers nothing more on the connection.
 	Closes  bool   `toml:"closes" json:"closes,omitempty"`
-	Fixed   Answer `toml:"fixed" json:"fixed"`
+	Fixed   Answer `toml:"fixed" json:"fixed,omitzero"`
 	Unfixed Answer `toml:"unfixed" json:"unfixed,omitzero"`
 }
 
@@ -63,7 +69,7 @@ type Answer struct {
 	Status int    `toml:"status" json:"status"`
 	Holds  string `toml:"holds" json:"holds,omitempty"`
 	Lacks  string `toml:"lacks" json:"lacks,omitempty"`
-	// expected keeps a probe's close in the JSON, which leaves out a look-alike's empty Unfixed.
+	// expected keeps a probe's close in the JSON, which leaves out an answer that is not stated.
 	expected bool
 }
 
@@ -87,6 +93,7 @@ func (p *Patch) read(manifest []byte) error {
 	for _, probes := range [][]Probe{p.Probes, p.LookAlikes} {
 		for i := range probes {
 			probes[i].Request, probes[i].Body = expand(probes[i].Request), expand(probes[i].Body)
+			probes[i].Fixed.expected = true
 		}
 	}
 	for i := range p.Probes {

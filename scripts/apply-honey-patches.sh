@@ -19,7 +19,7 @@ folder=$TOP/patches/$1 tree=$2 release=${3:-$SUITE}
 
 # Our sources first, then the hooks, then each flaw. NAME.RELEASE.patch is for that release only.
 mkdir -p "$tree/$ADAPTER_DIR"
-find "$folder" -mindepth 2 -type f ! -name '*.toml' ! -name '*.patch' \
+find "$folder" -mindepth 2 -type f ! -name '*.toml' ! -name '*.patch' ! -path "$folder/module/*" \
     -exec cp -t "$tree/$ADAPTER_DIR" {} +
 for diff in "$folder"/adapter/*.patch "$folder"/CVE-*/*.patch; do
     [[ $diff =~ \.(bookworm|trixie)\.patch$ && $diff != *.$release.patch ]] && continue

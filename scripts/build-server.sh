@@ -27,7 +27,7 @@ build_honey() {
     CCACHE_BASEDIR=$PWD compile "$1" honey
 }
 
-mapfile -t inputs < <(find "$folder" -mindepth 2 -type f ! -name '*.toml' | LC_ALL=C sort)
+mapfile -t inputs < <(find "$folder" -mindepth 2 -type f ! -name '*.toml' ! -path "$folder/module/*" | LC_ALL=C sort)
 common=("$debian/version" "$folder/recipe.sh" "$TOP/scripts/build-server.sh")
 stock=$(cached "$server-stock" "$(fingerprint "${common[@]}")" build_stock)
 honey=$(cached "$server" "$(fingerprint "${common[@]}" "$apply" "${inputs[@]}" "$HP_INCLUDE")" build_honey)

@@ -55,6 +55,8 @@ func (k *keeper) check(ctx context.Context) {
 	if time.Now().After(k.retryAt) && !k.isSettled() {
 		mended = append(mended, k.keepFiles(ctx)...)
 	}
+	// A failure is among the problems.
+	_ = k.setTraps(ctx, false)
 	for _, path := range mended {
 		k.Recorder.Alert(path + " was deleted or changed; the controller has put it back")
 	}

@@ -46,10 +46,11 @@ type Options struct {
 // monitor is one run with one set of settings. Its fields are set before ready is closed.
 type monitor struct {
 	*handoff.Service
-	options  Options
-	settings []byte
-	admin    *child.Child
-	ready    chan struct{}
+	options    Options
+	settings   []byte
+	admin      *child.Child
+	ready      chan struct{}
+	trapSetter trapSetter
 	// closers are run in reverse.
 	closers []func()
 }
@@ -178,6 +179,7 @@ func (m *monitor) serve(parent context.Context) error {
 	// A controller that was killed has left its leases' names.
 	os.RemoveAll(m.Plan.LeasesDir)
 	defer os.RemoveAll(m.Plan.LeasesDir)
+	defer m.trapSetter.close()
 	keeper.check(ctx)
 	m.Prepare(ctx)
 	for _, target := range m.Targets {

@@ -115,7 +115,7 @@ func (m *monitor) raiseAlert(_ ipc.Call, text string) (ipc.None, error) {
 	return ipc.None{}, nil
 }
 
-// rebuildDecoys reports whether there are decoys to build.
+// rebuildDecoys also has the traps read again. It reports whether there are decoys to build.
 func (m *monitor) rebuildDecoys(call ipc.Call, _ ipc.None) (bool, error) {
 	if m.Plan.Mode != plan.Decoy {
 		return false, nil
@@ -125,5 +125,5 @@ func (m *monitor) rebuildDecoys(call ipc.Call, _ ipc.None) (bool, error) {
 			return true, err
 		}
 	}
-	return true, nil
+	return true, m.setTraps(call.Context, true)
 }

@@ -43,6 +43,8 @@ type recorder struct {
 	outputs         *output.Set
 	metrics         *metrics.Metrics
 	board           status.Board
+	timelines       timeline.Open
+	returns         returns
 }
 
 // SetUp does what needs root, gives that up, and returns the recorder's methods.
@@ -123,6 +125,7 @@ func (r *recorder) open() (err error) {
 		return fmt.Errorf("%s: %w", r.Database, err)
 	}
 	r.board.Alert = r.writer.Alert
+	r.timelines.Writer, r.timelines.Reader, r.timelines.Room = r.writer, r.reader, int64(r.Evidence.IncidentMB)<<20
 	if r.run == 0 {
 		r.tellOfLosses()
 	}
@@ -138,6 +141,10 @@ func (r *recorder) open() (err error) {
 
 func (r *recorder) recordAttempts(call ipc.Call, attempts calls.Attempts) (ipc.None, error) {
 	for _, told := range attempts.Incidents {
+		if told.Trapped {
+			r.timelines.Add(told.Attempt, r.noteReturn(told))
+			continue
+		}
 		attempt := evidence.Incident{Attempt: told.Attempt}
 		if told.Unsafe {
 			attempt.Severity = evidence.Safety
@@ -153,7 +160,7 @@ func (r *recorder) recordAttempts(call ipc.Call, attempts calls.Attempts) (ipc.N
 			r.writer.Add(evidence.Concluded(attempt))
 		}
 	}
-	r.writer.Flush(call.Context)
+	r.timelines.Flush(func() { r.writer.Flush(call.Context) })
 	return ipc.None{}, nil
 }
 
@@ -163,26 +170,15 @@ func (r *recorder) recordAlert(_ ipc.Call, alert calls.Alert) (ipc.None, error) 
 }
 
 func (r *recorder) recordVisit(call ipc.Call, visit calls.Visit) (ipc.None, error) {
-	record, err := evidence.Incident{Attempt: visit.Incident}, store.ErrUnknown
-	if visit.Again {
-		var stored evidence.Incident
-		if stored, err = r.reader.Get(record.ID); stored.End != "" {
-			return ipc.None{}, nil
-		} else if err == nil {
-			record = stored
-		}
-		record.Missing = append(record.Missing, "what the recorder held when it died or hung")
+	if !visit.Again {
+		r.metrics.Time(evidence.Incident{Attempt: visit.Incident})
 	}
-	if err != nil {
-		r.writer.Add(evidence.Concluded(record))
-		r.metrics.Time(record)
-	}
-	if err := timeline.Record(call.Context, r.writer, int64(r.Evidence.IncidentMB)<<20, record, call.Files); err != nil {
+	if err := r.timelines.Record(call.Context, visit, call.Files); err != nil {
 		return ipc.None{}, err
 	}
 	ctx, cancel := context.WithTimeout(call.Context, flushPatience)
 	defer cancel()
-	r.writer.Flush(ctx)
+	r.timelines.Flush(func() { r.writer.Flush(ctx) })
 	return ipc.None{}, nil
 }
 

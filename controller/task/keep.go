@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/google/renameio/v2"
@@ -69,7 +70,14 @@ func keepFiles(_ ipc.Call, keeping calls.Keeping) (kept calls.Kept, err error) {
 		keep(path, func() bool { return seed.Exists(path) }, func() error { return renameio.WriteFile(path, keeping.Seed, 0o600) })
 	}
 	for _, server := range all.Servers {
-		lookForStock(server, slices.Contains(keeping.Stock, server.Name), &kept)
+		// One that no controller has seen honey-patched has lost nothing: it has the module for stock servers.
+		mark := filepath.Join(all.StateDir, "honey-patched-"+server.Name)
+		lookForStock(server, slices.Contains(keeping.Stock, server.Name) || (keeping.IsFirst && !seed.Exists(mark)), &kept)
+		if slices.Contains(kept.Stock, server.Name) {
+			os.Remove(mark)
+		} else {
+			_ = os.WriteFile(mark, nil, 0o600)
+		}
 	}
 	return kept, nil
 }

@@ -31,6 +31,7 @@ func makePlan(all *config.Config) (planned plan.Plan, err error) {
 		DecoyFilter: seccomp.Decoy(), DecoyLimits: decoyLimits(),
 		IncidentBytes: int64(all.Evidence.IncidentMB) << 20, SnapshotRefresh: all.Snapshot.Refresh.Duration,
 	}
+	planned.HasTraps = all.Traps.Enabled
 	planned.AdmitsLink, _ = admitsLink(all)
 	for _, patch := range patches.All() {
 		planned.Patches[patch.ID] = plan.Patch{PathIsProbe: patch.PathIsProbe, CannotReplay: !patch.Replayable}
@@ -58,7 +59,7 @@ func planServer(all *config.Config, configured config.Server) (plan.Server, erro
 			Processes: all.Decoys.Processes, CPUPercent: all.Decoys.CPUPercent,
 		},
 		UID: server.UID, GID: server.GID, Home: serverhost.Host(server.Container), Patience: all.Deadlines.Stage.Duration,
-		StandIns: layer.Listeners(all, configured), PagesDir: honey.PagesDir,
+		StandIns: layer.Listeners(all, configured), PagesDir: honey.PagesDir, RunsPHP: all.Traps.Enabled && all.Admission.Lend,
 	}
 	for _, backend := range configured.Backends {
 		if backend.Program == "" {

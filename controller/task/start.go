@@ -13,6 +13,7 @@ import (
 	"kipper/controller/recorder/settings"
 	"kipper/controller/task/claim"
 	"kipper/controller/task/seed"
+	"kipper/decoy-images/honey"
 )
 
 // claimAndPlan changes nothing in the state folder before it has the lock.
@@ -35,10 +36,11 @@ func claimAndPlan(call ipc.Call, claiming calls.Claiming) (planned plan.Plan, er
 	}
 	defer state.Close()
 	seedFiles := seed.Paths(all.StateDir)
-	if planned.Recorder, err = settings.Plan(all, settings.SeedFiles{HadFile: seed.Exists(seedFiles[0]), HadSpare: seed.Exists(seedFiles[1])}); err != nil {
+	found := settings.SeedFiles{HadFile: seed.Exists(seedFiles[0]), HadSpare: seed.Exists(seedFiles[1])}
+	if planned.Seed, err = seed.LoadWithSpare(all.StateDir); err != nil {
 		return planned, err
 	}
-	if planned.Seed, err = seed.LoadWithSpare(all.StateDir); err != nil {
+	if planned.Recorder, err = settings.Plan(all, found, honey.Seed(planned.Seed).TokenKey()); err != nil {
 		return planned, err
 	}
 	if err := makeFolders(all); err != nil {

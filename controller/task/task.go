@@ -22,6 +22,7 @@ import (
 	"kipper/controller/task/layer"
 	"kipper/controller/task/production"
 	"kipper/controller/task/trace"
+	"kipper/controller/task/traps"
 	"kipper/decoy-images/honey"
 )
 
@@ -33,6 +34,7 @@ var tasks = []ipc.Handler{
 	calls.ReserveSocket.Handle(claim.ReserveSocket),
 	calls.FindMaster.Handle(production.FindMaster),
 	calls.KeepFiles.Handle(keepFiles),
+	calls.SetTraps.Handle(traps.Publish),
 	calls.ProbeCRIU.Handle(probeCRIU),
 	calls.LoadTracer.Handle(trace.Give),
 	calls.TryFileWatch.Handle(container.TryFileWatch),

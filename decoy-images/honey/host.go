@@ -154,6 +154,7 @@ func (s story) application() []File {
 			Mode: 0o644, Modified: dumped, Content: dump,
 		},
 		{Path: phpLoader, Mode: 0o644, Modified: dumped, Content: phpPages},
+		{Path: PHPFront, Mode: 0o644, Modified: dumped, Content: phpFront},
 	}
 }
 

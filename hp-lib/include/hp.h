@@ -285,7 +285,7 @@ void hp_plan_refuse(struct hp_plan *plan, const char *reason);
  * ordinary answer all the same. The adapter holds that back, and sends the decoy's instead if one
  * comes:
  *
- *     hp_lender.describe, hp_lender.hold    inside hp_fork or hp_lend_written
+ *     hp_lender.describe, hp_lender.hold    inside hp_fork, hp_trap or hp_lend_written
  *     hp_loan_is_due                        once production has its status
  *     hp_loan_body                          for all of the request's body, then or before
  *     hp_loan_send
@@ -307,7 +307,10 @@ struct hp_lender {
     /* Production: give hp_loan_line, and then each hp_loan_header. */
     void (*describe)(void *request, struct hp_loan *loan);
 
-    /* Production: take the loan over and return 0, or return -1, as when the request has one. */
+    /*
+     * Production: take the loan over and return 0, or return -1, as when the request has one that
+     * does not yield.
+     */
     int (*hold)(void *request, struct hp_loan *loan);
 
     /*
@@ -338,7 +341,7 @@ void hp_loan_header(struct hp_loan *loan, const char *name, size_t name_length, 
 void hp_loan_edited(struct hp_loan *loan);
 
 /* Whether to go on, now that production would answer with `status`. If not, free the loan. */
-int hp_loan_is_due(const struct hp_loan *loan, int status);
+int hp_loan_is_due(struct hp_loan *loan, int status);
 
 /* Adds to the body. Returns -1 once that is over its limit, and hp_loan_send then fails. */
 int hp_loan_body(struct hp_loan *loan, const void *bytes, size_t size);
@@ -372,6 +375,61 @@ int hp_loan_patience_ms(const struct hp_loan *loan);
 
 /* An attempt whose loan was never sent is reported now. */
 void hp_loan_free(struct hp_loan *loan);
+
+/*
+ * A trap's loan yields to a honey-patch and to a written file, until it is due or has some body.
+ * hp_loan_withdraw frees such a one, and reports nothing.
+ */
+int hp_loan_yields(const struct hp_loan *loan);
+void hp_loan_withdraw(struct hp_loan *loan);
+
+/* ---- Traps ---- */
+
+/*
+ * A trap is a honey-patch that the controller publishes as data. Before a request is dispatched,
+ * the adapter sifts it, and gives it to hp_trap unless that has ruled every trap out. Without a
+ * controller nothing matches. A change is taken up within a second.
+ */
+struct hp_text {
+    const char *start;
+    size_t length;
+};
+
+/* No pattern matches a part that is empty. */
+struct hp_request {
+    struct hp_text method, site;
+    /* As the server has normalised it. Empty if the server has refused it. */
+    struct hp_text path;
+    /* As it was sent, if the server has changed or refused it. Such a request cannot be sifted. */
+    struct hp_text raw_path;
+    /* As it was sent, without the question mark. */
+    struct hp_text query;
+};
+
+/*
+ * Returns null if the path or the query may set off a trap. Otherwise only a header can, and only
+ * one for which the result, indexed by the first byte of its value, is not zero.
+ */
+const unsigned char *hp_trap_sift(const char *path, size_t path_length, const char *query,
+                                  size_t query_length);
+
+/*
+ * Offers the adapter a loan if a trap matches, and returns 1 if it holds that. The headers come
+ * from hp_lender.describe. Where the path alone has matched, the loan is due, and the attempt is
+ * reported, only if production has no page there.
+ */
+int hp_trap(void *request, const struct hp_request *parts);
+
+/* Only says whether one matches. With a null `request`, it is taken to have no headers. */
+int hp_trap_matches(void *request, const struct hp_request *parts);
+
+/*
+ * For a module of a stock server, which links libhp-module.a and so has no allocator of libhp's.
+ * This takes the place of every start-up call, and may be made again. The module then has plans,
+ * hp_session_header, lending and traps. `prepare` is as hp_adapter's, and `adopt` is never called.
+ */
+enum hp_status hp_init_module(const struct hp_lender *lender,
+                              void (*prepare)(void *request, struct hp_plan *plan));
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -1,34 +1,18 @@
 #include "flood.h"
 #include "handoff.h"
 #include "loan.h"
-#include "process.h"
+#include "policy.h"
 #include "question.h"
 #include "report.h"
+#include "session.h"
 #include "stall.h"
 #include "state.h"
 #include "traffic.h"
+#include "waiting.h"
 
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 enum verdict { REFUSED, ADMITTED, TO_LEND };
-
-/* What the controller has said by the link beside its socket. Without one, it is asked. */
-struct policy {
-    bool moves_tools, moves_browsers, lends;
-};
-
-static struct policy read_policy(void)
-{
-    char path[sizeof state.controller.sun_path + sizeof ".admits"], whom[32] = "";
-    (void)snprintf(path, sizeof path, "%s.admits", state.controller.sun_path);
-    if (readlink(path, whom, sizeof whom - 1) < 0)
-        return (struct policy){true, true, false};
-    bool anybody = strcmp(whom, "nobody") != 0;
-    return (struct policy){anybody, anybody && strncmp(whom, "tools", strlen("tools")) != 0,
-                           state.lender && state.sealed && strstr(whom, ",lending")};
-}
 
 /* Why waiting for a verdict would only hold up other clients, or null. */
 static const char *obstacle_of(const struct hp_plan *plan, const Hp__Ask *ask, struct policy policy)
@@ -95,9 +79,10 @@ bool handoff_ask(struct handoff *handoff, const char *patch)
 {
     long long began = monotonic_ms();
     struct question question;
-    question_describe(&question, &handoff->plan, patch);
+    question_describe(&question, &handoff->plan, scope.session, patch);
     uint64_t source = flood_source(&question.ask);
-    struct policy policy = read_policy();
+    struct policy policy = policy_read();
+    policy.lends &= state.lender && state.sealed;
     const char *obstacle = obstacle_of(&handoff->plan, &question.ask, policy);
     if (flood_is_under_way(source)) {
         question_set_obstacle(&question, obstacle ? obstacle : "the source is flooding");
@@ -118,6 +103,6 @@ bool handoff_ask(struct handoff *handoff, const char *patch)
     if (!is_flooder && waited_ms < state.timeout_ms)
         stall_note_verdict(waited_ms);
     if (verdict == TO_LEND)
-        loan_offer(handoff->request, &question);
+        loan_offer(handoff->request, &question, NULL);
     return verdict == ADMITTED;
 }

@@ -1,6 +1,7 @@
 #include "flood.h"
 
-#include "process.h"
+#include "hash.h"
+#include "waiting.h"
 
 #include <netinet/in.h>
 #include <string.h>
@@ -31,30 +32,24 @@ static void give_back(void)
     __atomic_clear(&taken, __ATOMIC_RELEASE);
 }
 
-/* FNV-1a. Sources that collide only lose their streaks. */
-static uint64_t mix(uint64_t hash, const void *bytes, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-    return hash;
-}
-
+/* Sources that collide only lose their streaks. */
 static uint64_t mix_address(uint64_t hash, ProtobufCBinaryData address)
 {
     if (address.len == sizeof(struct sockaddr_in))
-        return mix(hash, &((struct sockaddr_in *)address.data)->sin_addr, sizeof(struct in_addr));
+        return hash_add(hash, &((struct sockaddr_in *)address.data)->sin_addr,
+                        sizeof(struct in_addr));
     if (address.len != sizeof(struct sockaddr_in6))
         return hash;
     /* One subscriber has a whole /64. */
     const struct in6_addr *ip = &((struct sockaddr_in6 *)address.data)->sin6_addr;
-    return mix(hash, ip, IN6_IS_ADDR_V4MAPPED(ip) ? sizeof *ip : sizeof *ip / 2);
+    return hash_add(hash, ip, IN6_IS_ADDR_V4MAPPED(ip) ? sizeof *ip : sizeof *ip / 2);
 }
 
 uint64_t flood_source(const Hp__Ask *ask)
 {
     bool marks[] = {ask->browser, ask->forwarded, ask->proxied};
-    uint64_t hash = mix(0xcbf29ce484222325, marks, sizeof marks);
-    hash = mix(hash, ask->patch, strlen(ask->patch));
+    uint64_t hash = hash_add(HASH_START, marks, sizeof marks);
+    hash = hash_add(hash, ask->patch, strlen(ask->patch));
     return mix_address(mix_address(hash, ask->peer), ask->claimed);
 }
 

@@ -17,11 +17,6 @@
 /* Written only in a decoy. */
 static bool granted;
 
-int hp_in_decoy(void)
-{
-    return state.decoy != NULL;
-}
-
 int hp_granted(void)
 {
     return state.decoy && granted;

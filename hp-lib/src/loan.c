@@ -2,10 +2,11 @@
 
 #include "answer.h"
 #include "flood.h"
-#include "process.h"
+#include "honeytoken.h"
 #include "report.h"
 #include "session.h"
 #include "state.h"
+#include "waiting.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,15 +17,23 @@
 #define MAX_HEAD_BYTES (128 << 10)
 #define MAX_LOANS 128
 #define MAX_PATIENCE_MS 60000
-#define NOT_FOUND 404
+
+enum { OK = 200, BAD_REQUEST = 400, FORBIDDEN = 403, NOT_FOUND = 404, GONE = 410 };
 
 struct hp_loan {
+    /* These two alone are set in loan_show_headers. */
+    header_visitor *visit;
+    void *context;
+
     Hp__Request *request;
     /* The marks of this request's own headers. */
     struct hp_session headers;
     bool has_host;
     /* Why it cannot be sent, or null. */
     const char *fault;
+    bool was_due;
+    struct trap_terms trap;
+    char honeytoken[HONEYTOKEN_LENGTH + 1];
 
     /* The request, until it is sent. */
     FILE *stream;
@@ -65,6 +74,8 @@ static void add_to_head(struct hp_loan *loan, const char *text, size_t length, c
 
 void hp_loan_line(struct hp_loan *loan, const char *line, size_t length)
 {
+    if (loan->visit)
+        return;
     if (!is_one_line(line, length))
         loan->fault = "the request line has a line break";
     add_to_head(loan, line, length, '\n');
@@ -74,12 +85,19 @@ void hp_loan_header(struct hp_loan *loan, const char *name, size_t name_length, 
                     size_t value_length)
 {
     static const char function[] = "() {";
+    if (loan->visit) {
+        loan->visit(loan->context, (struct hp_text){name, name_length},
+                    (struct hp_text){value, value_length});
+        return;
+    }
     hp_session_header(&loan->headers, name, name_length);
     loan->has_host |= is_named(name, name_length, "host");
     bool is_credential = is_named(name, name_length, "cookie") ||
                          is_named(name, name_length, "authorization") ||
                          is_named(name, name_length, "proxy-authorization");
     bool is_probe = value_length >= strlen(function) && !memcmp(value, function, strlen(function));
+    if (is_credential && loan->request->ask->trap)
+        honeytoken_find_in_credential(loan->honeytoken, loan->trap.token_salt, value, value_length);
     if ((is_credential && !is_probe) || !is_one_line(name, name_length) ||
         !is_one_line(value, value_length))
         return;
@@ -89,7 +107,13 @@ void hp_loan_header(struct hp_loan *loan, const char *name, size_t name_length, 
 
 void hp_loan_edited(struct hp_loan *loan)
 {
-    loan->request->ask->edited = true;
+    if (!loan->visit)
+        loan->request->ask->edited = true;
+}
+
+void loan_show_headers(void *request, header_visitor *visit, void *context)
+{
+    state.lender->describe(request, &(struct hp_loan){.visit = visit, .context = context});
 }
 
 static Hp__Request *copy_of(const Hp__Request *request)
@@ -113,7 +137,7 @@ static void describe(struct hp_loan *loan, void *request)
     ask->browsers_request = marks_show_browser(loan->headers.marks);
 }
 
-bool loan_offer(void *request, struct question *question)
+bool loan_offer(void *request, struct question *question, const struct trap_terms *trap)
 {
     if (!question->ask.obstacle[0])
         question_set_obstacle(question, "the connection was to stay");
@@ -121,26 +145,46 @@ bool loan_offer(void *request, struct question *question)
     if (!loan)
         return false;
     loan->file = -1;
+    if (trap)
+        loan->trap = *trap;
     loan->request = copy_of(&question->request);
     loan->stream = open_memstream(&loan->text, &loan->text_size);
     if (loan->request && loan->stream) {
         describe(loan, request);
-        if (!loan->fault && !loan->request->ask->browsers_request &&
-            state.lender->hold(request, loan) == 0)
+        bool can_be_lent = !loan->fault && !loan->request->ask->browsers_request;
+        loan->trap.stays |= !can_be_lent;
+        /* Only production's answer shows whether a trap's request is to be reported. */
+        if ((can_be_lent || trap) && state.lender->hold(request, loan) == 0)
             return true;
     }
     hp_loan_free(loan);
     return false;
 }
 
+/* Whether it is hostile whatever production answers. */
 static bool is_probe(const struct hp_loan *loan)
 {
-    return loan->request->ask->patch[0] != '\0';
+    const Hp__Ask *ask = loan->request->ask;
+    return ask->trap ? !ask->trap->by_path : ask->patch[0] != '\0';
 }
 
-int hp_loan_is_due(const struct hp_loan *loan, int status)
+static bool is_no_page(const struct hp_loan *loan, int status)
 {
-    return is_probe(loan) || status == NOT_FOUND;
+    if (!loan->request->ask->trap)
+        return status == NOT_FOUND;
+    return status == BAD_REQUEST || status == FORBIDDEN || status == NOT_FOUND || status == GONE ||
+           (status == OK && loan->trap.answers_all);
+}
+
+int hp_loan_is_due(struct hp_loan *loan, int status)
+{
+    loan->was_due = is_probe(loan) || is_no_page(loan, status);
+    return loan->was_due;
+}
+
+int hp_loan_yields(const struct hp_loan *loan)
+{
+    return loan->request->ask->trap && !loan->was_due && loan->body_size == 0;
 }
 
 int hp_loan_body(struct hp_loan *loan, const void *bytes, size_t size)
@@ -162,6 +206,16 @@ static void drop_text(struct hp_loan *loan)
     loan->text = NULL;
 }
 
+/* The Ask then points into the loan, until hp_loan_withdraw. */
+static void note_honeytoken(struct hp_loan *loan)
+{
+    Hp__Trap *trap = loan->request->ask->trap;
+    if (!trap || !loan->stream || fflush(loan->stream) != 0)
+        return;
+    honeytoken_find(loan->honeytoken, loan->trap.token_salt, loan->text, loan->text_size);
+    trap->honeytoken = loan->honeytoken;
+}
+
 static bool write_file(struct hp_loan *loan)
 {
     loan->file = memfd_create("hp-loan", MFD_CLOEXEC);
@@ -176,8 +230,9 @@ int hp_loan_send(struct hp_loan *loan)
     int ends[2];
     if (!loan->fault && __atomic_load_n(&sent_count, __ATOMIC_RELAXED) >= MAX_LOANS)
         loan->fault = "the worker has 128 lent requests already";
-    if (loan->fault || loan->is_sent)
+    if (loan->fault || loan->is_sent || loan->trap.stays)
         return -1;
+    note_honeytoken(loan);
     if (!write_file(loan) ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
         loan->fault = "the worker is out of memory or descriptors";
@@ -248,21 +303,33 @@ static void report_unsent(struct hp_loan *loan)
     Hp__Ask *ask = loan->request->ask;
     char *unpacked = ask->unlent;
     ask->unlent = (char *)(loan->fault ? loan->fault : "the request ended before it could be lent");
-    report_alone(loan->request);
+    if (ask->trap) {
+        note_honeytoken(loan);
+        report_in_bulk(loan->request);
+    } else {
+        report_alone(loan->request);
+        flood_note_refusal(flood_source(ask), 0);
+    }
     ask->unlent = unpacked;
-    flood_note_refusal(flood_source(ask), 0);
 }
 
-void hp_loan_free(struct hp_loan *loan)
+void hp_loan_withdraw(struct hp_loan *loan)
 {
-    if (loan->is_sent)
-        __atomic_fetch_sub(&sent_count, 1, __ATOMIC_RELAXED);
-    else if (loan->request && is_probe(loan))
-        report_unsent(loan);
+    if (loan->request && loan->request->ask->trap)
+        loan->request->ask->trap->honeytoken = NULL;
     if (loan->request)
         hp__request__free_unpacked(loan->request, NULL);
     drop_text(loan);
     close_file(loan);
     free(loan->answer.public.body);
     free(loan);
+}
+
+void hp_loan_free(struct hp_loan *loan)
+{
+    if (loan->is_sent)
+        __atomic_fetch_sub(&sent_count, 1, __ATOMIC_RELAXED);
+    else if (loan->request && (is_probe(loan) || (loan->request->ask->trap && loan->was_due)))
+        report_unsent(loan);
+    hp_loan_withdraw(loan);
 }

@@ -3,37 +3,15 @@
 #include "hp.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 /* A parked child ends by itself well before this. */
 #define LONGEST_CHILD_MS (11 * 60 * 1000)
 #define OUTLIVE_MS 1000
-
-long long monotonic_ms(void)
-{
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
-}
-
-bool wait_readable(int descriptor, int timeout_ms)
-{
-    struct pollfd watched = {.fd = descriptor, .events = POLLIN};
-    long long deadline = monotonic_ms() + timeout_ms;
-    int ready;
-    while ((ready = poll(&watched, 1, timeout_ms)) < 0 && errno == EINTR) {
-        timeout_ms = (int)(deadline - monotonic_ms());
-        if (timeout_ms < 0)
-            timeout_ms = 0;
-    }
-    return ready > 0;
-}
 
 pid_t process_fork(int exit_signal, int *pidfd)
 {

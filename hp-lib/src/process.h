@@ -1,7 +1,8 @@
 /* Forks that run none of the server's or glibc's fork handlers, and so take no lock. */
 #pragma once
 
-#include <stdbool.h>
+#include "waiting.h"
+
 #include <sys/types.h>
 
 /* Returns as fork does. With an `exit_signal` of 0, the server's own waits never see the child. */
@@ -18,8 +19,3 @@ void process_reap_later(int pidfd);
  * controller takes only a child whose parent it can see.
  */
 void process_outlive(pid_t child);
-
-/* Whether `descriptor` became readable or closed in time. Signals do not stretch the wait. */
-bool wait_readable(int descriptor, int timeout_ms);
-
-long long monotonic_ms(void);

@@ -20,7 +20,8 @@ static ProtobufCBinaryData address_bytes(const struct sockaddr *address)
  * Only the socket's addresses are sent. The socket itself, waiting in a stopped controller's
  * queue, would keep the client from seeing the server close it.
  */
-void question_describe(struct question *question, const struct hp_plan *plan, const char *patch)
+void question_describe(struct question *question, const struct hp_plan *plan,
+                       const struct hp_session *session, const char *patch)
 {
     *question = (struct question){HP__REQUEST__INIT, HP__ASK__INIT, state.hello, {0}, {0}};
     question->request.kind_case = HP__REQUEST__KIND_ASK;
@@ -30,7 +31,7 @@ void question_describe(struct question *question, const struct hp_plan *plan, co
     socklen_t peer_size = sizeof question->peer, local_size = sizeof question->local;
     getpeername(plan->descriptors[0].number, peer, &peer_size);
     getsockname(plan->descriptors[0].number, local, &local_size);
-    uint32_t marks = scope.session ? scope.session->marks : 0;
+    uint32_t marks = session ? session->marks : 0;
 
     ask->worker = state.sealed || state.hello.failure[0] ? &question->worker : NULL;
     ask->patch = (char *)patch;
@@ -55,4 +56,12 @@ void question_set_obstacle(struct question *question, const char *obstacle)
 {
     question->worker.n_modules = 0;
     question->ask.obstacle = (char *)obstacle;
+}
+
+void question_prepare(struct question *question, struct hp_plan *plan, void *request,
+                      const char *patch)
+{
+    plan_init(plan);
+    state.prepare(request, plan);
+    question_describe(question, plan, plan->session, patch);
 }

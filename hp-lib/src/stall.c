@@ -1,7 +1,7 @@
 #include "stall.h"
 
-#include "process.h"
 #include "state.h"
+#include "waiting.h"
 
 #include <pthread.h>
 #include <sys/socket.h>

@@ -13,6 +13,8 @@ struct state {
     void (*dismantle)(struct hp_session *session);
     void (*ready_decoy)(void);
     const struct hp_lender *lender;
+    /* The adapter's, or that of a module, which has no adapter. */
+    void (*prepare)(void *request, struct hp_plan *plan);
     struct sockaddr_un controller;
     int timeout_ms;
     char **environment; /* a copy from hp_init; servers overwrite their own */
@@ -27,3 +29,6 @@ struct state {
 };
 
 extern struct state state;
+
+/* Takes HP_SOCKET and HP_TIMEOUT_MS from the environment. False if one is not valid. */
+bool state_read_settings(void);

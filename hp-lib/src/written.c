@@ -47,22 +47,21 @@ static bool is_only_in_decoy(const struct sockaddr *source, const char *file)
            lstat(file, &facts) != 0 && errno == ENOENT;
 }
 
-static bool offer(void *request)
+static bool offer(void *request, const char *file)
 {
     struct hp_plan plan;
     struct question question;
-    plan_init(&plan);
-    state.adapter->prepare(request, &plan);
-    question_describe(&question, &plan, "");
-    return loan_offer(request, &question);
+    question_prepare(&question, &plan, request, "");
+    question.ask.file = (ProtobufCBinaryData){strlen(file), (uint8_t *)file};
+    return loan_offer(request, &question, NULL);
 }
 
 int hp_lend_written(void *request, const struct sockaddr *source, const char *file)
 {
-    if (!state.lender || !state.sealed || state.decoy)
+    if (!state.lender || state.decoy)
         return 0;
     int saved_errno = errno;
-    bool held = is_only_in_decoy(source, file) && offer(request);
+    bool held = is_only_in_decoy(source, file) && offer(request, file);
     errno = saved_errno;
     return held;
 }

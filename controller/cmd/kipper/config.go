@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -8,12 +9,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
+	"kipper/controller/common/trap"
+	"kipper/decoy-images/honey"
 )
 
 func configCommand() *cobra.Command {
 	check := &cobra.Command{
 		Use: "check", Short: "Check the configuration file", Args: cobra.NoArgs,
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
+			if err := checkTraps(settings); err != nil {
+				return err
+			}
 			warnOfPatches(settings.PatchWarnings()...)
 			fmt.Println("the configuration is valid")
 			return nil
@@ -27,4 +33,9 @@ func configCommand() *cobra.Command {
 		}),
 	}
 	return group("config", "Check and show the configuration", check, show)
+}
+
+func checkTraps(settings *config.Config) error {
+	_, problems := trap.Compile(settings, honey.Seed{})
+	return errors.Join(problems...)
 }

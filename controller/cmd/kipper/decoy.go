@@ -23,7 +23,7 @@ func decoyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var failures error
+			failures := checkTraps(settings)
 			for _, subject := range subjects {
 				if only == "" || only == subject.Server.Name {
 					failures = errors.Join(failures, subject.Snapshot(os.Stderr).Take(command.Context()))

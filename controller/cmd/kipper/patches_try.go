@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
+	"kipper/controller/tool/catalogue"
 	"kipper/controller/tool/patchtest"
-	"kipper/patches"
 )
 
 func testPatchesCommand() *cobra.Command {
@@ -20,7 +21,11 @@ func testPatchesCommand() *cobra.Command {
 	command := withJSON(&cobra.Command{
 		Use: "test [ID...]", Short: "Send the probes and look-alikes to this host's own servers",
 		RunE: configured(func(command *cobra.Command, settings *config.Config, ids []string) error {
-			chosen, err := choosePatches(settings, ids)
+			all, err := catalogue.Read(settings)
+			if err != nil {
+				return err
+			}
+			chosen, err := choosePatches(settings, all, ids)
 			if err != nil {
 				return err
 			}
@@ -31,7 +36,7 @@ func testPatchesCommand() *cobra.Command {
 				return errors.New("--host and --prefix cannot hold spaces or control characters")
 			}
 			warnOfPatches(settings.PatchWarnings()...)
-			verdicts, err := testPatches(command.Context(), settings, chosen, options)
+			verdicts, err := testPatches(command.Context(), settings, all, chosen, options)
 			if slices.ContainsFunc(verdicts, func(verdict patchtest.Verdict) bool { return verdict.Result == patchtest.Failed }) {
 				err = errors.Join(err, errors.New("a patch failed its test"))
 			}
@@ -55,30 +60,28 @@ func testPatchesCommand() *cobra.Command {
 	return command
 }
 
-func choosePatches(settings *config.Config, ids []string) (chosen []patches.Patch, err error) {
+func choosePatches(settings *config.Config, all catalogue.Catalogue, ids []string) (chosen []catalogue.Entry, err error) {
 	for _, id := range ids {
-		patch, err := findPatch(id)
+		entry, err := all.Find(id)
 		if err != nil {
 			return nil, err
 		}
-		if _, configured := settings.Server(patch.Server); !configured {
-			return nil, fmt.Errorf("%s is for %s, which has no [[server]] table", patch.ID, patch.Server)
+		if entry.State == "" {
+			return nil, fmt.Errorf("%s is for %s, which has no [[server]] table", entry.ID, entry.Server)
 		}
-		chosen = append(chosen, patch)
+		chosen = append(chosen, entry)
 	}
 	if len(ids) == 0 {
-		for _, server := range settings.Servers {
-			chosen = append(chosen, patches.Of(server.Name)...)
-		}
+		chosen = slices.DeleteFunc(slices.Clone(all.Entries), func(entry catalogue.Entry) bool { return entry.IsTrap() && !settings.Traps.Enabled })
 	}
 	return chosen, nil
 }
 
 // testPatches goes on to the next server when one cannot be tested.
-func testPatches(ctx context.Context, settings *config.Config, chosen []patches.Patch,
+func testPatches(ctx context.Context, settings *config.Config, all catalogue.Catalogue, chosen []catalogue.Entry,
 	options patchtest.Options) (verdicts []patchtest.Verdict, problems error) {
 	for _, server := range settings.Servers {
-		own := slices.DeleteFunc(slices.Clone(chosen), func(patch patches.Patch) bool { return patch.Server != server.Name })
+		own := slices.DeleteFunc(slices.Clone(chosen), func(entry catalogue.Entry) bool { return !entry.IsFor(server.Name) })
 		if len(own) == 0 {
 			continue
 		}
@@ -94,8 +97,8 @@ func testPatches(ctx context.Context, settings *config.Config, chosen []patches.
 			warnOfPatches(fmt.Sprintf("%s poses as %s, but its banner is %q; restart it with "+server.Kind().BannerSetting,
 				server.Name, server.Persona, tester.Banner, server.Persona))
 		}
-		for _, patch := range own {
-			verdict, err := tester.Test(ctx, patch)
+		for _, entry := range own {
+			verdict, err := tester.Test(ctx, entry, all.WhyOff(entry, server.Name, cmp.Or(options.Host, "localhost")))
 			if err != nil {
 				problems = errors.Join(problems, err)
 				break

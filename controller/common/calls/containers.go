@@ -27,6 +27,8 @@ const (
 	PacketsFile = iota
 	FileWatchFile
 	ContactsFile
+	// RunnerFile leads to the process that runs PHP; see decoy-images/init/runner.c.
+	RunnerFile
 	// These begin the files that Mirror takes, those of package network, and those that AnswerDecoy takes.
 	MirrorFiles
 	NetworkFiles = MirrorFiles + 3
@@ -46,9 +48,10 @@ type Container struct {
 // Fittings describe a container that has been fitted out.
 type Fittings struct {
 	// Cgroups are its folder in each hierarchy. CgroupID is zero if the host has only cgroup v1.
-	Cgroups  []string
-	CgroupID uint64
-	Link     Link
+	Cgroups   []string
+	CgroupID  uint64
+	Link      Link
+	HasRunner bool
 	// These say why that watch could not be made.
 	NoPackets, NoFileWatch, NoMirror string
 }

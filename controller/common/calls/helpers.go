@@ -3,6 +3,7 @@ package calls
 
 import (
 	"errors"
+	"net/netip"
 	"time"
 
 	"kipper/controller/common/ipc"
@@ -39,7 +40,7 @@ const (
 	JudgeMemory ipc.Method[Brief, string] = "judge"
 	// Files: the client's socket, the decoy's, the tap, and Mirror's first two if the decoy has them.
 	Carry ipc.Method[Relaying, Relayed] = "carry"
-	// Files: a socket that brings Loans, the decoy's spawner, the tap, and Mirror's first two likewise.
+	// Files: a socket that brings Loans, the tap, the decoy's spawner and its runner, and Mirror's first two likewise.
 	Lend ipc.Method[Lending, Relayed] = "lend"
 	// Files: findings, a socket that brings Conversations, and a packet socket if there is one.
 	FollowTraffic ipc.Method[Following, ipc.None] = "follow"
@@ -126,13 +127,21 @@ type Relayed struct {
 type Lending struct {
 	DisabledPatches []string
 	Patience        time.Duration
+	// A file that the decoy lacks has the other in its place.
+	HasSpawner, HasRunner bool
 }
 
-// Loan is one of them, as a datagram of JSON with the worker's two files. The addresses are each a struct sockaddr.
+// Loan is one of them, as a datagram of JSON with the worker's two files and any book of traps' answers.
+// Client and Local are each a struct sockaddr.
 type Loan struct {
 	Client, Local        []byte
 	TLS, Proxied, Edited bool
-	Revisit              string
+	Revisit, Server      string
+	Source               netip.Addr
+	// Trap and Place name the match that answers, or File the one that was written.
+	Trap  string
+	Place int
+	File  []byte
 }
 
 // OwnFile stands in a Revisit, which says why a lease's source is back, in place of a honey-patch's id.

@@ -50,6 +50,9 @@ type Attempt struct {
 	incident.Attempt
 	// Unsafe marks a failure of Kipper's own safety.
 	Unsafe bool
+	// A trapped request can have the ID of an incident that exists. Returned may be a honeytoken in it.
+	Trapped  bool
+	Returned string
 }
 
 // Visit is an incident whose connection has moved.

@@ -26,6 +26,8 @@ const (
 	FindMaster ipc.Method[plan.Server, [2]int] = "find-master"
 	// KeepFiles puts back what has been deleted, and looks at the servers' programs.
 	KeepFiles ipc.Method[Keeping, Kept] = "keep-files"
+	// SetTraps writes each server's table. It gives the book of answers, and the lock on each table.
+	SetTraps ipc.Method[Server, Traps] = "set-traps"
 	// ProbeCRIU gives its program, and the folder of what that has learned of the kernel.
 	ProbeCRIU ipc.Method[ipc.None, ipc.None] = "probe-criu"
 	// LoadTracer gives the eBPF program's attachment, its map of up to so many cgroups, and its ring buffer.
@@ -86,6 +88,14 @@ type Kept struct {
 	Files                 stamp.Set
 	// Programs are by the name of their server.
 	Programs map[string]stamp.Set
+}
+
+// Traps are those that have been set. They need setting again once the stamps no longer hold.
+type Traps struct {
+	IDs      map[string]bool
+	Tables   []string
+	Problems []problem.Problem
+	Files    stamp.Set
 }
 
 // Archive says where to keep one, and the limits of its folder.

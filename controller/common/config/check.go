@@ -53,7 +53,7 @@ func (c *Config) check() error {
 		within("the length of socket", len(c.Socket), 0, maxSocketPath),
 		within("the length of state_dir", len(c.StateDir), 0, maxSocketPath-len("/admin.sock")),
 		checkAdmission(c.Admission),
-		c.Patches.check(),
+		absolute("traps.folder", c.Traps.Folder),
 		c.checkReporting(),
 		oneOf("decoys.handoff", c.Decoys.Handoff, incident.Prepared, incident.Checkpoint),
 		within("decoys.max", c.Decoys.Max, 1, plan.MaxDecoys),

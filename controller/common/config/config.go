@@ -21,6 +21,7 @@ type Config struct {
 	Node      string      `toml:"node"`
 	Heartbeat Duration    `toml:"heartbeat"`
 	Patches   Patches     `toml:"patches"`
+	Traps     Traps       `toml:"traps"`
 	Admission Admission   `toml:"admission"`
 	Decoys    Decoys      `toml:"decoys"`
 	Deadlines Deadlines   `toml:"deadlines"`
@@ -95,6 +96,7 @@ func Default() Config {
 		Mode:     Decoy,
 		Socket:   "/run/kipper/workers.sock",
 		StateDir: "/var/lib/kipper",
+		Traps:    Traps{Enabled: true, Folder: DefaultTrapsFolder},
 		Admission: Admission{
 			Browsers: Observe, AddressPerMinute: 20, PrefixPerMinute: 60, TotalPerMinute: 120, AddressAtOnce: 4, PrefixAtOnce: 8,
 		},
@@ -118,6 +120,9 @@ func (c *Config) AdminSocket() string { return filepath.Join(c.StateDir, "admin.
 
 // LeasesDir is where workers look up the files that sources have written in their decoys.
 func (c *Config) LeasesDir() string { return c.Socket + ".leases" }
+
+// TrapTable is where a server's workers find its traps.
+func (c *Config) TrapTable(server string) string { return c.Socket + ".traps-" + server }
 
 // Database holds the incidents.
 func (c *Config) Database() string { return filepath.Join(c.StateDir, "incidents", "incidents.db") }

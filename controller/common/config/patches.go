@@ -2,7 +2,11 @@ package config
 
 import (
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"kipper/controller/common/webserver"
 	"kipper/patches"
@@ -13,9 +17,24 @@ type Patches struct {
 	Disabled []string `toml:"disabled"`
 }
 
-func (p Patches) check() error {
-	for _, id := range p.Disabled {
-		if _, known := patches.Find(id); !known {
+// DefaultTrapsFolder need not exist.
+const DefaultTrapsFolder = "/etc/kipper/traps"
+
+// Traps says where the admin's own are, and which applications the host pretends to have.
+type Traps struct {
+	Enabled bool   `toml:"enabled"`
+	Folder  string `toml:"folder"`
+	// Applications, unless it is empty, takes the place of the seed's choice.
+	Applications []string `toml:"applications"`
+}
+
+// checkDisabled is left out of Parse, so that a running controller outlasts the file of a trap that it names.
+func (c *Config) checkDisabled() error {
+	own, _ := os.ReadDir(c.Traps.Folder)
+	shipped, _ := fs.ReadDir(patches.Traps, ".")
+	for _, id := range c.Patches.Disabled {
+		isItsFile := func(file fs.DirEntry) bool { return strings.TrimSuffix(file.Name(), filepath.Ext(file.Name())) == id }
+		if _, known := patches.Find(id); !known && !slices.ContainsFunc(slices.Concat(own, shipped), isItsFile) {
 			return fmt.Errorf("patches.disabled names %q, which `kipper patches list` does not", id)
 		}
 	}

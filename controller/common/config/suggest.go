@@ -25,10 +25,10 @@ func keys(table reflect.Type, prefix string) (names []string) {
 }
 
 // suggest names the key that was likely meant: a near spelling, or the same key in another table.
-func suggest(key []string) string {
+func suggest(key []string, table reflect.Type) string {
 	written := strings.ToLower(strings.Join(key, "."))
 	best, bestDistance := "", 4
-	for _, name := range keys(reflect.TypeFor[Config](), "") {
+	for _, name := range keys(table, "") {
 		distance := levenshtein.ComputeDistance(written, name)
 		if strings.HasSuffix("."+name, "."+key[len(key)-1]) {
 			distance = min(distance, 3)

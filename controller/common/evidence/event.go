@@ -21,7 +21,11 @@ const (
 	KindSent     Kind = "sent"
 	KindRevisit  Kind = "revisit"
 	KindWithheld Kind = "withheld"
+	KindTrapped  Kind = "trapped"
+	KindReturned Kind = "returned"
 	KindEnd      Kind = "end"
+	// KindGiven is how a helper tells of a honeytoken. It is kept with the incident, and not as an event.
+	KindGiven Kind = "given"
 
 	KindAlert     Kind = "alert"
 	KindDeletion  Kind = "deletion"

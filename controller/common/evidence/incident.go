@@ -21,6 +21,9 @@ type Incident struct {
 	Contacts        []Contact `json:"contacts,omitempty"`
 	MoreContacts    int       `json:"more_contacts,omitempty"`
 
+	// MoreAttempts counts the source's later trapped requests that got production's answer.
+	MoreAttempts int64 `json:"more_attempts,omitempty"`
+
 	// Commands are the first programs that were run.
 	Commands   []string `json:"commands,omitempty"`
 	LostEvents int64    `json:"lost_events,omitempty"`

@@ -20,6 +20,7 @@ type Plan struct {
 	// Patches are all honey-patches, by their ids.
 	Patches  map[string]Patch
 	Warnings []string
+	HasTraps bool
 	// Block is the ids that this controller has to itself.
 	Block int
 	// DecoyFilter and DecoyLimits are the seccomp filter and the resource limits of a decoy's processes.

@@ -33,6 +33,9 @@ type Deadlines struct{ Stage, ContainerStart, Answer time.Duration }
 // Networks is a list of prefixes.
 type Networks []netip.Prefix
 
+// Crawler has the addresses from which snapshots are taken. They are kept for documentation, so no client has one.
+var Crawler = Networks{netip.MustParsePrefix("203.0.113.252/31"), netip.MustParsePrefix("2001:db8:ffff:ffff::fffc/127")}
+
 // Contain reports whether any of them holds the address.
 func (networks Networks) Contain(address netip.Addr) bool {
 	return slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(address) })

@@ -48,6 +48,8 @@ type Modules struct {
 	Always, Sometimes []string
 	// OnRealSites are Debian's own builds, which the tests load into the sites of tests/sites.
 	OnRealSites []string
+	// Own is Kipper's module for the stock server, if there is one. In a honey-patched server it does nothing.
+	Own string
 }
 
 // Literals says where a configuration holds values that could be secret.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"kipper/controller/common/trap/bait"
 	"kipper/controller/common/wire"
 )
 
@@ -20,13 +21,6 @@ const (
 	// The rest is room for the headers, and for the framing of chunks.
 	maxAnswerBytes = maxBodyBytes + 1<<20
 )
-
-// plainStatuses need no header, and make no client, proxy or server do more than pass the answer on.
-var plainStatuses = []int{
-	200, 201, 202, 204, 206, 207,
-	400, 403, 404, 405, 406, 409, 410, 411, 412, 413, 414, 415, 416, 417, 422, 423, 424,
-	500, 501, 502, 503, 504, 507,
-}
 
 // includeMarkup is what Varnish, a CDN or an nginx in front would fill in with a real file or page.
 var includeMarkup = []string{"<esi:", "<!--esi", "<!--#"}
@@ -52,7 +46,7 @@ func rebuildAnswer(decoy io.Reader, method string, isProxied bool) (answer, erro
 		length = max(0, response.ContentLength)
 	}
 	switch {
-	case !slices.Contains(plainStatuses, response.StatusCode):
+	case !slices.Contains(bait.PlainStatuses, response.StatusCode):
 		return answer{}, fmt.Errorf("the status %d is not one that is passed on", response.StatusCode)
 	case length > maxBodyBytes:
 		return answer{}, errors.New("the answer's body takes over 2 MiB")

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"kipper/controller/common/trap/bait"
 	"kipper/controller/common/wire"
 )
 
@@ -122,7 +123,7 @@ func FuzzRebuildAnswer(f *testing.F) {
 		head := got.head
 		_, isKnownType := wire.Answer_Type_name[int32(head.Type)]
 		for rule, holds := range map[string]bool{
-			"the status is allowed":      slices.Contains(plainStatuses, int(head.Status)) && (!isProxied || head.Status < 500),
+			"the status is allowed":      slices.Contains(bait.PlainStatuses, int(head.Status)) && (!isProxied || head.Status < 500),
 			"the type is known":          isKnownType,
 			"the length is bounded":      head.Length <= maxBodyBytes && (head.Status != http.StatusNoContent || head.Length == 0),
 			"the length is the body's":   (isHead && len(got.body) == 0) || (!isHead && len(got.body) == int(head.Length)),

@@ -100,7 +100,7 @@ func (c *copies) putBack(used connection) {
 func (c *copies) prepare() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.spare == nil && len(c.idle) == 0 {
+	if c.spawner != nil && c.spare == nil && len(c.idle) == 0 {
 		// If this fails, the next request says why.
 		c.spare, _ = wire.Spawn(c.spawner)
 	}

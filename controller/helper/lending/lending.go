@@ -31,7 +31,7 @@ const (
 	maxReplaying, maxTaken = 16, 64
 	// All decoys together replay this many, which bounds the helper's memory.
 	maxReplayingInAll = 256
-	maxLoanBytes      = 4 << 10
+	maxLoanBytes      = 16 << 10
 	maxRequestBytes   = maxBodyBytes + 128<<10
 	// Most answers come sooner than this, and their worker is then woken only once.
 	acknowledgeAfter = 3 * time.Millisecond
@@ -49,9 +49,13 @@ var replayingInAll = make(chan struct{}, maxReplayingInAll)
 // lender serves one decoy. Each request has a goroutine, and they share all of this.
 type lender struct {
 	copies
-	patience         time.Duration
-	tap              *traffic.Tap
-	marksSignals     []*os.File
+	patience     time.Duration
+	tap          *traffic.Tap
+	marksSignals []*os.File
+	// runner is nil if the decoy runs no PHP, and the spawner if it has no template.
+	runner *os.File
+	// given has the honeytokens that the timeline has been told of.
+	given            sync.Map
 	taken, replaying chan struct{}
 
 	fromClient, toClient atomic.Int64
@@ -65,10 +69,16 @@ func serve(call ipc.Call, lending calls.Lending) (calls.Relayed, error) {
 	}
 	defer loans.Close()
 	l := &lender{
-		copies: copies{spawner: call.Files[1], disabledPatches: lending.DisabledPatches}, patience: lending.Patience,
-		marksSignals: call.Files[3:], taken: make(chan struct{}, maxTaken), replaying: make(chan struct{}, maxReplaying),
+		copies: copies{disabledPatches: lending.DisabledPatches}, patience: lending.Patience,
+		marksSignals: call.Files[4:], taken: make(chan struct{}, maxTaken), replaying: make(chan struct{}, maxReplaying),
 	}
-	if l.tap, err = traffic.NewTap(call.Files[2]); err != nil {
+	if lending.HasSpawner {
+		l.spawner = call.Files[2]
+	}
+	if lending.HasRunner {
+		l.runner = call.Files[3]
+	}
+	if l.tap, err = traffic.NewTap(call.Files[1]); err != nil {
 		return calls.Relayed{}, err
 	}
 	defer l.tap.Close()
@@ -114,7 +124,7 @@ func (l *lender) take(ctx context.Context, told linux.Datagram) error {
 		}
 	}
 	defer l.prepare()
-	rebuilt, err := l.replay(ctx, loan, file)
+	rebuilt, err := l.answer(ctx, loan, told.Files[1:])
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
@@ -126,8 +136,9 @@ func (l *lender) take(ctx context.Context, told linux.Datagram) error {
 	return nil
 }
 
-func (l *lender) replay(ctx context.Context, loan calls.Loan, file *os.File) (answer, error) {
-	text, err := io.ReadAll(io.NewSectionReader(file, 0, maxRequestBytes))
+// answer takes the request's file, and any book of traps' answers.
+func (l *lender) answer(ctx context.Context, loan calls.Loan, files []*os.File) (answer, error) {
+	text, err := io.ReadAll(io.NewSectionReader(files[0], 0, maxRequestBytes))
 	if err != nil {
 		return answer{}, err
 	}
@@ -140,6 +151,20 @@ func (l *lender) replay(ctx context.Context, loan calls.Loan, file *os.File) (an
 	}
 	l.tap.Carried(true, request.text)
 	l.fromClient.Add(int64(len(request.text)))
+	if !l.standsIn(loan) {
+		return l.replay(ctx, loan, request)
+	} else if len(files) < 2 {
+		return answer{}, errors.New("the traps are not set")
+	}
+	said, err := l.standIn(ctx, loan, request, files[1])
+	if err != nil {
+		return answer{}, err
+	}
+	l.tap.Carried(false, said)
+	return rebuildAnswer(bytes.NewReader(said), request.method, loan.Proxied)
+}
+
+func (l *lender) replay(ctx context.Context, loan calls.Loan, request request) (answer, error) {
 	for {
 		decoy, err := l.connect(loan)
 		if err != nil {

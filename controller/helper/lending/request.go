@@ -25,8 +25,10 @@ var connectionHeaders = []string{
 
 // request is a lent request as its decoy gets it.
 type request struct {
-	method string
-	text   []byte
+	method, target string
+	// text is all of it. headers and body are its parts.
+	text, body []byte
+	headers    [][2]string
 }
 
 // rebuildRequest takes a worker's file; see hp-lib/wire.proto. Unless the headers are the client's own,
@@ -42,6 +44,7 @@ func rebuildRequest(file []byte, headersAreOwn bool) (request, error) {
 		target = target[:end]
 	}
 	var headers []byte
+	var lent [][2]string
 	version, hasBody := "1.0", len(body) > 0
 	for _, line := range lines[1:] {
 		name, value, _ := strings.Cut(line, ":")
@@ -54,13 +57,24 @@ func rebuildRequest(file []byte, headersAreOwn bool) (request, error) {
 			version = "1.1"
 		}
 		if value, isLent := lentValue(lower, value, headersAreOwn); isLent {
-			headers = fmt.Appendf(headers, "%s: %s\r\n", name, value)
+			headers, lent = fmt.Appendf(headers, "%s: %s\r\n", name, value), append(lent, [2]string{lower, value})
 		}
 	}
 	if hasBody {
 		headers = fmt.Appendf(headers, "Content-Length: %d\r\n", len(body))
 	}
-	return request{method, fmt.Appendf(nil, "%s %s HTTP/%s\r\n%s\r\n%s", method, target, version, headers, body)}, nil
+	return request{method, target, fmt.Appendf(nil, "%s %s HTTP/%s\r\n%s\r\n%s", method, target, version, headers, body), body, lent}, nil
+}
+
+// site is the host's name, without a port.
+func (r request) site() string {
+	for _, header := range r.headers {
+		if header[0] == "host" {
+			name, _, _ := strings.Cut(header[1], ":")
+			return strings.ToLower(name)
+		}
+	}
+	return ""
 }
 
 func lentValue(name, value string, headersAreOwn bool) (_ string, isLent bool) {

@@ -32,7 +32,7 @@ type chunk struct {
 	Note uint8
 }
 
-var noteKinds = []evidence.Kind{"", evidence.KindRevisit, evidence.KindWithheld}
+var noteKinds = []evidence.Kind{"", evidence.KindRevisit, evidence.KindWithheld, evidence.KindGiven}
 
 // Tap passes copies of what a client and its decoy say to the role that gathers evidence. No method waits.
 type Tap struct {
@@ -70,7 +70,7 @@ func (t *Tap) Carried(fromClient bool, data []byte) {
 	}
 }
 
-// Note adds a revisit or a withheld answer to the timeline.
+// Note adds a revisit, a withheld answer or a honeytoken to the timeline.
 func (t *Tap) Note(kind evidence.Kind, text string) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()

@@ -41,6 +41,8 @@ type Decoy struct {
 	Process  *linux.Process
 	// Spawner, if requests can be lent to it, makes copies of the template; see wire.Spawn.
 	Spawner *os.File
+	// Runner, if traps can be lent to it, leads to the process that runs their PHP.
+	Runner *os.File
 	// MarksDir, if it can be leased, is where a helper marks the files that are written in it.
 	MarksDir string
 
@@ -76,6 +78,9 @@ func (p *Pool) start(slot plan.Slot, layer *layer) (_ *Decoy, err error) {
 		return nil, err
 	}
 	files := decoy.Container.Files
+	if decoy.Container.HasRunner {
+		decoy.Runner = files[calls.RunnerFile]
+	}
 	decoy.network = &network.Network{Link: decoy.Container.Link, Files: files[calls.NetworkFiles:calls.StandInFiles]}
 	defer linux.CloseAll(files[calls.StandInFiles:]...)
 	if decoy.standIns, err = calls.AnswerDecoy.Open(ctx, p.FakeNetwork, ipc.None{}, files[calls.StandInFiles:]...); err != nil {
@@ -96,7 +101,12 @@ func (d *Decoy) Listing() *os.File { return d.libraries.below.built.Listing }
 
 // isWhole reports whether all that was started for a warm decoy still runs.
 func (d *Decoy) isWhole() bool {
-	return !linux.HasHungUp(d.standIns) && d.Watch.IsWhole() && (d.Restorer.Ready() || (d.Process != nil && d.Process.Alive()))
+	return d.IsAlive() && !linux.HasHungUp(d.standIns) && d.Watch.IsWhole() && (d.Restorer.Ready() || (d.Process != nil && d.Process.Alive()))
+}
+
+// IsAlive reports whether the processes that serve its lent requests still run.
+func (d *Decoy) IsAlive() bool {
+	return (d.Spawner == nil || !linux.IsDeserted(d.Spawner)) && (d.Runner == nil || !linux.IsDeserted(d.Runner))
 }
 
 // user is the server's, as the host numbers it in this decoy.

@@ -7,8 +7,6 @@ import (
 	"net"
 	"os"
 
-	"golang.org/x/sys/unix"
-
 	"kipper/controller/common/fault"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/wire"
@@ -51,15 +49,10 @@ func (d *Decoy) prime(ctx context.Context) (err error) {
 	var forSpawner []*os.File
 	if d.Template.Spawns {
 		var theirs *os.File
-		if err := d.network.InGateway(func() (err error) {
-			d.Spawner, theirs, err = linux.FilePair(unix.SOCK_SEQPACKET)
-			return err
-		}); err != nil {
+		if d.Spawner, theirs, err = d.network.OneWayPair(); err != nil {
 			return err
 		}
 		defer theirs.Close()
-		// An intruder may hold the other end, and must not send descriptors here.
-		_ = unix.Shutdown(int(theirs.Fd()), unix.SHUT_WR)
 		forSpawner = append(forSpawner, theirs)
 	}
 	// If this fails, no answer comes either.

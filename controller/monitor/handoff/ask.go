@@ -67,7 +67,7 @@ func (h *handoff) reserve(ctx context.Context) (refusal string) {
 	if linux.HasHungUp(h.caller.conn) {
 		return errNotReleased.Error()
 	}
-	if h.lease, h.isFirst, refusal = h.acquire(ctx, h.caller.target, h.attempt); refusal != "" {
+	if h.lease, h.isFirst, refusal = h.acquire(ctx, h.caller.target, &h.attempt); refusal != "" {
 		return refusal
 	}
 	// A later connection needs no container, but it does cost production a fork.

@@ -59,6 +59,8 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) attempt {
 	if ask.Loan || ask.Unlent != "" {
 		a.Loan = s.describeLoan(ask)
 	}
+	a.Trapped, a.OnlyRecorded = ask.Trap != nil, ask.Trap != nil && !ask.Trap.Answers
+	a.record.Trapped, a.record.Returned = a.Trapped, ask.Trap.GetHoneytoken()
 	record := incident.Attempt{
 		ID: incident.NewID(caller.accepted), Time: caller.accepted.UTC(),
 		Server: caller.target.Server.Name, Patch: incident.Printable([]byte(ask.Patch)),
@@ -78,8 +80,10 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) attempt {
 }
 
 func (s *Service) describeLoan(ask *wire.Ask) *admit.Loan {
+	patch := s.Plan.Patches[ask.Patch]
+	patch.PathIsProbe = patch.PathIsProbe || ask.Trap.GetByPath()
 	return &admit.Loan{
-		Patch: s.Plan.Patches[ask.Patch], Cacheable: bytes.HasPrefix(ask.Request, []byte("GET ")) || bytes.HasPrefix(ask.Request, []byte("HEAD ")),
+		Patch: patch, Cacheable: bytes.HasPrefix(ask.Request, []byte("GET ")) || bytes.HasPrefix(ask.Request, []byte("HEAD ")),
 		BrowsersRequest: ask.BrowsersRequest, BrowsersConnection: ask.BrowsersConnection, Unlent: incident.Printable([]byte(ask.Unlent)),
 		OfWrittenFile: ask.Patch == "",
 	}

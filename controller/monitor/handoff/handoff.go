@@ -195,7 +195,8 @@ func (s *Service) count(record *calls.Attempt, outcome incident.Outcome, reason 
 	if outcome != incident.Failed {
 		kind.Reason = reason
 	}
-	if _, known := s.Plan.Patches[record.Patch]; known {
+	_, known := s.Plan.Patches[record.Patch]
+	if traps := s.Traps.Load(); known || (traps != nil && traps.IDs[record.Patch]) {
 		kind.Patch = record.Patch
 	}
 	s.Tally.add(kind, 1)

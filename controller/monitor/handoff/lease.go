@@ -15,7 +15,6 @@ import (
 
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
-	"kipper/controller/common/linux"
 	"kipper/controller/common/plan"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/child"
@@ -55,7 +54,7 @@ func leaseName(server string, source netip.Addr) string {
 }
 
 // acquire returns the source's lease. For a probe it makes one if need be, from a warm decoy and the source's share.
-func (s *Service) acquire(ctx context.Context, target *Target, a attempt) (_ *lease, isFirst bool, refusal string) {
+func (s *Service) acquire(ctx context.Context, target *Target, a *attempt) (_ *lease, isFirst bool, refusal string) {
 	if s.Alarm.Reason() != "" {
 		return nil, false, "hand-offs are disarmed"
 	}
@@ -63,11 +62,11 @@ func (s *Service) acquire(ctx context.Context, target *Target, a attempt) (_ *le
 	s.leases.Lock()
 	defer s.leases.Unlock()
 	if held := s.leases.find(name); held != nil && !a.record.Test {
-		if !linux.IsDeserted(held.decoy.Spawner) {
+		if held.decoy.IsAlive() && a.canBeLentTo(held.decoy) {
 			return held.use(), false, ""
 		}
 		// Until the source came back, what it had left running was still worth watching.
-		held.end(errors.New("the decoy's server was killed"))
+		held.end(errors.New("the decoy's server was killed, or it had none"))
 	}
 	if a.Loan != nil && a.Loan.OfWrittenFile {
 		return nil, false, "the lease has ended"
@@ -78,21 +77,27 @@ func (s *Service) acquire(ctx context.Context, target *Target, a attempt) (_ *le
 	} else if taken == nil {
 		return nil, false, "no decoy is warm"
 	}
-	if refusal = "the decoy has no template to replay the request in"; a.Loan == nil || taken.Spawner != nil {
+	if refusal = "the decoy has no template to replay the request in"; a.Loan == nil || a.canBeLentTo(taken) {
 		refusal = s.Gate.Enter(a.Source)
 	}
 	if refusal != "" {
 		target.Pool.PutBack(taken)
 		return nil, false, refusal
 	}
+	s.join(a)
 	made := &lease{Service: s, target: target, source: a.Source, id: a.record.ID, decoy: taken, visit: taken.Watch.(*watch.Visit), settled: make(chan struct{})}
 	made.ctx, made.end = context.WithCancelCause(ctx)
 	// Each of the admin's tests is an incident of its own.
-	if taken.Spawner != nil && taken.MarksDir != "" && !a.record.Test {
+	if a.canBeLentTo(taken) && taken.MarksDir != "" && !a.record.Test {
 		made.name = name
 	}
 	s.leases.all = append(s.leases.all, made)
 	return made.use(), true, ""
+}
+
+// canBeLentTo is true of a honey-patch's probe only where the server runs. A trap needs no template.
+func (a *attempt) canBeLentTo(d *decoy.Decoy) bool {
+	return d.Spawner != nil || (d.Runner != nil && (a.ask.Trap != nil || a.ask.Patch == ""))
 }
 
 func (l *lease) use() *lease {
@@ -139,7 +144,10 @@ func (l *lease) enter(a *attempt, isFirst bool) (revisit string) {
 	lifetime := time.AfterFunc(l.Plan.Decoys.Lifetime, func() { l.end(errLifetime) })
 	context.AfterFunc(l.ctx, func() { lifetime.Stop() })
 	l.visit.Begin(a.record.Attempt, wire.Address(a.ask.Peer).Port())
-	close(l.settled)
+	l.leases.settle(l)
+	if l.decoy.Process == nil {
+		return ""
+	}
 	select {
 	case l.target.Shown <- struct{}{}:
 	default:

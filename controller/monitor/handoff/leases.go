@@ -27,6 +27,8 @@ var (
 type leases struct {
 	sync.Mutex
 	all []*lease
+	// scans are by the name that their source's lease has, or would have.
+	scans map[string]scan
 }
 
 // find is called with the lock held.
@@ -37,6 +39,14 @@ func (t *leases) find(name string) *lease {
 		}
 	}
 	return nil
+}
+
+// settle lets later attempts find the lease open. Its incident takes the place of any scan's.
+func (t *leases) settle(opened *lease) {
+	t.Lock()
+	defer t.Unlock()
+	delete(t.scans, leaseName(opened.target.Server.Name, opened.source))
+	close(opened.settled)
 }
 
 func (t *leases) remove(ended *lease) {

@@ -8,6 +8,7 @@ import (
 	"kipper/controller/common/calls"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
 	"kipper/controller/common/wire"
 	"kipper/controller/monitor/handoff/admit"
 )
@@ -44,11 +45,15 @@ func (s *Service) hearReports(ctx context.Context, caller Caller, ask *wire.Ask,
 		if failure := ask.Worker.GetFailure(); failure != "" {
 			ask.Obstacle = failure
 		}
-		if a := s.describe(caller, ask); ask.Loan {
+		if a := s.describe(caller, ask); a.Trapped && plan.Crawler.Contain(a.Peer) {
+			// It is checking what the site really has there.
+			linux.CloseAll(files...)
+		} else if ask.Loan {
 			s.lend(ctx, caller.target, a, files)
 		} else {
 			decision := s.Gate.Judge(a.Attempt)
 			if s.count(&a.record, decision.Outcome, decision.Reason); decision.Outcome != admit.Ignored {
+				s.joinAlone(&a)
 				store(a.record)
 			}
 		}

@@ -78,6 +78,8 @@ type Service struct {
 	Watcher *watch.Watcher
 	Tally   Tally
 	Tests   Tests
+	// Traps is nil until they have been set.
+	Traps atomic.Pointer[Traps]
 	// Problems is for every part of the controller.
 	Problems problem.Sources
 

@@ -67,8 +67,9 @@ func (t *Tally) Read() (status calls.Status) {
 	}
 	for _, each := range t.visits {
 		// A lease outlives the process of its first connection.
-		if each.PID = each.decoy.Process.PID; !each.decoy.Process.Alive() {
-			each.PID = each.decoy.Container.Init.PID
+		each.PID = each.decoy.Container.Init.PID
+		if process := each.decoy.Process; process != nil && process.Alive() {
+			each.PID = process.PID
 		}
 		status.Active = append(status.Active, each.Active)
 	}

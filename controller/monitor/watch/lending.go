@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,8 +39,9 @@ func (v *Visit) startLender(disabledPatches []string) (err error) {
 	if err != nil {
 		return err
 	}
-	lending := calls.Lending{DisabledPatches: disabledPatches, Patience: v.watcher.plan.Deadlines.Answer}
-	files := append([]*os.File{theirs, v.decoy.Spawner, tap}, v.marksSignals...)
+	spawner, runner := v.decoy.Spawner, v.decoy.Runner
+	lending := calls.Lending{DisabledPatches: disabledPatches, Patience: v.watcher.plan.Deadlines.Answer, HasSpawner: spawner != nil, HasRunner: runner != nil}
+	files := append([]*os.File{theirs, tap, cmp.Or(spawner, runner), cmp.Or(runner, spawner)}, v.marksSignals...)
 	v.lender, err = calls.Lend.Open(context.Background(), v.watcher.helpers.Lender, lending, files...)
 	return err
 }

@@ -59,7 +59,7 @@ func (w *Watcher) Prepare(watched *decoy.Decoy, server *plan.Server) (_ decoy.Wa
 	for stream := 0; err == nil && stream < calls.ContactStream; stream++ {
 		v.streams[stream], v.findings[stream], err = linux.FilePair(unix.SOCK_STREAM | unix.SOCK_NONBLOCK)
 	}
-	if err == nil && watched.Spawner != nil {
+	if err == nil && (watched.Spawner != nil || watched.Runner != nil) {
 		v.miss(calls.NoMirror, v.startMirror())
 		err = v.startLender(server.DisabledPatches)
 	}

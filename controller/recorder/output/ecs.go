@@ -52,6 +52,8 @@ var classes = map[evidence.Kind]struct{ kind, category, change string }{
 	evidence.KindSent:      {"event", "network", "info"},
 	evidence.KindRevisit:   {"event", "intrusion_detection", "info"},
 	evidence.KindWithheld:  {"event", "web", "error"},
+	evidence.KindTrapped:   {"event", "intrusion_detection", "info"},
+	evidence.KindReturned:  {"event", "intrusion_detection", "info"},
 	evidence.KindEnd:       {"event", "session", "end"},
 	evidence.KindAlert:     {"alert", "host", "info"},
 	evidence.KindDeletion:  {"event", "database", "change"},
@@ -181,6 +183,7 @@ func (f fields) setIncident(i *evidence.Incident, ended bool) {
 	if ended {
 		f.set("source.bytes", i.BytesFromClient)
 		f.set("server.bytes", i.BytesToClient)
+		f.set("kipper.more_attempts", i.MoreAttempts)
 		f.set("kipper.lost_events", i.LostEvents)
 		f.set("kipper.lost_bytes", i.LostBytes)
 		f.set("kipper.missing", i.Missing)

@@ -8,6 +8,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/plan"
+	"kipper/decoy-images/honey"
 )
 
 // NameFiles say how to find an output's host.
@@ -21,13 +22,14 @@ type Settings struct {
 	Console, Metrics         config.Listener
 	Outputs                  []config.Output
 	Seed                     SeedFiles
+	TokenKey                 honey.TokenKey
 }
 
 // SeedFiles says which of them the controller found at its start.
 type SeedFiles struct{ HadFile, HadSpare bool }
 
 // Plan picks them, with the files that they let the recorder have.
-func Plan(all *config.Config, seed SeedFiles) (planned plan.Recorder, err error) {
+func Plan(all *config.Config, seed SeedFiles, key honey.TokenKey) (planned plan.Recorder, err error) {
 	planned.Database, planned.Readable = all.Database(), slices.Clone(NameFiles)
 	for _, output := range all.Outputs {
 		planned.Logs = append(planned.Logs, output.Path)
@@ -36,7 +38,7 @@ func Plan(all *config.Config, seed SeedFiles) (planned plan.Recorder, err error)
 	isUnset := func(path string) bool { return path == "" }
 	planned.Logs, planned.Readable = slices.DeleteFunc(planned.Logs, isUnset), slices.DeleteFunc(planned.Readable, isUnset)
 	planned.Settings, err = json.Marshal(Settings{
-		all.NodeName(), all.StateDir, all.Database(), all.Heartbeat.Duration, all.Evidence, all.Console, all.Metrics, all.Outputs, seed,
+		all.NodeName(), all.StateDir, all.Database(), all.Heartbeat.Duration, all.Evidence, all.Console, all.Metrics, all.Outputs, seed, key,
 	})
 	return planned, err
 }

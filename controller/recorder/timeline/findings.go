@@ -16,6 +16,7 @@ import (
 // This file takes from each stream only what its sender has any business to say.
 
 const (
+	maxGiven      = 256
 	maxSentBytes  = 200
 	maxRemembered = 4 * maxEventsOfAKind
 )
@@ -25,12 +26,25 @@ var conversationKinds = []evidence.Kind{evidence.KindRequest, evidence.KindRespo
 func (v *visit) foundTraffic(finding evidence.Finding) {
 	if e := finding.Event; e != nil && slices.Contains(conversationKinds, e.Kind) {
 		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Detail: e.Detail})
+	} else if e != nil && e.Kind == evidence.KindGiven {
+		v.noteHoneytoken(e.Text)
 	} else if e != nil && e.Kind == evidence.KindConnect {
 		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Destination: e.Destination, Transport: e.Transport})
 	}
 	if p := finding.Piece; p != nil && (p.Source == evidence.FromClient || p.Source == evidence.FromDecoy || p.Source == evidence.Packet) {
 		v.keep(evidence.Piece{Source: p.Source, Time: p.Time, Data: p.Data})
 	}
+}
+
+var honeytoken = regexp.MustCompile(`^[[:alnum:]]{1,256}$`)
+
+func (v *visit) noteHoneytoken(token string) {
+	v.update(func(record *evidence.Incident) {
+		if v.given < maxGiven && honeytoken.MatchString(token) {
+			// The writer may still have the old list.
+			v.given, record.Honeytokens = v.given+1, append(slices.Clip(record.Honeytokens), token)
+		}
+	})
 }
 
 var digest = regexp.MustCompile(`^([0-9a-f]{64})?$`)
@@ -72,9 +86,23 @@ func (v *visit) keepContent(facts evidence.File, content *evidence.Piece) bool {
 	return v.kept[facts.SHA256]
 }
 
+func (v *visit) noteScript(pid int) {
+	v.mutex.Lock()
+	defer v.mutex.Unlock()
+	if len(v.scripts) == maxRemembered {
+		clear(v.scripts)
+	}
+	v.scripts[pid] = true
+}
+
 func (v *visit) foundProgram(finding evidence.Finding) {
 	exec := finding.Exec
 	if exec == nil {
+		return
+	}
+	// Starting PHP for a trap is Kipper's own doing. What the visitor's code does there is theirs.
+	if string(exec.Arguments) == "php-cgi\x00" && string(exec.ParentName) == "php-fpm" && bytes.HasPrefix(exec.Executable, []byte("/usr/bin/php-cgi")) {
+		v.noteScript(exec.PID)
 		return
 	}
 	process := &evidence.Process{

@@ -40,7 +40,8 @@ func recorded(t *testing.T, said map[int][]any) (store.Story, []evidence.Piece) 
 		}
 		written.Close()
 	}
-	must(0, Record(t.Context(), writer, 1<<20, evidence.Incident{Attempt: incident.Attempt{ID: "a", Outcome: incident.Decoy}}, streams))
+	open := &Open{Writer: writer, Reader: records, Room: 1 << 20}
+	must(0, open.Record(t.Context(), calls.Visit{Incident: incident.Attempt{ID: "a", Outcome: incident.Decoy}}, streams))
 	writer.Close()
 	return must(records.Story("a")), must(records.Pieces("a", evidence.Content))
 }

@@ -42,11 +42,13 @@ type timeline struct {
 	// revisits counts the later probes whose request has not been seen yet.
 	revisits    int
 	executables map[int]string
+	// scripts are the processes that were started to run the PHP of a trap.
+	scripts map[int]bool
 }
 
 func newTimeline(writer *store.Writer, room int64) *timeline {
 	return &timeline{
-		writer: writer, room: room, used: map[string]int64{}, counts: map[evidence.Kind]int{}, executables: map[int]string{},
+		writer: writer, room: room, used: map[string]int64{}, counts: map[evidence.Kind]int{}, executables: map[int]string{}, scripts: map[int]bool{},
 	}
 }
 
@@ -66,6 +68,12 @@ func (t *timeline) update(change func(*evidence.Incident)) {
 	defer t.mutex.Unlock()
 	change(&t.record)
 	t.changed = true
+}
+
+func (t *timeline) hasEnded() bool {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return t.record.End != ""
 }
 
 func (t *timeline) lose(events, bytes int64) {
@@ -159,7 +167,10 @@ func (t *timeline) judge(event *evidence.Event) {
 		interacts = strings.HasPrefix(event.Text, calls.OwnFile)
 	case evidence.KindRead:
 		interacts = t.askedAgain
-	case evidence.KindConnect, evidence.KindWithheld:
+	case evidence.KindReturned:
+		// Without a decoy's answer, it may be what a hostile page has made a browser send.
+		interacts = t.record.Outcome == incident.Decoy
+	case evidence.KindConnect, evidence.KindWithheld, evidence.KindTrapped:
 		// The server connects to its back ends by itself, and a probe can leave it without an answer.
 	case evidence.KindExec:
 		t.executables[event.Process.PID] = event.Process.Executable
@@ -168,8 +179,8 @@ func (t *timeline) judge(event *evidence.Event) {
 			t.record.Commands = append(t.record.Commands, command)
 		}
 	case evidence.KindWrite:
-		// The server writes its own caches and temporary files, and a visitor's come from a program.
-		interacts = t.askedAgain || slices.ContainsFunc(t.record.Missing, lacksPrograms)
+		// The server writes its own caches and temporary files, and a visitor's come from a program or a script.
+		interacts = t.askedAgain || (event.Process != nil && t.scripts[event.Process.PID]) || slices.ContainsFunc(t.record.Missing, lacksPrograms)
 	default:
 		interacts = true
 	}

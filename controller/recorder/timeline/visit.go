@@ -16,7 +16,6 @@ import (
 	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/linux"
-	"kipper/controller/recorder/store"
 )
 
 const (
@@ -36,14 +35,24 @@ type visit struct {
 	// is the last that was noted of each path, and kept says of each hash whether its content is stored.
 	written map[string]evidence.File
 	kept    map[string]bool
+	// given counts the honeytokens that traps have handed out.
+	given int
 	// unwatched is what the monitor has said cannot be gathered. Read it once notesRead is closed.
 	unwatched []string
 	notesRead chan struct{}
 }
 
 // Record returns once the visit has ended and all of it is with the writer, or once ctx has ended.
-// The record may be one that an earlier recorder has begun. Record closes the streams.
-func Record(ctx context.Context, writer *store.Writer, room int64, record evidence.Incident, files []*os.File) error {
+// The incident may be one that trapped requests, or an earlier recorder, have begun. Record closes the streams.
+func (o *Open) Record(ctx context.Context, told calls.Visit, files []*os.File) error {
+	begun := o.begin(told.Incident)
+	if begun == nil {
+		return nil
+	}
+	defer o.end(told.Incident.ID)
+	if told.Again {
+		begun.miss("what the recorder held when it died or hung")
+	}
 	streams := make([]*net.UnixConn, calls.StreamCount)
 	for i := range streams {
 		var err error
@@ -53,9 +62,14 @@ func Record(ctx context.Context, writer *store.Writer, room int64, record eviden
 		defer streams[i].Close()
 		defer context.AfterFunc(ctx, func() { streams[i].Close() })()
 	}
-	v := &visit{newTimeline(writer, room), record.Time, map[string]evidence.File{}, map[string]bool{}, slices.Clone(record.Missing), make(chan struct{})}
-	v.record = record
-	v.onEscalation = func() { _, _ = streams[calls.NoteStream].Write([]byte{0}) }
+	v := &visit{timeline: begun, began: told.Incident.Time, written: map[string]evidence.File{}, kept: map[string]bool{}, notesRead: make(chan struct{})}
+	v.update(func(record *evidence.Incident) {
+		v.unwatched = slices.Clone(record.Missing)
+		v.onEscalation = func() { _, _ = streams[calls.NoteStream].Write([]byte{0}) }
+		if record.Severity > evidence.Probe {
+			v.onEscalation()
+		}
+	})
 	var running sync.WaitGroup
 	running.Go(func() { v.follow(streams[calls.TrafficStream], maxLineBytes, calls.NoConversation, v.foundTraffic) })
 	running.Go(func() { v.follow(streams[calls.ProgramStream], maxLineBytes, calls.NoPrograms, v.foundProgram) })

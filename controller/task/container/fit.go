@@ -14,6 +14,7 @@ import (
 	"kipper/controller/common/ipc"
 	"kipper/controller/common/linux"
 	"kipper/controller/common/rootfs"
+	handoff "kipper/controller/monitor/decoy/network"
 	"kipper/controller/task/network"
 )
 
@@ -49,10 +50,16 @@ func Fit(call ipc.Call, spec calls.Container) (fittings calls.Fittings, err erro
 	if err != nil {
 		return fittings, err
 	}
-	if err := startPrograms(initSocket, recipe); err != nil {
+	files := make([]*os.File, calls.NetworkFiles)
+	var forRunner *os.File
+	if fittings.HasRunner = recipe.RunsPHP; recipe.RunsPHP {
+		if files[calls.RunnerFile], forRunner, err = (&handoff.Network{Files: forHandoff}).OneWayPair(); err != nil {
+			return fittings, err
+		}
+	}
+	if err := startPrograms(initSocket, recipe, forRunner); err != nil {
 		return fittings, err
 	}
-	files := make([]*os.File, calls.NetworkFiles)
 	files[calls.ContactsFile] = contacts
 	if files[calls.PacketsFile], err = attached.Packets(); err != nil {
 		fittings.NoPackets = err.Error()
@@ -80,7 +87,7 @@ func checkRoot(init *linux.Process, root *os.File) error {
 }
 
 // startPrograms returns once init has given up its capabilities.
-func startPrograms(initSocket *os.File, recipe Recipe) error {
+func startPrograms(initSocket *os.File, recipe Recipe, forRunner *os.File) error {
 	conn, err := linux.Conn[*net.UnixConn](initSocket)
 	if err != nil {
 		return err
@@ -88,6 +95,11 @@ func startPrograms(initSocket *os.File, recipe Recipe) error {
 	defer conn.Close()
 	for _, program := range recipe.Programs {
 		if err := linux.Send(conn, fmt.Appendf(nil, "%d %d %s", recipe.UID, recipe.GID, program)); err != nil {
+			return err
+		}
+	}
+	if forRunner != nil {
+		if err := linux.Send(conn, fmt.Appendf(nil, "%d %d", recipe.UID, recipe.GID), forRunner); err != nil {
 			return err
 		}
 	}

@@ -32,6 +32,8 @@ type Recipe struct {
 	StandIns         []StandIn
 	// PagesDir is where the server's layer has the pages that they answer with.
 	PagesDir string
+	// RunsPHP starts the process that runs the PHP of traps.
+	RunsPHP bool
 	// Home is where the server runs.
 	Home serverhost.Host
 	// Patience is how long a hand-off waits for its connection into the container.

@@ -78,7 +78,7 @@ func (s *Server) ReadConfig() (*serverconf.Config, error) {
 // knownModules are those with which a server's connections may move.
 func knownModules(server string, accepted []string) []string {
 	kind, _ := webserver.Named(server)
-	known := slices.Concat(accepted, kind.Modules.OnRealSites)
+	known := slices.Concat(accepted, kind.Modules.OnRealSites, []string{kind.Modules.Own})
 	for _, name := range slices.Concat(kind.Modules.Always, kind.Modules.Sometimes) {
 		known = append(known, "mod_"+name)
 	}

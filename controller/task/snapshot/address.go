@@ -15,10 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kipper/controller/common/linux"
+	"kipper/controller/common/plan"
 )
 
 // Of each pair, the visitor has the second address, and reaches wildcard listeners at the first.
-var pair4, pair6 = netip.MustParsePrefix("203.0.113.252/31"), netip.MustParsePrefix("2001:db8:ffff:ffff::fffc/127")
+var pair4, pair6 = plan.Crawler[0], plan.Crawler[1]
 
 const (
 	loopbackIndex = 1

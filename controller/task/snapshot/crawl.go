@@ -47,6 +47,8 @@ type crawl struct {
 	pages  []sitePage
 	// folders are those that a URL named.
 	folders []string
+	// reached are the URLs that have a page or a file.
+	reached []target
 
 	mutex sync.Mutex // guards the tally, which requests add to
 	tally
@@ -145,10 +147,14 @@ func InParallel[Input, Result any](ctx context.Context, inputs []Input, work fun
 	return slices.DeleteFunc(results, func(result *Result) bool { return result == nil }), err
 }
 
+func hasFailed(response Response) bool {
+	return response.Status >= http.StatusInternalServerError || response.Status == http.StatusTooManyRequests
+}
+
 // fetch returns nil for an answer that is of no use. That of a failing application could show its insides.
 func (c *crawl) fetch(ctx context.Context, from target) *Response {
 	response, err := c.visitor.get(ctx, from.origin, from.uri)
-	if err == nil && (response.Status >= http.StatusInternalServerError || response.Status == http.StatusTooManyRequests) {
+	if err == nil && hasFailed(response) {
 		err = fmt.Errorf("status %d", response.Status)
 	}
 	if coding := response.Header.Get("Content-Encoding"); err == nil && coding != "" && coding != "identity" {
@@ -211,6 +217,9 @@ func (c *crawl) fetchPage(ctx context.Context, from target) (*sitePage, error) {
 }
 
 func (c *crawl) addPage(page *sitePage) {
+	if page.Status == http.StatusOK {
+		c.reached = append(c.reached, page.target)
+	}
 	if at, err := url.Parse(page.URL); err == nil && page.Header.Get("Location") != "" {
 		if moved, err := at.Parse(page.Header.Get("Location")); err == nil {
 			c.followRedirect(page, moved)

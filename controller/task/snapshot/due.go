@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,13 +20,13 @@ func Index(settings *config.Config, server string) string {
 }
 
 // Refresh takes a snapshot if the server's is missing, is older than snapshot.refresh or was taken
-// with other settings. It leaves that to any build that is under way.
+// with other settings or traps. It leaves that to any build that is under way.
 func (j Job) Refresh(ctx context.Context) (calls.Refreshed, error) {
 	dir := j.Settings.SnapshotDir(j.Server.Name)
 	if last, err := Open(dir); err == nil {
 		info, err := os.Stat(Index(j.Settings, j.Server.Name))
 		last.Close()
-		if err == nil && last.Settings == settingsOf(j.Server.Server) {
+		if err == nil && last.Settings == settingsOf(j.Server.Server) && !slices.ContainsFunc(j.traps().Traps, last.Traps.Lacks) {
 			if due := info.ModTime().Add(j.Settings.Snapshot.Refresh.Duration); time.Now().Before(due) {
 				return calls.Refreshed{Due: due}, nil
 			}

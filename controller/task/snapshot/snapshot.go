@@ -39,6 +39,7 @@ type Snapshot struct {
 	Pages   []Page   `json:"pages"`
 	// Aliases maps each other name that a site's pages are asked for by to the one that they are kept under.
 	Aliases map[string]string `json:"aliases"`
+	Traps   TrapCheck         `json:"traps,omitzero"`
 
 	dir  string
 	lock *os.File

@@ -113,15 +113,18 @@ func (c *crawl) visit(ctx context.Context, layout *serverconf.Layout) (err error
 		return err
 	}
 	defer c.parser.Close()
-	ctx, cancel := context.WithTimeoutCause(ctx, limits.Time.Duration, limitError(fmt.Sprintf("snapshot.time, %s", limits.Time)))
+	timed, cancel := context.WithTimeoutCause(ctx, limits.Time.Duration, limitError(fmt.Sprintf("snapshot.time, %s", limits.Time)))
 	defer cancel()
 
-	if err = c.followLinks(ctx); err == nil {
-		err = c.addListed(ctx)
+	if err = c.followLinks(timed); err == nil {
+		err = c.addListed(timed)
 	}
 	if limit, isLimit := errors.AsType[limitError](err); isLimit {
 		c.result.Cut = string(limit)
 	} else if err != nil {
+		return err
+	}
+	if err := c.checkTraps(ctx, layout); err != nil {
 		return err
 	}
 	err = c.disk.home.Within(c.finish)

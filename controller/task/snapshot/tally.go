@@ -87,6 +87,7 @@ func (c *crawl) report(layout *serverconf.Layout) {
 	for _, site := range Hidden(layout, c.Server.Listeners) {
 		say("not known to be public: %s; see `listeners`", site)
 	}
+	c.result.Traps.report(say)
 	for _, note := range c.notes {
 		say("left out %s", note)
 	}

@@ -26,6 +26,8 @@ import (
 const (
 	startTimeout = 5 * time.Minute
 	stopTimeout  = 20 * time.Second
+	// A worker's clock, and a file's time, can each be behind by up to half of this.
+	clockTick = 20 * time.Millisecond
 	// More than libhp's default, as a demo's clients compete with its controller for the CPU.
 	admissionTimeoutMS = "50"
 )
@@ -92,7 +94,14 @@ func Start(ctx context.Context, options Options) (_ *Demo, err error) {
 	if err := demo.startController(ctx); err != nil {
 		return nil, err
 	}
-	return demo, demo.AwaitWarm(ctx)
+	if err := demo.AwaitWarm(ctx); err != nil {
+		return nil, err
+	}
+	// A worker that has served the crawl looks for the traps again in the next second.
+	if table, err := os.Stat(demo.Config.TrapTable(demo.Server)); err == nil {
+		time.Sleep(time.Until(table.ModTime().Truncate(time.Second).Add(time.Second + clockTick)))
+	}
+	return demo, nil
 }
 
 // configure lays the caller's settings over the site's.
@@ -165,7 +174,8 @@ func (d *Demo) AwaitWarm(ctx context.Context) error {
 		if status.Workers == 0 && len(status.Problems) > 0 && !status.Problems[0].Warning {
 			return false, errors.New(status.Problems[0].String())
 		}
-		return status.Workers > 0 && status.Pools[0].Warm >= d.Config.Decoys.Warm, nil
+		// A stock server has no workers to prepare.
+		return (status.Workers > 0 || d.Has(withModule)) && status.Pools[0].Warm >= d.Config.Decoys.Warm, nil
 	})
 }
 

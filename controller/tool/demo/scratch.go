@@ -128,19 +128,25 @@ func (s *Scratch) pickPorts() error {
 
 func (s *Scratch) write() error {
 	build := paths.Lib("kipper/servers/" + s.Server)
-	if s.Stock {
+	if s.Stock || s.Has(withModule) {
 		build += "-stock"
 	}
 	// A copy, because the checkout may lie where the server's user or namespace cannot see it.
 	if err := os.CopyFS(s.Dir, os.DirFS(build)); err != nil {
 		return fmt.Errorf("%s is not built: %w\nhint: run `sudo make`", s.Server, err)
 	}
-	library, err := os.ReadFile(paths.Lib("libhp.so.1"))
-	if err != nil {
-		return err
+	libraries := map[string]string{"lib/libhp.so.1": "libhp.so.1"}
+	if module := s.kind.Modules.Own + ".so"; s.Has(withModule) {
+		libraries["modules/"+module] = filepath.Join("kipper/modules", s.Server, module)
 	}
-	if err := s.writeFile("lib/libhp.so.1", library, 0o644); err != nil {
-		return err
+	for name, built := range libraries {
+		library, err := os.ReadFile(paths.Lib(built))
+		if err != nil {
+			return err
+		}
+		if err := s.writeFile(name, library, 0o644); err != nil {
+			return err
+		}
 	}
 	if err := s.pickPorts(); err != nil {
 		return err
@@ -150,7 +156,7 @@ func (s *Scratch) write() error {
 			return err
 		}
 	}
-	for _, dir := range []string{"logs", "run", "tmp", "cache", "www/dav"} {
+	for _, dir := range []string{"logs", "run", "tmp", "cache", "www/dav", "conf/traps"} {
 		if err := os.MkdirAll(s.Path(dir), 0o755); err != nil {
 			return err
 		}

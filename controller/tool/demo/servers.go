@@ -15,6 +15,9 @@ const privateMounts = "private-mounts"
 // proxyProtocol makes the HTTPS port expect a balancer's PROXY line.
 const proxyProtocol = "proxy-protocol"
 
+// withModule runs the stock server, with Kipper's module and a controller.
+const withModule = "module"
+
 func kindOf(options Options) (*serverconf.Kind, error) {
 	kind, err := webserver.Named(options.Server)
 	if err != nil {

@@ -82,10 +82,14 @@ func (t teller) quote(margin string, text []byte, maxLines int) {
 	}
 }
 
-// Tell runs a stock site and a honey-patched one, and shows what an attacker sees of each.
+// Tell shows the traps, and then what an attacker sees of a stock site and of a honey-patched one.
 func Tell(ctx context.Context, options Options, output io.Writer) error {
 	t := teller{output}
-	t.say("Starting %s twice on loopback: as Debian ships it, and honey-patched with warm decoys.", options.Server)
+	options.Variants = slices.DeleteFunc(slices.Clone(options.Variants), func(variant string) bool { return variant == withModule })
+	if err := t.tellOfTraps(ctx, options); err != nil {
+		return err
+	}
+	t.say("The second step is a honey-patched %s, which also traps attacks on the server's own flaws.", options.Server)
 	options.Settings = append(options.Settings, NoLeases)
 	honey, err := Start(ctx, options)
 	if err != nil {
@@ -103,7 +107,7 @@ func Tell(ctx context.Context, options Options, output io.Writer) error {
 	if err != nil {
 		return err
 	}
-	t.say("1. An ordinary request never meets Kipper (%.1f ms).", incident.Milliseconds(ordinary.Elapsed))
+	t.say("5. An ordinary request never meets Kipper (%.1f ms).", incident.Milliseconds(ordinary.Elapsed))
 	t.quote(">", []byte("GET /index.html HTTP/1.1"), 1)
 	t.quote("<", ordinary.Raw, 1)
 
@@ -112,7 +116,7 @@ func Tell(ctx context.Context, options Options, output io.Writer) error {
 	if err != nil {
 		return err
 	}
-	t.say("2. %s: %s.\n   The plain fix tells the attacker at once that it failed.", patch.ID, patch.Summary)
+	t.say("6. %s: %s.\n   The plain fix tells the attacker at once that it failed.", patch.ID, patch.Summary)
 	t.quote(">", []byte(probe.Text(honey.Exploit(), "localhost")), 4)
 	t.quote("<", fixed.Raw, 1)
 
@@ -120,11 +124,11 @@ func Tell(ctx context.Context, options Options, output io.Writer) error {
 	if err != nil {
 		return err
 	}
-	t.say("3. Against the honey-patch it seems to work. This comes from a decoy, and is false:")
+	t.say("7. Against the honey-patch it seems to work. This comes from a decoy, and is false:")
 	t.quote("<", fooled.Raw, 1)
 	t.quote("<", fooled.Body, 12)
 
-	t.say("4. The security team sees:\n")
+	t.say("8. The security team sees:\n")
 	display.Describe(output, first)
 
 	var handoffs, roundTrips []float64

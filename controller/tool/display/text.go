@@ -48,6 +48,9 @@ func Describe(output io.Writer, record evidence.Incident) {
 		stages = append(stages, fmt.Sprintf("%s %.1f", stage.Name, stage.MS))
 	}
 	row("stages, ms", strings.Join(stages, ", "))
+	if record.MoreAttempts > 0 {
+		row("also", fmt.Sprintf("%d more trapped requests, which got the site's own answers", record.MoreAttempts))
+	}
 	row("end", record.End)
 	if record.LostEvents > 0 || record.LostBytes > 0 {
 		row("LOST", fmt.Sprintf("%d events, and %d bytes of evidence", record.LostEvents, record.LostBytes))

@@ -40,8 +40,6 @@ var prerequisites = []check{
 	{"decoy image", exists(paths.DecoyRoot()+"/etc/passwd", paths.DecoyInit()), build},
 	{"libhp", exists(paths.Lib("libhp.so.1")), build},
 	{"CRIU", criuStarts, build + "; if it is built, the kernel needs CONFIG_CHECKPOINT_RESTORE and Kipper no seccomp filter"},
-	{"a honey-patched server", func(context.Context) error { _, err := builtServer(); return err },
-		"run `kipper-servers rebuild SERVER`, or `sudo make` in Kipper's folder"},
 }
 
 // findings prints what is found, and counts the failures.
@@ -76,7 +74,15 @@ func Examine(ctx context.Context, output io.Writer, configPath string) error {
 	for _, check := range prerequisites {
 		examine(check)
 	}
-	if found.failed == 0 {
+	const patched = "a honey-patched server"
+	_, err := builtServer()
+	if err != nil {
+		cure := "traps need none; for the rest run `kipper-servers rebuild SERVER`, or `sudo make` in Kipper's folder"
+		found.add(problem.Problem{Subject: patched, Cause: err.Error(), Cure: cure, Warning: true})
+	} else {
+		found.pass(patched)
+	}
+	if found.failed == 0 && err == nil {
 		examine(check{"dump, redaction and restore into a decoy", handOff,
 			"the kernel needs overlay and veth, /srv and the decoy image a file system that can shift ids " +
 				"(ext4, xfs or btrfs), and kernel.yama.ptrace_scope must be below 3"})
@@ -159,7 +165,7 @@ func builtServer() (string, error) {
 
 func handOff(ctx context.Context) error {
 	server, _ := builtServer()
-	site, err := demo.Start(ctx, demo.Options{Server: server, Settings: []string{"decoys.warm = 1", demo.NoLeases}})
+	site, err := demo.Start(ctx, demo.Options{Server: server, Settings: []string{"decoys.warm = 1", demo.NoLeases, "traps.enabled = false"}})
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func List(settings *config.Config) ([]*Token, error) {
 		}
 		return byValue[key]
 	}
-	planted := honey.Planted(loaded)
+	planted, key := honey.Planted(loaded), loaded.TokenKey()
 	for _, server := range settings.Servers {
 		subject, err := task.NewSubject(settings, server)
 		if err != nil {
@@ -62,7 +62,11 @@ func List(settings *config.Config) ([]*Token, error) {
 			held = append(held, setting.Value)
 		}
 		for _, value := range held {
-			token := add(each.Server, value, "the server's environment, or an earlier configuration")
+			place := "the server's environment, or an earlier configuration"
+			if taker, isOurs := key.Taker(value); isOurs {
+				place = "a trap's answer to " + taker
+			}
+			token := add(each.Server, value, place)
 			token.Incidents = append(token.Incidents, each.ID)
 		}
 	}

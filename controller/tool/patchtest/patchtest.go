@@ -19,6 +19,7 @@ import (
 	"kipper/controller/recorder/store"
 	"kipper/controller/task/production"
 	"kipper/controller/tool/adminclient"
+	"kipper/controller/tool/catalogue"
 	"kipper/controller/tool/probe"
 	"kipper/patches"
 )
@@ -65,6 +66,7 @@ type Tester struct {
 	controller adminclient.Client
 	statements serverconf.Statements
 	target     probe.Target
+	isStock    bool
 	// Banner is the server's Server header.
 	Banner string
 }
@@ -88,6 +90,8 @@ func New(settings *config.Config, server config.Server, options Options) (_ *Tes
 		return nil, err
 	}
 	t.statements = configuration.Statements
+	isPatched, err := production.HoneyPatched(resolved.Executable)
+	t.isStock, err = err == nil && !isPatched, nil
 	for _, address := range addresses {
 		if options.Port != 0 && address.Port() != options.Port {
 			continue
@@ -125,12 +129,16 @@ func (t *Tester) dialAsTest(address netip.AddrPort) (net.Conn, error) {
 
 // Test sends a patch's look-alikes, and then its probes until one reaches a decoy. One is enough,
 // and more would use up the rate limit that the test shares with every local client.
-func (t *Tester) Test(ctx context.Context, patch patches.Patch) (Verdict, error) {
+func (t *Tester) Test(ctx context.Context, entry catalogue.Entry, whyOff string) (Verdict, error) {
+	patch := entry.Patch
 	verdict := func(result, format string, arguments ...any) (Verdict, error) {
-		return Verdict{patch.ID, patch.Server, result, fmt.Sprintf(format, arguments...)}, nil
+		return Verdict{patch.ID, t.server.Name, result, fmt.Sprintf(format, arguments...)}, nil
 	}
-	if reason := t.settings.WhyDisabled(patch); reason != "" {
-		return verdict(Disabled, "%s", reason)
+	if whyOff != "" {
+		return verdict(Disabled, "%s", whyOff)
+	}
+	if t.isStock && !entry.IsTrap() {
+		return verdict(Unreachable, "%s is a stock build, which can have only traps", t.server.Name)
 	}
 	prefix, hasSetting := findSetting(patch, t.statements)
 	prefix = cmp.Or(t.options.Prefix, prefix)
@@ -138,7 +146,7 @@ func (t *Tester) Test(ctx context.Context, patch patches.Patch) (Verdict, error)
 	lookAlikes := moved(patch.LookAlikes, patch.Prefix, prefix)
 	if _, record, err := t.send(ctx, patch, lookAlikes...); err != nil {
 		return Verdict{}, err
-	} else if record != nil {
+	} else if record != nil && record.Patch == patch.ID {
 		return verdict(Failed, "the look-alike %.80q set it off (incident %s)", record.Request, record.ID)
 	}
 
@@ -155,6 +163,8 @@ func (t *Tester) Test(ctx context.Context, patch patches.Patch) (Verdict, error)
 			request, _, _ := strings.Cut(each.Request, "\n")
 			why = fmt.Sprintf("%.60q got %d without reaching the patch", request, answer.Status)
 		case record == nil:
+		case record.Patch != patch.ID:
+			return verdict(Fires, "but %s comes first, and takes its probe", record.Patch)
 		case record.Outcome == incident.Failed:
 			return verdict(Failed, "the hand-off failed: %s", record.Reason)
 		case record.Outcome != incident.Decoy:
@@ -166,6 +176,9 @@ func (t *Tester) Test(ctx context.Context, patch patches.Patch) (Verdict, error)
 		default:
 			return verdict(Fires, "a decoy answered %d, unlike the demo site's; its honey data is: %s", answer.Status, patch.Honey)
 		}
+	}
+	if entry.IsTrap() {
+		return verdict(Unreachable, "%s; try --host or --port. A stock server needs Kipper's module, and an older build `kipper-servers rebuild`", why)
 	}
 	if !hasSetting {
 		return verdict(Unreachable, "the configuration lacks what it needs: %s", patch.Needs)
@@ -206,7 +219,7 @@ func (t *Tester) send(ctx context.Context, patch patches.Patch,
 	_, err = poll(ctx, storeWait, func() (bool, error) {
 		records, err := store.List(t.settings.Database(), store.Filter{Since: started})
 		i := slices.IndexFunc(records, func(each evidence.Incident) bool { return each.Test && slices.Contains(ports, each.SourcePort) })
-		if i >= 0 && records[i].Patch == patch.ID {
+		if i >= 0 && (records[i].Patch == patch.ID || patch.Server == catalogue.AnyServer) {
 			record = &records[i]
 		}
 		return i >= 0, err
@@ -219,7 +232,7 @@ func (t *Tester) awaitWarm(ctx context.Context) error {
 	_, err := poll(ctx, warmWait, func() (bool, error) {
 		status, err := t.controller.Status()
 		for _, pool := range status.Pools {
-			if pool.Server == t.server.Name && pool.Warm == 0 && pool.Error == "" && status.Workers > 0 {
+			if pool.Server == t.server.Name && pool.Warm == 0 && pool.Error == "" && (status.Workers > 0 || t.isStock) {
 				return false, nil
 			}
 		}

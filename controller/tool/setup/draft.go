@@ -53,6 +53,11 @@ func (f Findings) HasStock() bool {
 	return slices.ContainsFunc(f.Servers, func(server *Server) bool { return !server.HoneyPatched })
 }
 
+// HasPatched reports whether a server has them.
+func (f Findings) HasPatched() bool {
+	return slices.ContainsFunc(f.Servers, func(server *Server) bool { return server.HoneyPatched })
+}
+
 // Draft writes a commented configuration, in observe mode.
 func (f Findings) Draft(output io.Writer) error { return f.render(output, "kipper.toml.tmpl") }
 

@@ -9,6 +9,7 @@
 #include "http_log.h"
 #include "http_main.h"
 #include "http_protocol.h"
+#include "http_ssl.h"
 #include "mpm_common.h"
 
 #include <stdlib.h>
@@ -268,6 +269,7 @@ void ap_hp_register_hooks(apr_pool_t *p)
 
     ap_hp_register_notes();
     ap_hp_register_lending();
+    ap_hook_ssl_conn_is_ssl(ap_hp_seems_secure, NULL, NULL, APR_HOOK_MIDDLE);
     ap_hook_child_init(seal, NULL, NULL, last);
     ap_hook_create_connection(create_connection, NULL, NULL, first);
     ap_hook_resume_connection(resume_connection, NULL, NULL, first);

@@ -35,7 +35,7 @@ typedef struct {
     /** What the connection's was, before production's answer changed it */
     ap_conn_keepalive_e keepalive;
     unsigned int is_parsed:1, has_body:1, has_whole_body:1;
-    unsigned int was_looked_up:1, was_offered:1, is_answered:1;
+    unsigned int was_matched:1, was_looked_up:1, was_offered:1, is_answered:1;
 } ap_hp_request_t;
 
 void ap_hp_init(void);
@@ -44,10 +44,24 @@ void ap_hp_before_workers(void);
 void ap_hp_register_notes(void);
 void ap_hp_register_lending(void);
 int ap_hp_note_headers(request_rec *r);
+void ap_hp_note_header(ap_hp_client_t *client, const char *name,
+                       const char *value);
+ap_hp_request_t *ap_hp_note_request(request_rec *r, apr_table_t *headers);
 int ap_hp_note_forwarded(request_rec *r);
 
 /** @return The record of the first request behind this one, or NULL */
 ap_hp_request_t *ap_hp_request(request_rec *r);
+
+/** Lending and traps, from which the module for stock httpd is built too */
+void ap_hp_plan_client(request_rec *r, void *tls, struct hp_plan *plan);
+void ap_hp_describe(void *request, struct hp_loan *loan);
+int ap_hp_hold(void *request, struct hp_loan *loan);
+
+/** Keep traps off the request, and withdraw one's loan if that still yields */
+void ap_hp_drop_trap(request_rec *r);
+
+/** Match a request against the traps, unless that has been done */
+void ap_hp_trap(request_rec *r, const char *normalised_path);
 
 /** In a decoy: name the connection that hp_adapter.serve is for */
 void ap_hp_serve_only(conn_rec *c);

@@ -2,7 +2,6 @@
 
 #include "ap_hp.h"
 
-#include "apr_portable.h"
 #include "http_config.h"
 #include "http_connection.h"
 #include "http_core.h"
@@ -57,10 +56,8 @@ static void prepare(void *request, struct hp_plan *plan)
     request_rec *r = request;
     conn_rec *c = r->connection->master ? r->connection->master : r->connection;
     ap_hp_client_t *client = NULL;
-    const char *site = r->hostname ? r->hostname : "";
-    apr_sockaddr_t *address = r->useragent_addr;
-    apr_os_sock_t socket = -1;
 
+    ap_hp_drop_trap(r);
     if (r->connection->master) {
         hp_plan_refuse(plan, "Apache's HTTP/2 streams run apart from their connection");
     }
@@ -83,17 +80,7 @@ static void prepare(void *request, struct hp_plan *plan)
     else if (c->keepalives > 0 && flush(c) != APR_SUCCESS) {
         hp_plan_refuse(plan, "earlier answers could not be sent");
     }
-
-    if (client && client->balanced) {
-        address = client->balanced;
-    }
-    hp_plan_session(plan, client ? &client->session : NULL);
-    apr_os_sock_get(&socket, ap_get_conn_socket(c));
-    hp_plan_client(plan, socket, client && client->tls ? *client->tls : NULL,
-                   (struct sockaddr *)&address->sa);
-    hp_plan_source(plan, (struct sockaddr *)&address->sa);
-    hp_plan_describe(plan, site, strlen(site), r->the_request,
-                     strlen(r->the_request));
+    ap_hp_plan_client(r, client && client->tls ? *client->tls : NULL, plan);
 }
 
 /* No MPM has the socket in its poller while a request runs. */
@@ -141,4 +128,12 @@ const struct hp_adapter ap_hp_adapter = {
     release,
     resume,
     serve
+};
+
+const struct hp_lender ap_hp_lender = {
+    sizeof(struct hp_lender),
+    "apache",
+    ap_hp_describe,
+    ap_hp_hold,
+    ap_hp_adopt
 };

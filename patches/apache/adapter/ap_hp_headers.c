@@ -7,7 +7,6 @@
 #include "http_config.h"
 #include "http_core.h"
 #include "http_protocol.h"
-#include "util_filter.h"
 
 static apr_size_t request_note;
 
@@ -24,7 +23,7 @@ ap_hp_request_t *ap_hp_request(request_rec *r)
     return *ap_get_request_note(r, request_note);
 }
 
-static ap_hp_request_t *note_request(request_rec *r, apr_table_t *headers)
+ap_hp_request_t *ap_hp_note_request(request_rec *r, apr_table_t *headers)
 {
     ap_hp_request_t *sent = apr_pcalloc(r->pool, sizeof(*sent));
 
@@ -33,51 +32,14 @@ static ap_hp_request_t *note_request(request_rec *r, apr_table_t *headers)
     return sent;
 }
 
-static void note_header(ap_hp_client_t *client, const char *name,
-                        const char *value)
+void ap_hp_note_header(ap_hp_client_t *client, const char *name,
+                       const char *value)
 {
     /* A second Referer, which may be a real one, is joined on with a comma. */
     if (!AP_HP_IS_FUNCTION(value) || ap_cstr_casecmp(name, "Referer") != 0
         || ap_strstr_c(value, ", http")) {
         hp_session_header(&client->session, name, strlen(name));
     }
-}
-
-static int is_header(const char *args, const char *name, apr_pool_t *p)
-{
-    return ap_cstr_casecmp(ap_getword_conf(p, &args), name) == 0;
-}
-
-int ap_hp_note_unread_headers(request_rec *r)
-{
-    conn_rec *c = r->connection;
-    ap_hp_client_t *client = ap_hp_client(c);
-    apr_bucket_brigade *bb = apr_brigade_create(r->pool, c->bucket_alloc);
-    char *line = apr_pcalloc(r->pool, HUGE_STRING_LEN + 1), *end;
-    apr_size_t size = HUGE_STRING_LEN;
-    apr_table_t *headers = note_request(r, apr_table_make(r->pool, 8))->headers;
-    int arrived = client && !r->assbackwards
-        && ap_get_brigade(r->input_filters, bb, AP_MODE_SPECULATIVE,
-                          APR_NONBLOCK_READ, size) == APR_SUCCESS
-        && apr_brigade_flatten(bb, line, &size) == APR_SUCCESS;
-
-    apr_brigade_destroy(bb);
-    for (; arrived && (end = strchr(line, '\n')); line = end + 1) {
-        const char *value = line, *name;
-
-        if (end - line <= 1) {
-            return 1;
-        }
-        end[end[-1] == '\r' ? -1 : 0] = '\0';
-        name = ap_getword(r->pool, &value, ':');
-        value += strspn(value, " \t");
-        apr_table_addn(headers, name, value);
-        note_header(client, name, value);
-        if (ap_hp_configured(ap_conftree, "RemoteIPHeader", is_header, name, r->pool)) {
-            hp_session_forwarded(&client->session);
-        }
-    }
-    return 0;
 }
 
 int ap_hp_note_headers(request_rec *r)
@@ -87,7 +49,7 @@ int ap_hp_note_headers(request_rec *r)
     int i;
 
     if (!r->prev) {
-        ap_hp_request_t *sent = note_request(r, apr_table_copy(r->pool, r->headers_in));
+        ap_hp_request_t *sent = ap_hp_note_request(r, apr_table_copy(r->pool, r->headers_in));
 
         sent->path = r->parsed_uri.path;
         sent->is_parsed = 1;
@@ -95,7 +57,7 @@ int ap_hp_note_headers(request_rec *r)
     for (i = 0; client && i < headers->nelts; i++) {
         apr_table_entry_t *header = &APR_ARRAY_IDX(headers, i, apr_table_entry_t);
 
-        note_header(client, header->key, header->val);
+        ap_hp_note_header(client, header->key, header->val);
     }
     return DECLINED;
 }

@@ -5,11 +5,12 @@
 
 #include "ap_hp.h"
 
+#include "apr_portable.h"
 #include "apr_strings.h"
+#include "http_connection.h"
 #include "http_core.h"
 #include "http_protocol.h"
 #include "http_request.h"
-#include "http_ssl.h"
 #include "util_filter.h"
 
 #include <poll.h>
@@ -23,7 +24,24 @@ static int add_header(void *loan, const char *name, const char *value)
     return 1;
 }
 
-static void describe(void *request, struct hp_loan *loan)
+void ap_hp_plan_client(request_rec *r, void *tls, struct hp_plan *plan)
+{
+    conn_rec *c = r->connection->master ? r->connection->master : r->connection;
+    const ap_hp_client_t *client = ap_hp_client(r->connection);
+    const char *site = r->hostname ? r->hostname : "";
+    const apr_sockaddr_t *address = client && client->balanced ? client->balanced
+                                                               : r->useragent_addr;
+    apr_os_sock_t socket = -1;
+
+    hp_plan_session(plan, client ? &client->session : NULL);
+    apr_os_sock_get(&socket, ap_get_conn_socket(c));
+    hp_plan_client(plan, socket, tls, (struct sockaddr *)&address->sa);
+    hp_plan_source(plan, (struct sockaddr *)&address->sa);
+    hp_plan_describe(plan, site, strlen(site), r->the_request,
+                     strlen(r->the_request));
+}
+
+void ap_hp_describe(void *request, struct hp_loan *loan)
 {
     request_rec *r = request;
     const ap_hp_request_t *sent = ap_hp_request(r);
@@ -64,13 +82,32 @@ static apr_status_t free_loan(void *data)
     return APR_SUCCESS;
 }
 
-static int hold(void *request, struct hp_loan *loan)
+void ap_hp_drop_trap(request_rec *r)
+{
+    ap_hp_request_t *sent = ap_hp_request(r);
+
+    if (!sent) {
+        return;
+    }
+    sent->was_matched = 1;
+    if (sent->loan && hp_loan_yields(sent->loan)) {
+        hp_loan_withdraw(sent->loan);
+        sent->loan = NULL;
+        sent->was_offered = 0;
+    }
+}
+
+int ap_hp_hold(void *request, struct hp_loan *loan)
 {
     request_rec *r = request;
     ap_hp_request_t *sent = ap_hp_request(r);
 
     /* A subrequest's output may pass by filters that are added now. */
-    if (!sent || sent->was_offered || r->main || r->bytes_sent) {
+    if (!sent || r->main || r->bytes_sent) {
+        return -1;
+    }
+    ap_hp_drop_trap(r);
+    if (sent->was_offered) {
         return -1;
     }
     sent->loan = loan;
@@ -261,13 +298,25 @@ static void insert_filters(request_rec *r)
     if (!sent) {
         return;
     }
+    /* Apache has refused the path, or has failed before it got that far. */
+    if (!sent->was_matched) {
+        ap_hp_trap(r, NULL);
+    }
+    if ((sent->loan ? hp_loan_yields(sent->loan) : !sent->was_offered)
+        && !sent->was_looked_up && sent->path && !has_own_file(r, sent)) {
+        lend_written(r, sent);
+    }
     if (sent->loan || sent->is_answered) {
         attach(r, sent);
     }
-    else if (!sent->was_offered && !sent->was_looked_up && sent->path
-             && !has_own_file(r, sent)) {
-        lend_written(r, sent);
+}
+
+static int match_traps(request_rec *r)
+{
+    if (!r->main && !r->prev) {
+        ap_hp_trap(r, r->uri);
     }
+    return DECLINED;
 }
 
 void ap_hp_register_lending(void)
@@ -276,15 +325,7 @@ void ap_hp_register_lending(void)
 
     body_filter = ap_register_input_filter("HP_BODY", copy_body, NULL, type);
     answer_filter = ap_register_output_filter("HP_ANSWER", swap_answer, NULL, type);
+    ap_hook_translate_name(match_traps, NULL, NULL, APR_HOOK_REALLY_FIRST);
     ap_hook_insert_filter(insert_filters, NULL, NULL, APR_HOOK_REALLY_LAST);
     ap_hook_insert_error_filter(insert_filters, NULL, NULL, APR_HOOK_REALLY_LAST);
-    ap_hook_ssl_conn_is_ssl(ap_hp_seems_secure, NULL, NULL, APR_HOOK_MIDDLE);
 }
-
-const struct hp_lender ap_hp_lender = {
-    sizeof(struct hp_lender),
-    "apache",
-    describe,
-    hold,
-    ap_hp_adopt
-};

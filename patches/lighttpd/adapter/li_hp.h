@@ -45,6 +45,12 @@ int li_hp_reenter (connection *con, void (*handler)(connection *));
 /* hp_fork() for a request that mod_extforward has not seen yet */
 enum hp_result li_hp_fork_early (const char *patch, request_st *r);
 
+/* lets mod_extforward name the client now */
+void li_hp_find_client (request_st *r);
+
+/* matches a new request against the traps */
+void li_hp_trap (request_st *r);
+
 /* frees all that the connection has; only for hp_on_dismantle() */
 void li_hp_dismantle (struct hp_session *session);
 
@@ -53,6 +59,8 @@ int li_hp_restart_loop (server *srv);
 void li_hp_tick (server *srv);
 void li_hp_serve_only (connection *con);
 int li_hp_adopt (int fd, const struct sockaddr *client, const struct sockaddr *local, int tls);
+
+int li_hp_has_loan (const request_st *r);
 
 /* follows http_response_prepare(), and keeps the body if the request is lent */
 handler_t li_hp_prepared (request_st *r, handler_t rc);

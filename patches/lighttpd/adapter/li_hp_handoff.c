@@ -95,7 +95,7 @@ static int li_hp_may_be_forwarded (const request_st * const r) {
 }
 
 /* mod_extforward decides whom to believe, and does so once for a request */
-static void li_hp_find_client (request_st * const r) {
+void li_hp_find_client (request_st * const r) {
     const server * const srv = r->con->srv;
     for (uint32_t i = 0; i < srv->plugins.used; ++i) {
         const plugin * const p = ((plugin **)srv->plugins.ptr)[i];

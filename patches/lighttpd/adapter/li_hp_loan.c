@@ -59,10 +59,25 @@ static void li_hp_end_loan (request_st * const r) {
     free(held);
 }
 
+int li_hp_has_loan (const request_st * const r) {
+    return NULL != *li_hp_find_loan(r);
+}
+
+static int li_hp_may_hold (const request_st * const r) {
+    const struct li_hp_loan * const held = *li_hp_find_loan(r);
+    return NULL == held || hp_loan_yields(held->loan);
+}
+
 static int li_hp_hold (void * const request, struct hp_loan * const loan) {
     request_st * const r = request;
     struct li_hp_loan ** const link = li_hp_find_loan(r);
-    if (*link || NULL == (*link = calloc(1, sizeof(**link)))) return -1;
+    if (!li_hp_may_hold(r)) return -1;
+    if (*link) {
+        hp_loan_withdraw((*link)->loan);
+        (*link)->loan = loan;
+        return 0;
+    }
+    if (NULL == (*link = calloc(1, sizeof(**link)))) return -1;
     (*link)->r = r;
     (*link)->loan = loan;
     (*link)->stage = r->reqbody_length ? READING_BODY : WORKING;
@@ -99,7 +114,7 @@ static handler_t li_hp_read_body (request_st * const r, void * const unused) {
 handler_t li_hp_prepared (request_st * const r, const handler_t rc) {
     static const plugin reader = { .name = "hp", .handle_subrequest = li_hp_read_body };
     if (HANDLER_GO_ON != rc && HANDLER_FINISHED != rc) return rc;
-    if (NULL == *li_hp_find_loan(r)) li_hp_lend_written(r);
+    if (li_hp_may_hold(r)) li_hp_lend_written(r);
 
     struct li_hp_loan * const held = *li_hp_find_loan(r);
     if (NULL == held || READING_BODY != held->stage) return rc;
@@ -162,7 +177,7 @@ int li_hp_only_waits (const request_st * const r) {
 }
 
 handler_t li_hp_choose_answer (request_st * const r, handler_t (*fixed)(request_st *)) {
-    if (404 == r->http_status && 0 == r->reqbody_length && NULL == *li_hp_find_loan(r))
+    if (404 == r->http_status && 0 == r->reqbody_length && li_hp_may_hold(r))
         li_hp_lend_written(r);
 
     struct li_hp_loan * const held = *li_hp_find_loan(r);

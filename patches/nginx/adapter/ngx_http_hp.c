@@ -10,6 +10,7 @@
 
 static void ngx_http_hp_prepare(void *request, struct hp_plan *plan);
 static void ngx_http_hp_release(void *request);
+static ngx_int_t ngx_http_hp_init(ngx_conf_t *cf);
 
 
 const struct hp_adapter  ngx_http_hp_adapter = {
@@ -23,6 +24,30 @@ const struct hp_adapter  ngx_http_hp_adapter = {
 };
 
 
+const struct hp_lender  ngx_http_hp_lender = {
+    sizeof(struct hp_lender),
+    "nginx",
+    ngx_http_hp_describe,
+    ngx_http_hp_hold,
+    ngx_http_hp_adopt
+};
+
+
+static ngx_http_module_t  ngx_http_hp_loan_module_ctx = {
+    .postconfiguration = ngx_http_hp_init
+};
+
+
+ngx_module_t  ngx_http_hp_loan_module = {
+    NGX_MODULE_V1,
+    &ngx_http_hp_loan_module_ctx,          /* module context */
+    NULL,                                  /* module directives */
+    NGX_HTTP_MODULE,                       /* module type */
+    NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+    NGX_MODULE_V1_PADDING
+};
+
+
 /* All HTTP/2 clients read into one buffer.  This is who filled it last. */
 
 static struct {
@@ -32,10 +57,24 @@ static struct {
 } ngx_http_hp_v2_input;
 
 
-ngx_connection_t *
-ngx_http_hp_connection(ngx_http_request_t *r)
+static ngx_int_t
+ngx_http_hp_handler(ngx_http_request_t *r)
 {
-    return r->stream ? r->stream->connection->connection : r->connection;
+    uint64_t  unused = 0;
+
+    if (!r->internal && ngx_http_hp_sift(r, &unused)) {
+        (void) ngx_http_hp_trap(r);
+    }
+
+    return NGX_DECLINED;
+}
+
+
+static ngx_int_t
+ngx_http_hp_init(ngx_conf_t *cf)
+{
+    return ngx_http_hp_add_handler(cf, ngx_http_hp_handler) == NGX_OK
+           ? ngx_http_hp_loan_init(cf) : NGX_ERROR;
 }
 
 
@@ -271,29 +310,6 @@ ngx_http_hp_plan_streams(ngx_http_v2_connection_t *h2c, ngx_array_t *pending,
 }
 
 
-/* The PROXY protocol names the client even where realip is not told to look. */
-
-static struct sockaddr *
-ngx_http_hp_client_address(ngx_http_request_t *r)
-{
-    ngx_addr_t             addr;
-    ngx_proxy_protocol_t  *pp;
-
-    pp = ngx_http_hp_connection(r)->proxy_protocol;
-
-    if (pp == NULL
-        || ngx_parse_addr(r->pool, &addr, pp->src_addr.data, pp->src_addr.len)
-           != NGX_OK)
-    {
-        return r->connection->sockaddr;
-    }
-
-    ngx_inet_set_port(addr.sockaddr, pp->src_port);
-
-    return addr.sockaddr;
-}
-
-
 static void
 ngx_http_hp_prepare(void *request, struct hp_plan *plan)
 {
@@ -312,12 +328,7 @@ ngx_http_hp_prepare(void *request, struct hp_plan *plan)
         hp_plan_refuse(plan, "HTTP/3 connections share one UDP socket");
     }
 
-    hp_plan_describe(plan, (char *) r->headers_in.server.data,
-                     r->headers_in.server.len,
-                     (char *) r->request_line.data, r->request_line.len);
-    hp_plan_client(plan, c->fd, c->ssl ? c->ssl->connection : NULL,
-                   ngx_http_hp_client_address(r));
-    hp_plan_source(plan, ngx_http_realip_look_ahead(r));
+    ngx_http_hp_plan_client(r, plan);
 
     if (!(ngx_event_flags & NGX_USE_EPOLL_EVENT)) {
         hp_plan_refuse(plan, "nginx is not using epoll");

@@ -6,6 +6,9 @@
 #define _NGX_HTTP_HP_H_INCLUDED_
 
 
+#include <ngx_http_hp_loan.h>
+
+
 typedef struct {
     ngx_str_t  name;                       /* empty unless the server poses */
     ngx_str_t  line;                       /* of an HTTP/1.x answer */
@@ -15,9 +18,6 @@ typedef struct {
 
 void ngx_http_hp_init_banner(ngx_log_t *log);
 ngx_int_t ngx_http_hp_add_banner(ngx_http_request_t *r);
-
-/* the client's own connection, not an HTTP/2 stream's stand-in */
-ngx_connection_t *ngx_http_hp_connection(ngx_http_request_t *r);
 
 ngx_uint_t ngx_http_hp_reenter(ngx_event_t *ev, ngx_event_handler_pt handler);
 void ngx_http_hp_note_headers(ngx_http_request_t *r);
@@ -49,20 +49,11 @@ void ngx_http_hp_set_client(ngx_connection_t *c);
 int ngx_http_hp_resume(void *request, void *saved);
 void ngx_http_hp_serve(void);
 
-/* whether a body that nginx is about to discard is wanted for a loan */
-ngx_uint_t ngx_http_hp_keeps_body(ngx_http_request_t *r);
-
-void ngx_http_hp_lend_written(ngx_http_request_t *r);
-void ngx_http_hp_describe(void *request, struct hp_loan *loan);
-ngx_int_t ngx_http_hp_copy_body(ngx_http_request_t *r, struct hp_loan *loan);
-ngx_int_t ngx_http_hp_set_headers(ngx_http_request_t *r,
-    const struct hp_answer *answer);
 int ngx_http_hp_adopt(int s, const struct sockaddr *client,
     const struct sockaddr *local, int tls);
 
 
 extern const struct hp_adapter  ngx_http_hp_adapter;
-extern const struct hp_lender   ngx_http_hp_lender;
 extern ngx_http_hp_banner_t     ngx_http_hp_banner;
 
 

@@ -35,35 +35,8 @@ typedef struct {
     unsigned                    keepalive:1;
     unsigned                    kept_body:1;
     unsigned                    was_held:1;
+    unsigned                    is_unread:1;
 } ngx_http_hp_loan_t;
-
-
-static int ngx_http_hp_hold(void *request, struct hp_loan *loan);
-static ngx_int_t ngx_http_hp_loan_init(ngx_conf_t *cf);
-
-
-const struct hp_lender  ngx_http_hp_lender = {
-    sizeof(struct hp_lender),
-    "nginx",
-    ngx_http_hp_describe,
-    ngx_http_hp_hold,
-    ngx_http_hp_adopt
-};
-
-
-static ngx_http_module_t  ngx_http_hp_loan_module_ctx = {
-    .postconfiguration = ngx_http_hp_loan_init
-};
-
-
-ngx_module_t  ngx_http_hp_loan_module = {
-    NGX_MODULE_V1,
-    &ngx_http_hp_loan_module_ctx,          /* module context */
-    NULL,                                  /* module directives */
-    NGX_HTTP_MODULE,                       /* module type */
-    NULL, NULL, NULL, NULL, NULL, NULL, NULL,
-    NGX_MODULE_V1_PADDING
-};
 
 
 static ngx_http_output_header_filter_pt  ngx_http_next_header_filter;
@@ -93,8 +66,11 @@ ngx_http_hp_cleanup_loan(void *data)
     }
 
     ngx_http_hp_hang_up(ctx);
-    hp_loan_free(ctx->loan);
     ngx_http_hp_loans--;
+
+    if (ctx->loan) {
+        hp_loan_free(ctx->loan);
+    }
 }
 
 
@@ -119,34 +95,64 @@ ngx_http_hp_find_loan(ngx_http_request_t *r)
 }
 
 
-static int
-ngx_http_hp_hold(void *request, struct hp_loan *loan)
+static ngx_http_hp_loan_t *
+ngx_http_hp_add_loan(ngx_http_request_t *r)
 {
     ngx_http_hp_loan_t  *ctx;
-    ngx_http_request_t  *r;
     ngx_pool_cleanup_t  *cln;
-
-    r = ((ngx_http_request_t *) request)->main;
-
-    if (r->header_sent || ngx_http_hp_find_loan(r)) {
-        return -1;
-    }
 
     cln = ngx_pool_cleanup_add(r->pool, sizeof(ngx_http_hp_loan_t));
     if (cln == NULL) {
-        return -1;
+        return NULL;
     }
 
     ctx = cln->data;
     ngx_memzero(ctx, sizeof(ngx_http_hp_loan_t));
     ctx->request = r;
-    ctx->loan = loan;
     ctx->keepalive = r->keepalive;
 
     cln->handler = ngx_http_hp_cleanup_loan;
     ngx_http_hp_loans++;
 
     ngx_hp_pin(r->pool, "a request on the connection is lent");
+
+    return ctx;
+}
+
+
+static ngx_uint_t
+ngx_http_hp_may_hold(ngx_http_hp_loan_t *ctx)
+{
+    return ctx == NULL || (ctx->loan && hp_loan_yields(ctx->loan));
+}
+
+
+int
+ngx_http_hp_hold(void *request, struct hp_loan *loan)
+{
+    ngx_http_hp_loan_t  *ctx;
+    ngx_http_request_t  *r;
+
+    r = ((ngx_http_request_t *) request)->main;
+    ctx = ngx_http_hp_find_loan(r);
+
+    if (ctx && ctx->is_unread && ctx->loan == NULL) {
+        ctx->loan = loan;
+        return 0;
+    }
+
+    if (r->header_sent || !ngx_http_hp_may_hold(ctx)) {
+        return -1;
+    }
+
+    if (ctx) {
+        hp_loan_withdraw(ctx->loan);
+
+    } else if ((ctx = ngx_http_hp_add_loan(r)) == NULL) {
+        return -1;
+    }
+
+    ctx->loan = loan;
 
     return 0;
 }
@@ -329,6 +335,25 @@ ngx_http_hp_body_read(ngx_http_request_t *r)
 }
 
 
+static void
+ngx_http_hp_rest_read(ngx_http_request_t *r)
+{
+    ngx_http_hp_loan_t  *ctx;
+
+    ctx = ngx_http_hp_find_loan(r);
+
+    if (ngx_http_hp_trap(r)
+        && hp_loan_is_due(ctx->loan, NGX_HTTP_BAD_REQUEST)
+        && r->request_body)
+    {
+        ngx_http_hp_send(ctx);
+
+    } else {
+        ngx_http_hp_settle(ctx, NULL);
+    }
+}
+
+
 /* Answers as production would have, had it tried to discard this body. */
 
 static void
@@ -378,6 +403,11 @@ ngx_http_hp_start(ngx_event_t *ev)
         r->read_event_handler = ngx_http_block_reading;
     }
 
+    if (ctx->is_unread) {
+        ngx_http_hp_read_rest(r, ngx_http_hp_rest_read);
+        return;
+    }
+
     if (!ctx->kept_body || r->request_body) {
         ngx_http_hp_send(ctx);
         return;
@@ -406,7 +436,7 @@ ngx_http_hp_keeps_body(ngx_http_request_t *r)
         return 0;
     }
 
-    if (ngx_http_hp_find_loan(r) == NULL) {
+    if (ngx_http_hp_may_hold(ngx_http_hp_find_loan(r))) {
         ngx_http_hp_lend_written(r);
     }
 
@@ -420,25 +450,34 @@ ngx_http_hp_keeps_body(ngx_http_request_t *r)
 }
 
 
-static ngx_int_t
-ngx_http_hp_header_filter(ngx_http_request_t *r)
+/* Kept out of line, so that an ordinary answer pays for no stack frame. */
+
+__attribute__((noinline)) static ngx_int_t
+ngx_http_hp_hold_header(ngx_http_request_t *r)
 {
     ngx_uint_t           status;
     ngx_http_hp_loan_t  *ctx;
 
     status = r->headers_out.status;
 
-    if ((ngx_http_hp_loans == 0 && status != NGX_HTTP_NOT_FOUND)
-        || r != r->main)
-    {
+    if (r != r->main) {
         return ngx_http_next_header_filter(r);
     }
 
-    if (status == NGX_HTTP_NOT_FOUND && ngx_http_hp_find_loan(r) == NULL) {
+    if (status == NGX_HTTP_NOT_FOUND
+        && ngx_http_hp_may_hold(ngx_http_hp_find_loan(r)))
+    {
         ngx_http_hp_lend_written(r);
     }
 
     ctx = ngx_http_hp_find_loan(r);
+
+    if (ctx == NULL && status == NGX_HTTP_BAD_REQUEST
+        && ngx_http_hp_is_refused_probe(r)
+        && (ctx = ngx_http_hp_add_loan(r)) != NULL)
+    {
+        ctx->is_unread = 1;
+    }
 
     if (ctx == NULL || ctx->was_held) {
         return ngx_http_next_header_filter(r);
@@ -447,8 +486,9 @@ ngx_http_hp_header_filter(ngx_http_request_t *r)
     /* this also makes ngx_http_hp_keeps_body() stand aside */
     r->header_sent = 1;
 
-    if (status < NGX_HTTP_OK || !hp_loan_is_due(ctx->loan, status)) {
-
+    if (!ctx->is_unread
+        && (status < NGX_HTTP_OK || !hp_loan_is_due(ctx->loan, status)))
+    {
         if (ctx->kept_body && ngx_http_discard_request_body(r) != NGX_OK) {
             r->keepalive = 0;
         }
@@ -477,7 +517,15 @@ ngx_http_hp_header_filter(ngx_http_request_t *r)
 
 
 static ngx_int_t
-ngx_http_hp_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
+ngx_http_hp_header_filter(ngx_http_request_t *r)
+{
+    return (ngx_http_hp_loans || r->headers_out.status >= NGX_HTTP_BAD_REQUEST)
+           ? ngx_http_hp_hold_header(r) : ngx_http_next_header_filter(r);
+}
+
+
+__attribute__((noinline)) static ngx_int_t
+ngx_http_hp_hold_body(ngx_http_request_t *r, ngx_chain_t *in)
 {
     ngx_http_hp_loan_t  *ctx;
 
@@ -503,8 +551,18 @@ ngx_http_hp_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
 
 
 static ngx_int_t
+ngx_http_hp_body_filter(ngx_http_request_t *r, ngx_chain_t *in)
+{
+    return ngx_http_hp_loans ? ngx_http_hp_hold_body(r, in)
+                             : ngx_http_next_body_filter(r, in);
+}
+
+
+ngx_int_t
 ngx_http_hp_loan_init(ngx_conf_t *cf)
 {
+    ngx_http_hp_note_modules(cf->cycle);
+
     ngx_http_next_header_filter = ngx_http_top_header_filter;
     ngx_http_top_header_filter = ngx_http_hp_header_filter;
 

@@ -7,6 +7,78 @@
 #include <ngx_http.h>
 
 
+static ngx_uint_t  ngx_http_hp_may_edit;
+
+
+ngx_connection_t *
+ngx_http_hp_connection(ngx_http_request_t *r)
+{
+    return r->stream ? r->stream->connection->connection : r->connection;
+}
+
+
+/* The PROXY protocol names the client even where realip is not told to look. */
+
+static struct sockaddr *
+ngx_http_hp_client_address(ngx_http_request_t *r)
+{
+    ngx_addr_t             addr;
+    ngx_proxy_protocol_t  *pp;
+
+    pp = ngx_http_hp_connection(r)->proxy_protocol;
+
+    if (pp == NULL
+        || ngx_parse_addr(r->pool, &addr, pp->src_addr.data, pp->src_addr.len)
+           != NGX_OK)
+    {
+        return r->connection->sockaddr;
+    }
+
+    ngx_inet_set_port(addr.sockaddr, pp->src_port);
+
+    return addr.sockaddr;
+}
+
+
+void
+ngx_http_hp_plan_client(ngx_http_request_t *r, struct hp_plan *plan)
+{
+    ngx_connection_t  *c;
+
+    c = ngx_http_hp_connection(r);
+
+    hp_plan_describe(plan, (char *) r->headers_in.server.data,
+                     r->headers_in.server.len,
+                     (char *) r->request_line.data, r->request_line.len);
+    hp_plan_client(plan, c->fd, c->ssl ? c->ssl->connection : NULL,
+                   ngx_http_hp_client_address(r));
+    hp_plan_source(plan, ngx_http_realip_look_ahead(r));
+}
+
+
+/*
+ * No built-in module adds to a request's headers, nor does Kipper's own for
+ * stock nginx, but any other that is loaded may.
+ */
+
+void
+ngx_http_hp_note_modules(ngx_cycle_t *cycle)
+{
+    ngx_uint_t  i, known;
+
+    for (known = 0; ngx_modules[known]; known++) { /* void */ }
+
+    for (i = 0; i < cycle->modules_n; i++) {
+        known += ngx_strcmp(cycle->modules[i]->name,
+                            "ngx_http_kipper_module") == 0;
+    }
+
+    /* it stays set, as a master goes back to its old modules after an error */
+
+    ngx_http_hp_may_edit |= cycle->modules_n > known;
+}
+
+
 void
 ngx_http_hp_describe(void *request, struct hp_loan *loan)
 {
@@ -28,11 +100,7 @@ ngx_http_hp_describe(void *request, struct hp_loan *loan)
         }
     }
 
-    /* no built-in module adds to a request's headers, but a loaded one may */
-
-    for (i = 0; ngx_modules[i]; i++) { /* void */ }
-
-    if (ngx_cycle->modules_n > i) {
+    if (ngx_http_hp_may_edit) {
         hp_loan_edited(loan);
     }
 }

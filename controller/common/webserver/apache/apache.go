@@ -17,6 +17,7 @@ var Kind = &serverconf.Kind{
 	Modules: serverconf.Modules{
 		Always: strings.Fields(`access_compat alias auth_basic authn_core authn_file authz_core authz_host authz_user autoindex dir env filter
 			deflate headers mime negotiation proxy proxy_fcgi proxy_http remoteip reqtimeout rewrite setenvif socache_shmcb ssl status`),
+		Own:       "mod_kipper",
 		Sometimes: []string{"mpm_event", "mpm_worker", "mpm_prefork", "cgi", "cgid", "http2"},
 		// PHP's is named with its version, which is one for each Debian release.
 		OnRealSites: []string{"libphp8.2", "libphp8.4", "mod_expires", "mod_security2", "mod_unique_id"},
@@ -37,7 +38,7 @@ var Kind = &serverconf.Kind{
 	Audit: serverconf.Audit{Trigger: "GET /icons/.%2e/.%2e/.%2e/.%2e/etc/passwd", Paths: []string{"Location", "ProxyPass", "ScriptAlias", "Alias"}},
 	Demo: serverconf.Demo{
 		Program: "sbin/apache2", Arguments: []string{"-f", "CONFIG", "-DFOREGROUND"},
-		Variants: []string{"worker", "prefork", "cgi", "h2"}, Headline: "CVE-2021-41773",
+		Variants: []string{"worker", "prefork", "cgi", "h2", "module"}, Headline: "CVE-2021-41773",
 	},
 	Tree: serverconf.Tree{Landmark: "include/httpd.h", HandlesRequests: regexp.MustCompile(`^(server|modules)/`)},
 }

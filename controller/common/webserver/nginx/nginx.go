@@ -16,7 +16,7 @@ var Kind = &serverconf.Kind{
 	DumpCommand: dumpCommand, AddStatements: addStatements, AddSites: addSites, KeysBesideConfig: true,
 	Reread:  reread,
 	Chatter: []string{"nginx version", "built ", "TLS SNI", "configure arg", "nginx: configuration file"},
-	Modules: serverconf.Modules{OnRealSites: strings.Fields(`ngx_http_auth_pam_module ngx_http_dav_ext_module ngx_http_echo_module
+	Modules: serverconf.Modules{Own: "ngx_http_kipper_module", OnRealSites: strings.Fields(`ngx_http_auth_pam_module ngx_http_dav_ext_module ngx_http_echo_module
 		ngx_http_geoip2_module ngx_http_subs_filter_module ngx_http_upstream_fair_module ngx_stream_geoip2_module ngx_stream_module`)},
 	Literals: serverconf.Literals{
 		InStatement: findLiterals, InTable: tableLiterals,
@@ -33,7 +33,7 @@ var Kind = &serverconf.Kind{
 	Audit: serverconf.Audit{Trigger: "GET PATH\nRange: bytes=-17208,-9223372036854758792", Paths: []string{"location", "alias"}},
 	Demo: serverconf.Demo{
 		Program: "sbin/nginx", Arguments: []string{"-c", "CONFIG", "-g", "daemon off;"},
-		Variants: []string{"one-worker"}, Headline: "CVE-2017-7529",
+		Variants: []string{"one-worker", "module"}, Headline: "CVE-2017-7529",
 	},
 	Tree: serverconf.Tree{Landmark: "src/core/nginx.c", HandlesRequests: regexp.MustCompile(`^src/http/`), HasHeader: true},
 }

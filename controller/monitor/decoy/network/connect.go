@@ -74,6 +74,18 @@ func (n *Network) InGateway(makeSockets func() error) error {
 	})
 }
 
+// OneWayPair returns the two ends of a socket for orders to a process in the decoy.
+func (n *Network) OneWayPair() (ours, theirs *os.File, err error) {
+	if err = n.InGateway(func() (err error) {
+		ours, theirs, err = linux.FilePair(unix.SOCK_SEQPACKET)
+		return err
+	}); err == nil {
+		// An intruder may hold that end, and must not send descriptors here.
+		_ = unix.Shutdown(int(theirs.Fd()), unix.SHUT_WR)
+	}
+	return ours, theirs, err
+}
+
 // ConnectAgain is Connect for a decoy that has been used. Root enters no namespace of such a one, so
 // both ends are on the gateway's loopback. The server has the real addresses in its memory.
 func (n *Network) ConnectAgain() (ours, theirs *os.File, err error) {

@@ -14,6 +14,8 @@ import (
 type Attempt struct {
 	// PatchIsOff is set if the settings switch the honey-patch off.
 	PatchIsOff bool
+	// Trapped is set for a trap, and OnlyRecorded if that has no answer on this host.
+	Trapped, OnlyRecorded bool
 	// Source is the client as far as the server trusts others to name it. Peer is the socket's, or the client behind
 	// a listed balancer.
 	Source, Peer netip.Addr
@@ -75,8 +77,14 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 		return Decision{Ignored, "the patch is switched off"}
 	case policy.Ignore.Contain(attempt.Source):
 		return Decision{Ignored, "the source is on the ignore list"}
+	case attempt.OnlyRecorded:
+		return Decision{incident.Observed, "the host pretends to have nothing there"}
 	case attempt.Loan != nil && policy.Lend && g.plan.Mode == plan.Decoy:
 		return g.judgeLoan(attempt)
+	case attempt.Trapped && g.plan.Mode == plan.Decoy:
+		return Decision{incident.Observed, "admission.lend is off"}
+	case attempt.Trapped:
+		return Decision{incident.Observed, "the mode is observe"}
 	case attempt.Forwarded:
 		return Decision{incident.Observed, "the client's address came from a header, so others may share the connection"}
 	case policy.SharedProxies.Contain(attempt.Peer):
@@ -104,6 +112,8 @@ func (g *Gate) judgeLoan(attempt Attempt) Decision {
 	switch loan, isShared := attempt.Loan, g.IsShared(attempt); {
 	case loan.BrowsersRequest || (loan.BrowsersConnection && !isShared):
 		return Decision{incident.Observed, "the client is a browser"}
+	case plan.Crawler.Contain(attempt.Peer):
+		return Decision{incident.Observed, "a snapshot has followed a link to it"}
 	case loan.CannotReplay:
 		return Decision{incident.Observed, "the connection must stay, and the probe cannot be replayed"}
 	case loan.OfWrittenFile && g.plan.Admission.SharedProxies.Contain(attempt.Source):

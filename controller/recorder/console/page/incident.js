@@ -39,6 +39,7 @@ function facts(story) {
     Outcome: story.outcome + (story.handoff_ms ? `, after ${story.handoff_ms.toFixed(1)} ms` : ""),
     Method: story.method,
     Reason: story.reason,
+    Also: story.more_attempts && `${number(story.more_attempts)} more trapped requests, which got the site's own answers`,
     End: story.outcome === "decoy" && (story.end ?? "still in the decoy"),
   };
   return card("Facts", el("dl", Object.entries(rows).map(([name, value]) => value && [el("dt", name), el("dd", value)])));

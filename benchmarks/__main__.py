@@ -21,6 +21,7 @@ from benchmarks import (
     report,
     servers,
     stress,
+    traps,
     worker,
 )
 from benchmarks.client import Endpoint
@@ -42,8 +43,9 @@ EXPERIMENTS = {
     "content": content.measure,
     "detectability": detectability.measure,
     "instructions": instructions.measure,
+    "traps": traps.measure,
 }
-TOO_SLOW_FOR_QUICK = {"real", "keys", "instructions"}
+TOO_SLOW_FOR_QUICK = {"real", "keys", "instructions", "traps"}
 
 
 def endpoint(url: str) -> Endpoint:

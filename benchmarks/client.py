@@ -92,7 +92,7 @@ class Exploit:
         line, *headers = probe["request"].split("\n")
         unfixed = probe["unfixed"]
         method, path = line.split()
-        request = Request(path, tuple(headers), method=method)
+        request = Request(path, tuple(headers), probe.get("body", "").encode(), method)
         return cls(request, unfixed["status"], unfixed.get("holds", "").encode())
 
     def but(self, **changes: Any) -> "Exploit":

@@ -18,7 +18,7 @@ CALLGRIND = ["env", NO_REP, "valgrind", "--tool=callgrind", "--vgdb=no"]
 EXTRA_REQUESTS = 10_000
 
 
-def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
+def total(site: Site, tls: bool, keep_alive: bool, requests: int, has_traps: bool) -> int:
     """Counts one life of the server, from its start to its end."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o777)
@@ -29,6 +29,11 @@ def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
             for path in Path(folder).iterdir():
                 path.chmod(0o666)
             ab.load(site.tls if tls else site.plain, requests, 1, keep_alive)
+            maps = (Path(f"/proc/{pid}/maps").read_text() for pid in site.workers())
+            if has_traps != any(".traps-" in each for each in maps):
+                raise RuntimeError(
+                    f"{site.server} was to run with{'' if has_traps else 'out'} traps"
+                )
         finally:
             server.terminate()
             server.wait(120)
@@ -38,6 +43,17 @@ def total(site: Site, tls: bool, keep_alive: bool, requests: int) -> int:
     )
 
 
+def per_request(site: Site, kind: str, has_traps: bool) -> float:
+    """The site's own server must have stopped."""
+    tls, keep_alive = KINDS[kind]
+    few, extra = (10, 20) if tls and not keep_alive else (500, EXTRA_REQUESTS)
+    short = total(site, tls, keep_alive, few, has_traps)
+    more = total(site, tls, keep_alive, few + extra, has_traps) - short
+    if more <= 0:
+        raise RuntimeError(f"callgrind counted nothing for {site.server}")
+    return more / extra
+
+
 def measure(run: Run) -> None:
     for server in run.servers:
         run.say(f"instructions: {server}")
@@ -45,10 +61,6 @@ def measure(run: Run) -> None:
             # One worker, since starting another would count too.
             with running(server, *ONE_WORKER[server], *flags, warm=1) as site:
                 site.stop_server()
-                for kind, (tls, keep_alive) in KINDS.items():
-                    few, extra = (10, 20) if tls and not keep_alive else (500, EXTRA_REQUESTS)
-                    short = total(site, tls, keep_alive, few)
-                    more = total(site, tls, keep_alive, few + extra) - short
-                    if more <= 0:
-                        raise RuntimeError(f"callgrind counted nothing for {server}")
-                    run.samples.add(Key("instructions", server, kind, build), more / extra)
+                for kind in KINDS:
+                    key = Key("instructions", server, kind, build)
+                    run.samples.add(key, per_request(site, kind, build != "stock"))

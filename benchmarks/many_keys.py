@@ -73,7 +73,9 @@ def await_prepared(site: Site) -> None:
 
 def measure_server(run: Run, server: str, names: list[str]) -> None:
     exploit = exploit_of(server)
-    with running(server) as one, running(server) as many, ExitStack() as stack:
+    # Checking 2,000 sites for what traps would cover takes minutes.
+    flag = "--settings=traps.enabled = false"
+    with running(server, flag) as one, running(server, flag) as many, ExitStack() as stack:
         many.stop_server()
         add_sites(many, names)
         stack.callback(stack.enter_context(many.start_server()).terminate)

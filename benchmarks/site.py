@@ -112,6 +112,10 @@ class Site(Controlled):
     def incidents(self, last: int) -> Any:
         return kipper("--config", self.config, "incidents", "list", f"--last={last}")
 
+    def build(self) -> None:
+        command = [str(KIPPER), "--config", self.config, "decoy", "build"]
+        subprocess.run(command, check=True, capture_output=True)
+
     def workers(self) -> list[int]:
         return [self.server_pid] if self.server == "lighttpd" else children(self.server_pid)
 

@@ -100,6 +100,35 @@ def of_lending(samples: Samples, server: str) -> list[Figure]:
     ]
 
 
+def of_traps(samples: Samples, server: str) -> list[Figure]:
+    def median(measure: str, series: str) -> float:
+        return samples.median(Key("traps", server, measure, series))
+
+    return [
+        *(
+            Figure(
+                f"module_instructions_vs_stock ({kind})",
+                f"The module's instructions over stock: {kind}",
+                median(kind, "module") / median(kind, "stock"),
+                at_most=1.02,
+            )
+            for kind in KINDS
+        ),
+        Figure(
+            "traps_1000_vs_10",
+            "Instructions with 1,000 traps over 10",
+            median("instructions", "1,000 traps") / median("instructions", "10 traps"),
+            at_most=1.02,
+        ),
+        Figure(
+            "trap_text_ms",
+            "A later trapped request, answered with text, ms",
+            median("later_ms", "text"),
+        ),
+        Figure("trap_php_ms", "The same, answered by PHP", median("later_ms", "PHP")),
+    ]
+
+
 def most_instructions(server: str, kind: str) -> float:
     return 1.3 if (server, kind) == ("lighttpd", "plain, new connections") else 1.05
 
@@ -130,6 +159,7 @@ def figures(samples: Samples, server: str) -> list[Figure]:
         *after_quiet(samples, server),
         *on_wordpress(samples, server),
         *of_lending(samples, server),
+        *of_traps(samples, server),
         Figure("handoff_ms", "Round trip back to back, ms", median(*trip, "redaction on")),
         Figure("handoff_p99_ms", "The same, p99", p99(*trip, "redaction on")),
         Figure("checkpoint_ms", "By checkpoint", median(*trip, "checkpoint")),

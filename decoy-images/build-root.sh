@@ -16,6 +16,8 @@ make_root() {
     # These were copied from the host, and a mirror's address can hold a credential.
     rm -rf "$1"/root/etc/apt/sources.list.d/* "$1"/root/etc/dpkg/dpkg.cfg.d/99mmdebstrap
     truncate -s 0 "$1"/root/etc/{apt/sources.list,resolv.conf,hostname}
+    # The cache would make a lock file at each start, which a timeline would take for the visitor's.
+    rm "$1"/root/etc/php/*/cgi/conf.d/*-{opcache,readline,ffi}.ini
     # No decoy needs a way to gain privileges or a device node.
     find "$1/root" -type f -perm /6000 -exec chmod ug-s {} +
     find "$1/root/dev" -mindepth 1 -delete

@@ -14,7 +14,7 @@ build=(
     libapr1-dev libaprutil1-dev autoconf automake libtool libxxhash-dev
 )
 test=(
-    apache2-utils clang-format clang-tidy curl iproute2 libcmocka-dev nmap openssl procps
+    apache2-utils clang-format clang-tidy curl git iproute2 libcmocka-dev nmap openssl procps
     python3-venv shellcheck
     coccinelle libpython3-dev # kipper patches new
     chromium tshark # the console and the captures

@@ -1,18 +1,15 @@
 """What holds for every manifest, beside test_exploits.py, and what is special to one flaw."""
 
-import re
 import subprocess
 from urllib.parse import quote
 
 import pytest
 
 from harness.client import request_bytes
+from harness.comparing import comparable
 from harness.host import wait_for
 from harness.lending import TRUST
 from harness.site import SERVERS, Site, patches
-
-# What differs between two runs of one program: times, and values made from them or by chance.
-VARYING = re.compile(rb"(?im)^(Date|Last-Modified|ETag): .*|(boundary=|^--)\w+")
 
 
 def every(site, *kinds):
@@ -22,15 +19,6 @@ def every(site, *kinds):
         for kind in kinds
         for probe in patch[kind]
     ]
-
-
-def comparable(site, probe):
-    with site.connect() as connection:
-        answer = connection.raw_answer(probe)
-    if b"boundary=" in answer:
-        # Apache's is a random number without leading zeros, so its length varies too.
-        answer = re.sub(rb"Content-Length: \d+", b"", answer, count=1)
-    return VARYING.sub(b"", answer)
 
 
 def test_the_catalogue_is_complete():

@@ -10,7 +10,8 @@ import pytest
 
 from harness import corpus
 from harness.client import TIMEOUT
-from harness.site import SERVERS, Site
+from harness.lending import is_lent, lending_site, new_source
+from harness.site import WITH_TRAPS, Site
 
 SEED = int(os.environ.get("KIPPER_SEED", "1"))
 COUNT = int(os.environ.get("KIPPER_CORPUS", "40000"))
@@ -37,9 +38,9 @@ def count_statuses(port, requests):
     return statuses
 
 
-@pytest.mark.parametrize("server", SERVERS)
-def test_ordinary_and_sloppy_requests_set_off_no_patch(server, requests):
-    with Site(server, "--settings=decoys.warm = 1") as site, ThreadPoolExecutor(CLIENTS) as pool:
+@pytest.mark.parametrize("server", WITH_TRAPS)
+def test_ordinary_and_sloppy_requests_set_off_no_patch_and_no_trap(server, requests):
+    with lending_site(server) as site, ThreadPoolExecutor(CLIENTS) as pool:
         ports = [site.summary["http_port"]] * CLIENTS
         shares = [requests[first::CLIENTS] for first in range(CLIENTS)]
         statuses = sum(pool.map(count_statuses, ports, shares), collections.Counter())
@@ -49,8 +50,10 @@ def test_ordinary_and_sloppy_requests_set_off_no_patch(server, requests):
         assert statuses.total() == COUNT
         assert min(statuses[status] for status in ("200", "206", "400", "404")) > COUNT / 1000
 
-        with site.connect() as connection:
-            site.enter_decoy(connection)
+        assert is_lent(site.get("/.env", source=new_source()))
+        if "module" not in site.variants:
+            with site.connect() as connection:
+                site.enter_decoy(connection)
 
 
 def test_a_viewers_ranges_and_pasted_text_get_apaches_stock_answer():

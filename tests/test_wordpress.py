@@ -77,7 +77,8 @@ def blog(request):
     with RealSite(request.param, f"{request.param}-wordpress.sh") as site:
         site.on_stock = ordinary_day(site)
         site.install_kipper()
-        site.said = {step: site.follow(step) for step in ("Set up", "Observe", "Switch decoys on")}
+        steps = ("Set up", "Observe", "Audit", "Switch decoys on")
+        site.said = {step: site.follow(step) for step in steps}
         yield site
 
 
@@ -86,7 +87,7 @@ def test_the_first_probe_is_answered_by_a_decoy(blog):
     settings = tomllib.loads((blog.root / "etc/kipper/kipper.toml").read_text())
     assert "accept_modules" not in settings["server"][0]
     assert "modules that keep connections from moving" not in blog.said["Set up"]
-    assert "No leak was found" in blog.said["Observe"]
+    assert "No leak was found" in blog.said["Audit"]
 
 
 def test_the_admins_own_probes_reach_a_decoy(blog):

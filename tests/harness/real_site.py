@@ -21,6 +21,11 @@ from harness.site import TOP, patches
 
 ADDRESS = "198.18.0.1"
 SERVICES = {"nginx": "nginx", "apache": "apache2"}
+MODULES = {"nginx": "usr/lib/nginx/modules", "apache": "usr/lib/apache2/modules"}
+LOADERS = {
+    "nginx": ("mod-http-kipper.conf", "etc/nginx/modules-enabled"),
+    "apache": ("kipper.load", "etc/apache2/mods-enabled"),
+}
 # As many as a controller chooses from.
 UID_BLOCKS = 15
 
@@ -116,18 +121,24 @@ class RealSite:
         self.resources.callback(path.unlink, missing_ok=True)
         return True
 
-    def install_kipper(self, libhp=BUILD / "lib/libhp.so.1"):
-        """Puts this build where the packages put it, and restarts the server."""
+    def install_kipper(self, libhp=BUILD / "lib/libhp.so.1", stock=False):
+        """Puts this build where the packages put it, and restarts the server. As on the admins'
+        page, the module comes first. With `stock`, the server stays Debian's own."""
         self.share_uid_blocks()
         self.run(f"systemctl stop {self.service}")
         server = BUILD / "lib/kipper/servers" / self.server
+        patched = (
+            {}
+            if stock
+            else {"usr/sbin": server.glob("sbin/*"), MODULES["apache"]: server.glob("modules/*")}
+        )
+        self.add_module()
         for folder, files in {
             "usr/bin": [BUILD / "bin/kipper"],
             "usr/lib/kipper": [each for each in BUILD.glob("lib/kipper/*") if each.is_file()],
             "usr/lib/x86_64-linux-gnu": [libhp],
             "usr/lib/systemd/system": [TOP / "debian/kipper.service"],
-            "usr/sbin": server.glob("sbin/*"),
-            "usr/lib/apache2/modules": server.glob("modules/*"),
+            **patched,
         }.items():
             for file in files:
                 (self.root / folder / file.name).unlink(missing_ok=True)
@@ -140,6 +151,12 @@ class RealSite:
             echo 'export HP_TIMEOUT_MS=2000' >>{environment}
             systemctl start {self.service}""")
         self.await_workers()
+
+    def add_module(self):
+        [module] = (BUILD / "lib/kipper/modules" / self.server).glob("*.so")
+        shutil.copy(module, self.root / MODULES[self.server])
+        loader, place = LOADERS[self.server]
+        shutil.copy(TOP / "packaging/modules" / loader, self.root / place)
 
     def follow(self, heading):
         return self.run(admins_commands(heading))

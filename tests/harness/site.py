@@ -34,6 +34,8 @@ MODES = [
     "lighttpd+workers+private-mounts",
 ]
 SERVERS = ["nginx", "apache", "lighttpd"]
+# The honey-patched servers, and the stock ones with Kipper's module.
+WITH_TRAPS = [*SERVERS, "nginx+module", "apache+module"]
 # Not a variant of the demo's, but a setting of the controller's.
 BY_CHECKPOINT = [f"{server}+checkpoint" for server in SERVERS]
 HEADLINE = {"nginx": "CVE-2017-7529", "apache": "CVE-2021-41773", "lighttpd": "CVE-2018-19052"}
@@ -61,9 +63,12 @@ def nginx_has(module):
 
 
 class Site:
-    def __init__(self, mode, *flags, faults=False, timeout_ms=2000, library=None, lend=False):
+    def __init__(
+        self, mode, *flags, faults=False, timeout_ms=2000, library=None, lend=False, traps=None
+    ):
         """A long timeout keeps a busy test machine from turning hand-offs into refusals. Without
-        lending, each connection that moves has a decoy and an incident of its own."""
+        lending, each connection that moves has a decoy and an incident of its own. Traps go with
+        lending, unless they are named."""
         self.server, *self.variants = mode.split("+")
         self.patches = patches(self.server)
         self.exploit = self.patches[HEADLINE[self.server]]["probes"][0]
@@ -77,7 +82,11 @@ class Site:
             self.environment["HP_TIMEOUT_MS"] = str(timeout_ms)
         self.own_controller = None
         command = [self.program, "demo", "--serve", "--server", self.server]
-        command += [*([] if lend else ["--settings=admission.lend = false"]), *flags]
+        features = {"admission.lend": lend, "traps.enabled": lend if traps is None else traps}
+        command += [
+            *(f"--settings={key} = false" for key, on in features.items() if not on),
+            *flags,
+        ]
         if host.SLOWDOWN > 1:
             command.append('--settings=deadlines = { stage = "1m", container_start = "5m" }')
         command += [

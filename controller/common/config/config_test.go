@@ -47,7 +47,6 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		"decoys.warm = 'many'" + server:              "line 1: this key takes a value of type int, not a TOML string",
 		"state_dir = 'state'" + server:               "absolute path",
 		"admission.ignore = ['scanner']" + server:    "not an address",
-		"patches.disabled = ['CVE-1']" + server:      "kipper patches list",
 		"secrets.patterns = ['(']" + server:          "regular expression",
 		server + "exclude = ['[a']":                  "exclude is",
 		server + "start = ['/offers']":               "start is",

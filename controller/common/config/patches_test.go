@@ -1,6 +1,9 @@
 package config
 
 import (
+	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -32,5 +35,23 @@ func TestAPersonaKeepsOnlyItsFlaws(t *testing.T) {
 	}
 	if settings, _ = posing(""); len(settings.PatchWarnings()) != 1 {
 		t.Errorf("without one: %v", settings.PatchWarnings())
+	}
+}
+
+func TestOnlyWhatExistsCanBeDisabled(t *testing.T) {
+	folder := t.TempDir()
+	load := func(id string) error {
+		text := fmt.Sprintf("patches.disabled = [%q]\ntraps.folder = %q\n[[server]]\nname = 'apache'\nexecutable = '/a'\npid_file = '/p'", id, folder)
+		if err := os.WriteFile(folder+"/own.toml", []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, err := Load(folder + "/own.toml")
+		return err
+	}
+	if err := errors.Join(load("CVE-2014-6271"), load("git"), load("own")); err != nil {
+		t.Error(err)
+	}
+	if err := load("CVE-1"); err == nil || !strings.Contains(err.Error(), "line 1: patches.disabled names") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // chosenApplications is how many a host has, beside what every host answers.
-const chosenApplications = 3
+const chosenApplications = 4
 
 // Applications lists all that the traps name.
 func Applications(traps []*Trap) []string {

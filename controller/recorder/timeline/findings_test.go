@@ -64,7 +64,7 @@ func TestAHelperCannotSpeakForAnother(t *testing.T) {
 	for _, event := range story.Events {
 		texts = append(texts, event.Text)
 	}
-	if !slices.Equal(texts, []string{`GET /\x1b`, "over"}) || len(pieces) > 0 {
+	if !slices.Equal(texts, []string{"decoy", `GET /\x1b`, "over"}) || len(pieces) > 0 {
 		t.Errorf("got %q and %v", texts, pieces)
 	}
 	if !slices.Equal(story.Missing, []string{calls.NoContacts + "the helper did not finish"}) {

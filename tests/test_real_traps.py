@@ -1,0 +1,108 @@
+"""Traps on real sites, under Debian's own servers with the module and under honey-patched ones."""
+
+import html
+import json
+import re
+
+import pytest
+
+from harness import wordpress
+from harness.lending import is_lent
+from harness.real_site import RealSite
+from harness.traps import ANSWERED_PHP, assert_tells_it_all, check_then_exploit, incident_of
+from harness.wordpress import FORM, HOST, Author
+
+BLOGS = [("nginx", "stock"), ("nginx", "honey-patched"), ("apache", "stock")]
+# These would end the session or change the site.
+NOT_TOURED = re.compile(r"action=|_wpnonce|customize\.php|update-core")
+
+
+@pytest.fixture(scope="module", params=BLOGS, ids="-".join)
+def blog(request):
+    server, build = request.param
+    with RealSite(server, f"{server}-wordpress.sh") as site:
+        site.install_kipper(stock=build == "stock")
+        site.findings = site.switch_decoys_on()
+        yield site
+
+
+def story_of(site, source):
+    return json.loads(site.run(f"kipper incidents show --json {incident_of(site, source)['id']}"))
+
+
+def php_by(site, source, host, port):
+    def run_php(code):
+        with site.connect(port, source=source) as connection:
+            answer = connection.request(ANSWERED_PHP, code, [host])
+        assert is_lent(answer), f"{answer} {site.status()['counts']}"
+        return answer.body.decode()
+
+    site.await_warm()
+    return run_php
+
+
+def test_a_logged_in_tour_sets_off_nothing(blog):
+    """It sends none of a browser's headers, which would excuse it."""
+    author = Author(blog)
+    assert author.log_in(wordpress.login_password(blog)).status == 302
+    assert author.upload("notes.txt", b"Notes").body == b"Notes"
+    queue = [
+        "/",
+        "/wp-admin/",
+        "/wp-admin/post-new.php",
+        "/wp-json/",
+        "/xmlrpc.php?rsd",
+        "/?s=.env",
+    ]
+    queue += ["/wp-content/plugins/gone/style.css", "/wp-admin/gone.php", "/no-such-post/"]
+    for path in queue:
+        answer = author.request(f"GET {path}")
+        assert not is_lent(answer), path
+        links = re.findall(
+            r"""(?:href|src)=["']([^"'#\s]+)""", answer.body.decode(errors="replace")
+        )
+        for link in map(html.unescape, links):
+            link = link.removeprefix("https://blog.example")
+            link = "/wp-admin/" + link if re.match(r"[\w-]+\.php", link) else link
+            if (
+                re.match("/[^/]", link)
+                and link not in queue
+                and not NOT_TOURED.search(link)
+                and len(queue) < 250
+            ):
+                queue.append(link)
+    call = (
+        '<?xml version="1.0"?><methodCall><methodName>system.listMethods</methodName></methodCall>'
+    )
+    assert b"wp.getUsersBlogs" in author.request("POST /xmlrpc.php", call, FORM).body
+    assert len(queue) > 150
+    assert sum("/wp-admin/" in path for path in queue) > 30
+
+    with blog.connect() as connection:
+        assert is_lent(connection.request("GET /.git/config", headers=[HOST]))
+        blog.incident(connection)
+    assert [each["patch"] for each in blog.incidents()] == ["git"]
+    assert "the trap wordpress is off" in blog.findings
+    assert blog.status()["alerts"] == []
+
+
+def test_a_check_and_what_follows_it_are_one_timeline(blog):
+    source = blog.new_address()
+    check_then_exploit(php_by(blog, source, HOST, 443))
+    assert_tells_it_all(lambda: story_of(blog, source))
+
+
+@pytest.mark.parametrize("build", ["stock", "honey-patched"])
+def test_they_are_one_timeline_through_a_pooling_proxy_too(build):
+    with RealSite("nginx", "proxied-nginx.sh") as site:
+        trust = "set_real_ip_from 198.18.0.2; real_ip_header X-Forwarded-For;"
+        (site.root / "etc/nginx/conf.d/trust.conf").write_text(trust)
+        site.install_kipper(stock=build == "stock")
+        site.switch_decoys_on()
+        source, host = site.new_address(), "Host: shop.example"
+        check_then_exploit(php_by(site, source, host, 8000))
+        assert_tells_it_all(lambda: story_of(site, source))
+        with site.connect(8000) as user:
+            answer = user.request("GET /basket", headers=[host, "Cookie: the-users-cookie"])
+        assert answer.body == b"The application, for the-users-cookie"
+        assert [each["proxy_ip"] for each in site.incidents()] == ["198.18.0.2"]

@@ -12,7 +12,7 @@ errors() { lintian --allow-root --fail-on none --tag-display-limit 0 "$@" | awk 
 check() {
     local names
     errors "$TOP"/build/packages/*.deb >ours
-    mapfile -t names < <(cut -d: -f1 ours | sort -u | grep -vE '^(kipper|libhp)')
+    mapfile -t names < <(cut -d: -f1 ours | sort -u | grep -vE 'kipper|^libhp')
     touch debians
     if [[ ${#names[@]} -gt 0 ]]; then
         apt-get download "${names[@]}"

@@ -7,10 +7,11 @@ import re
 import pytest
 
 from harness import wordpress
+from harness.host import wait_for
 from harness.lending import is_lent
-from harness.real_site import RealSite
+from harness.real_site import LOADERS, MODULES, RealSite, admins_commands
 from harness.traps import ANSWERED_PHP, assert_tells_it_all, check_then_exploit, incident_of
-from harness.wordpress import FORM, HOST, Author
+from harness.wordpress import FORM, HOST, REACHABLE, Author
 
 BLOGS = [("nginx", "stock"), ("nginx", "honey-patched"), ("apache", "stock")]
 # These would end the session or change the site.
@@ -106,3 +107,40 @@ def test_they_are_one_timeline_through_a_pooling_proxy_too(build):
             answer = user.request("GET /basket", headers=[host, "Cookie: the-users-cookie"])
         assert answer.body == b"The application, for the-users-cookie"
         assert [each["proxy_ip"] for each in site.incidents()] == ["198.18.0.2"]
+
+
+def is_trapped(site):
+    with site.connect() as connection:
+        answer = connection.request("GET /.env", headers=[HOST])
+    return is_lent(answer) and b"DB_PASSWORD=" in answer.body
+
+
+@pytest.mark.parametrize("server", REACHABLE)
+def test_traps_last_through_the_honey_patches_and_debians_update(server):
+    with RealSite(server, f"{server}-wordpress.sh") as site:
+        site.install_kipper(stock=True)
+        site.switch_decoys_on()
+        assert is_trapped(site)
+        restart = f"systemctl restart {site.service}"
+        site.run(f"tar -cf /root/debians.tar -C / usr/sbin/{site.service} {MODULES[server]}")
+
+        site.put_honey_patched_server()
+        steps = admins_commands("Add the honey-patches")
+        site.run(steps.replace("sudo kipper-servers install .", restart))
+        assert "No leak was found" in site.follow("Audit")
+        site.follow("Switch decoys on")
+        with site.connect() as connection:
+            site.enter_decoy(connection, site.patches[REACHABLE[server]]["probes"][0], [HOST])
+        site.await_warm()
+        assert is_trapped(site)
+
+        site.run(f"tar -xf /root/debians.tar -C /; {restart}")
+        wait_for(lambda: is_trapped(site), "a trap on Debian's server")
+
+        # Debian's packages of modules only reload nginx, as they come and go.
+        loader, place = LOADERS[server]
+        for source, target, has_traps in ((place, "root", False), ("root", place, True)):
+            with site.new_workers():
+                site.run(f"mv /{source}/{loader} /{target}/; systemctl reload {site.service}")
+            site.await_warm()
+            assert is_trapped(site) == has_traps

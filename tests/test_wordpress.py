@@ -15,10 +15,8 @@ from harness import host, wordpress
 from harness.client import request_bytes
 from harness.leaks import Search, key_values, load_key
 from harness.real_site import ADDRESS, RealSite
-from harness.wordpress import HOST, Author
+from harness.wordpress import HOST, REACHABLE, Author
 
-# The honey-patch that each site can reach without any setting that it lacks.
-REACHABLE = {"nginx": "CVE-2019-11043", "apache": "CVE-2021-41773"}
 UPLOAD = b"A line of an uploaded file\n" * 20_000
 
 

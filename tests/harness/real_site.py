@@ -126,23 +126,13 @@ class RealSite:
         page, the module comes first. With `stock`, the server stays Debian's own."""
         self.share_uid_blocks()
         self.run(f"systemctl stop {self.service}")
-        server = BUILD / "lib/kipper/servers" / self.server
-        patched = (
-            {}
-            if stock
-            else {"usr/sbin": server.glob("sbin/*"), MODULES["apache"]: server.glob("modules/*")}
-        )
         self.add_module()
-        for folder, files in {
-            "usr/bin": [BUILD / "bin/kipper"],
-            "usr/lib/kipper": [each for each in BUILD.glob("lib/kipper/*") if each.is_file()],
-            "usr/lib/x86_64-linux-gnu": [libhp],
-            "usr/lib/systemd/system": [TOP / "debian/kipper.service"],
-            **patched,
-        }.items():
-            for file in files:
-                (self.root / folder / file.name).unlink(missing_ok=True)
-                shutil.copy(file, self.root / folder)
+        self.put("usr/bin", [BUILD / "bin/kipper"])
+        self.put("usr/lib/kipper", [each for each in BUILD.glob("lib/kipper/*") if each.is_file()])
+        self.put("usr/lib/x86_64-linux-gnu", [libhp])
+        self.put("usr/lib/systemd/system", [TOP / "debian/kipper.service"])
+        if not stock:
+            self.put_honey_patched_server()
         self.resources.callback(self.run, "systemctl stop kipper")
         # A long timeout keeps a busy test machine from turning hand-offs into refusals.
         environment = {"nginx": "/etc/default/nginx", "apache": "/etc/apache2/envvars"}[self.server]
@@ -151,6 +141,17 @@ class RealSite:
             echo 'export HP_TIMEOUT_MS=2000' >>{environment}
             systemctl start {self.service}""")
         self.await_workers()
+
+    def put(self, folder, files):
+        """Replaces files as dpkg does, so that programs which are running keep the old ones."""
+        for file in files:
+            (self.root / folder / file.name).unlink(missing_ok=True)
+            shutil.copy(file, self.root / folder)
+
+    def put_honey_patched_server(self):
+        server = BUILD / "lib/kipper/servers" / self.server
+        self.put("usr/sbin", server.glob("sbin/*"))
+        self.put(MODULES["apache"], server.glob("modules/*"))
 
     def add_module(self):
         [module] = (BUILD / "lib/kipper/modules" / self.server).glob("*.so")

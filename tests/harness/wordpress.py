@@ -6,6 +6,8 @@ from urllib.parse import urlencode
 
 HOST = "Host: blog.example"
 FORM = "Content-Type: application/x-www-form-urlencoded"
+# The honey-patch that each site can reach without any setting that it lacks.
+REACHABLE = {"nginx": "CVE-2019-11043", "apache": "CVE-2021-41773"}
 
 
 def database_password(site):

@@ -117,7 +117,7 @@ int ap_hp_configured(const ap_directive_t *tree, const char *directive,
                      const char *wanted, apr_pool_t *p);
 
 /** Whether a header's value is a Shellshock probe, which no browser sends */
-#define AP_HP_IS_FUNCTION(value) (strncmp(value, "() {", 4) == 0)
+#define AP_HP_IS_FUNCTION(value) ((value)[0] == '(' && strncmp(value, "() {", 4) == 0)
 
 /** @return "Apache/", the version that the server poses as, and the suffix */
 const char *ap_hp_base_version(apr_pool_t *p, const char *suffix);

@@ -32,12 +32,19 @@ ap_hp_request_t *ap_hp_note_request(request_rec *r, apr_table_t *headers)
     return sent;
 }
 
-void ap_hp_note_header(ap_hp_client_t *client, const char *name,
-                       const char *value)
+/* A second Referer, which may be a real one, is joined on with a comma. */
+static int is_probing_referer(const char *name, const char *value)
 {
-    /* A second Referer, which may be a real one, is joined on with a comma. */
-    if (!AP_HP_IS_FUNCTION(value) || ap_cstr_casecmp(name, "Referer") != 0
-        || ap_strstr_c(value, ", http")) {
+    return AP_HP_IS_FUNCTION(value) && ap_cstr_casecmp(name, "Referer") == 0
+           && !ap_strstr_c(value, ", http");
+}
+
+/* It runs for every header, where a call would cost as much as the work. */
+__attribute__((always_inline))
+inline void ap_hp_note_header(ap_hp_client_t *client, const char *name,
+                              const char *value)
+{
+    if (!is_probing_referer(name, value)) {
         hp_session_header(&client->session, name, strlen(name));
     }
 }

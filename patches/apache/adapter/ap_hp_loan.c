@@ -269,7 +269,8 @@ static apr_status_t swap_answer(ap_filter_t *f, apr_bucket_brigade *bb)
 static int has_own_file(request_rec *r, const ap_hp_request_t *sent)
 {
     return r->finfo.filetype == APR_REG && !r->prev
-           && strncmp(r->uri, sent->path, strlen(sent->path)) == 0;
+           && (r->uri == sent->path
+               || strncmp(r->uri, sent->path, strlen(sent->path)) == 0);
 }
 
 /* Before the handler runs, as that may read the body and then answer 404. */

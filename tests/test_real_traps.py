@@ -72,10 +72,9 @@ def test_a_logged_in_tour_sets_off_nothing(blog):
                 and len(queue) < 250
             ):
                 queue.append(link)
-    call = (
-        '<?xml version="1.0"?><methodCall><methodName>system.listMethods</methodName></methodCall>'
-    )
-    assert b"wp.getUsersBlogs" in author.request("POST /xmlrpc.php", call, FORM).body
+    answer = author.request("POST /xmlrpc.php", "<methodCall/>", FORM)
+    assert b"<methodResponse>" in answer.body
+    assert not is_lent(answer)
     assert len(queue) > 150
     assert sum("/wp-admin/" in path for path in queue) > 30
 
@@ -84,7 +83,10 @@ def test_a_logged_in_tour_sets_off_nothing(blog):
         blog.incident(connection)
     assert [each["patch"] for each in blog.incidents()] == ["git"]
     assert "the trap wordpress is off" in blog.findings
-    assert blog.status()["alerts"] == []
+    # Apache's site has three real copies of its settings lying about.
+    alerts = [each["text"] for each in blog.status()["alerts"]]
+    assert len(alerts) == (3 if blog.server == "apache" else 0)
+    assert all("anyone can fetch https://blog.example/wp-config.php" in each for each in alerts)
 
 
 def test_a_check_and_what_follows_it_are_one_timeline(blog):

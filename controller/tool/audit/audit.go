@@ -165,7 +165,7 @@ func scratchSettings(settings config.Config, server config.Server, scratch strin
 	settings.Admission = config.Admission{
 		Browsers: config.Observe, AddressPerMinute: 1000, PrefixPerMinute: 1000, TotalPerMinute: 1000, AddressAtOnce: 8, PrefixAtOnce: 8,
 	}
-	settings.Snapshot.Refresh.Duration = 0
+	settings.Snapshot.Refresh.Duration, settings.Traps.Enabled = 0, false
 	settings.Console, settings.Metrics, settings.Outputs = config.Listener{}, config.Listener{}, nil
 	settings.Decoys.Warm, settings.Decoys.Max = 1, 8
 	settings.Deadlines.Stage.Duration = searchTimeout

@@ -10,6 +10,8 @@ from sites import COMMON, PROBES, SITES
 
 FIRST_UID = 0x70000000
 CONSOLE_PORT = 8741
+MODULE_PACKAGES = {"nginx": "libnginx-mod-http-kipper", "apache": "libapache2-mod-kipper"}
+TRAP_PROBE = "https://localhost/.env"
 CURL = "curl --silent --show-error --max-time 300 --cacert /etc/ssl/shop.pem"
 
 
@@ -19,9 +21,14 @@ class Admin:
         self.service = server.replace("apache", "apache2")
         self.packages = f"/media/ours/build/packages/{guest.suite}"
 
-    def follow(self, heading, folder=None):
-        """Runs the commands under one of the page's headings."""
-        return self.run(f"cd {folder or self.packages}\n{admins_commands(heading)}")
+    def follow(self, heading):
+        """Runs the commands under one of the page's headings, changed as it says for this server."""
+        own = MODULE_PACKAGES.get(self.server)
+        commands = admins_commands(heading).replace(
+            f"./{MODULE_PACKAGES['nginx']}_*.deb",
+            f"./{own}_*.deb" if own else "\nsudo kipper-servers install .",
+        )
+        return self.run(f"cd {self.packages}\n{commands}")
 
     def site_is_served(self):
         return "The shop" in self.run(
@@ -43,6 +50,9 @@ class Admin:
             find /etc/{self.service} -type f -o -type l | sort | xargs sha256sum | sha256sum
             dpkg-query -Wf '${{Package}}\\n' | grep {self.service}
             apt-mark showmanual | grep {self.service}""")
+
+    def await_trap(self):
+        self.guest.until(f"{CURL} {TRAP_PROBE} | grep DB_PASSWORD=")
 
     def incidents(self):
         return json.loads(self.run("kipper incidents list --json | tr -d ' \\n'"))

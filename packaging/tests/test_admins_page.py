@@ -4,27 +4,38 @@ import re
 from urllib.parse import unquote
 
 import pytest
-from admin import CURL, Admin, look_at_processes, set_up_stock_site
+from admin import CURL, MODULE_PACKAGES, TRAP_PROBE, Admin, look_at_processes, set_up_stock_site
 
 from sites import SITES
 
 
 def install(admin):
-    before = admin.settings()
-    assert "honey-patched" in admin.follow("Install")
+    admin.follow("Install")
     assert admin.site_is_served()
-    assert admin.runs_honey_patched()
-    assert admin.settings() == before
+    assert admin.runs_honey_patched() == (admin.server not in MODULE_PACKAGES)
     assert "lxcbr" not in admin.run("ip link")
     assert admin.run("systemd-analyze verify --man=no kipper.service kipper-rebuild.service") == ""
 
 
-def switch_on(admin):
+def switch_traps_on(admin):
     findings = admin.follow("Set up")
     assert "/etc/ssl/private/shop.key" in findings
     admin.guest.stretch_deadlines()
     admin.follow("Observe")
+    assert "DB_PASSWORD=" not in admin.run(f"{CURL} {TRAP_PROBE}")
+    assert {each["outcome"] for each in admin.incidents()} == {"observed"}
+    admin.follow("Switch decoys on")
+    admin.await_trap()
+
+
+def add_honey_patches(admin):
+    before = admin.settings()
+    assert "honey-patched" in admin.follow("Add the honey-patches")
+    assert admin.site_is_served()
+    assert admin.runs_honey_patched()
+    assert admin.settings() == before
     assert admin.probe() == "observed"
+    admin.follow("Audit")
     admin.follow("Switch decoys on")
     admin.guest.await_decoys()
     assert admin.probe() == "decoy"
@@ -81,6 +92,8 @@ def get_update_from_debian(admin):
     admin.guest.until(f"[ $({count_alerts}) -gt {before} ] && kipper status | grep '{alert}'")
     assert admin.site_is_served()
     assert not admin.runs_honey_patched()
+    if admin.server in MODULE_PACKAGES:
+        admin.await_trap()
 
     status, output = admin.guest.attempt(f"kipper-servers install {admin.packages}")
     assert status != 0
@@ -107,8 +120,9 @@ def test_from_stock_to_decoys_and_back(guest, server):
     admin = Admin(guest, server)
     set_up_stock_site(admin)
     install(admin)
-    switch_on(admin)
+    switch_traps_on(admin)
     try_it(admin)
+    add_honey_patches(admin)
     look_at_processes(admin)
     assert "lxc.payload.kipper" in leftovers(admin)
     reload_badly(admin)

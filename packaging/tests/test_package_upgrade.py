@@ -8,6 +8,7 @@ from machine import cached_by
 
 # One each, since a machine is slow. tests/test_upgrade.py has all three of the release's servers.
 SERVER = {"trixie": "apache", "bookworm": "nginx"}
+INSTALL = "apt-get install -qq --no-install-recommends ./kipper*.deb ./libhp1_*.deb"
 LOG = "/var/log/kipper/events.jsonl"
 
 
@@ -34,7 +35,7 @@ def use_the_release(admin):
     if admin.server == "apache":
         # a2enmod would choose mod_cgid, whose socket's folder the release leaves out of `writable`.
         admin.run("ln -s ../mods-available/cgi.load /etc/apache2/mods-enabled/")
-    admin.follow("Install", "/media/ours/released")
+    admin.run(f"cd /media/ours/released; {INSTALL}; kipper-servers install .")
     admin.follow("Set up")
     admin.guest.stretch_deadlines()
     # The release asks for this where a module is not covered.
@@ -75,8 +76,7 @@ def test_an_upgrade_keeps_everything(guest):
     controller = "dpkg-query -Wf '${Version}\\n' kipper; systemctl show --value -p MainPID kipper"
     earlier = admin.run(controller).split()
 
-    admin.run(f"""cd {admin.packages}
-        apt-get install -qq --no-install-recommends ./kipper_*.deb ./kipper-decoy-root_*.deb ./libhp1_*.deb""")
+    admin.run(f"cd {admin.packages}; {INSTALL}")
     assert not {*earlier, "0"} & set(admin.run(controller).split())
     assert what_must_last(admin, ids) == before
     address, token = before["console"].strip().split("#token=")

@@ -77,3 +77,16 @@ func TestTrapsThatDoNotFitTogetherLeaveTheShippedOnes(t *testing.T) {
 		t.Errorf("%d traps, and %v", len(set.Traps), problems)
 	}
 }
+
+func TestTheManualsExampleLoads(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/traps.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, example, _ := strings.Cut(string(page), "```toml\n")
+	example, _, _ = strings.Cut(example, "```")
+	traps, problems := Load(settingsWith(t, map[string]string{"shop-backup.toml": example}).Traps)
+	if len(problems) > 0 || traps[0].ID != "shop-backup" {
+		t.Errorf("got %v", problems)
+	}
+}

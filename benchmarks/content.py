@@ -107,7 +107,10 @@ def measure_reloads(run: Run) -> None:
 def measure(run: Run) -> None:
     for server in run.servers:
         run.say(f"content: {server}")
-        with running(server, "--settings=snapshot.refresh = '0s'") as site:
+        # The demo crawls faster than the default.
+        with running(
+            server, "--settings=snapshot.refresh = '0s'\nsnapshot.per_second = 100"
+        ) as site:
             write_pages(site.dir / "www")
             run.samples.add(Key("content", server, "build_s"), build_seconds(site))
     if "nginx" in run.servers:

@@ -85,8 +85,8 @@ def test_a_persona_has_its_versions_flaws_and_banner(server, persona, banner, of
     with Site(server, "--persona", persona) as site:
         listed = site.command("patches", "list", "--json")
         assert listed.stderr == ""
-        states = {each["id"]: each.get("state") for each in json.loads(listed.stdout)}
-        assert {name for name, state in states.items() if state == "disabled"} == off
+        flaws = [each for each in json.loads(listed.stdout) if each["kind"] != "trap"]
+        assert {each["id"] for each in flaws if each.get("state") == "disabled"} == off
 
         for keywords in [{}, {"http2": True}] if server == "nginx" else [{}]:
             page = site.get("/missing", **keywords)

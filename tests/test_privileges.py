@@ -70,13 +70,14 @@ def assert_has_no_privileges(pid):
 def test_the_helpers_of_a_lease_have_no_privileges():
     with lending_site("nginx") as site:
         lend_probe(site, "127.0.0.1")
-        # One that has only just started is still giving them up.
         site.await_warm(2)
         lender = host.helper(site.controller_pid, "lending")
         assert os.listdir(f"/proc/{lender}/root") == []
         markers = host.children_with(site.controller_pid, "visitor-files")
         assert markers
         for pid in (lender, *markers):
+            # A decoy is warm before its helper has given them up, and the filter comes last.
+            host.wait_for(lambda pid=pid: host.status(pid)["Seccomp"] == ["2"], "its filter")
             assert_has_no_privileges(pid)
             assert os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net")
 

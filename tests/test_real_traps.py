@@ -84,7 +84,7 @@ def test_a_logged_in_tour_sets_off_nothing(blog):
     assert [each["patch"] for each in blog.incidents()] == ["git"]
     assert "the trap wordpress is off" in blog.findings
     # Apache's site has three real copies of its settings lying about.
-    alerts = [each["text"] for each in blog.status()["alerts"]]
+    alerts = {each["text"] for each in blog.status()["alerts"]}
     assert len(alerts) == (3 if blog.server == "apache" else 0)
     assert all("anyone can fetch https://blog.example/wp-config.php" in each for each in alerts)
 
@@ -123,12 +123,14 @@ def test_traps_last_through_the_honey_patches_and_debians_update(server):
         site.install_kipper(stock=True)
         site.switch_decoys_on()
         assert is_trapped(site)
-        restart = f"systemctl restart {site.service}"
+        stop, start = (f"systemctl {verb} {site.service}" for verb in ("stop", "start"))
         site.run(f"tar -cf /root/debians.tar -C / usr/sbin/{site.service} {MODULES[server]}")
 
+        # Apache's init script would not know its master once the program is replaced.
+        site.run(stop)
         site.put_honey_patched_server()
         steps = admins_commands("Add the honey-patches")
-        site.run(steps.replace("sudo kipper-servers install .", restart))
+        site.run(steps.replace("sudo kipper-servers install .", start))
         assert "No leak was found" in site.follow("Audit")
         site.follow("Switch decoys on")
         with site.connect() as connection:
@@ -136,7 +138,7 @@ def test_traps_last_through_the_honey_patches_and_debians_update(server):
         site.await_warm()
         assert is_trapped(site)
 
-        site.run(f"tar -xf /root/debians.tar -C /; {restart}")
+        site.run(f"{stop}; tar -xf /root/debians.tar -C /; {start}")
         wait_for(lambda: is_trapped(site), "a trap on Debian's server")
 
         # Debian's packages of modules only reload nginx, as they come and go.

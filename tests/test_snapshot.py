@@ -150,7 +150,7 @@ def test_a_failed_or_oversized_build_keeps_the_last_good_one(application):
         return site.command("decoy", "build", check=False)
 
     location = f"location = / {{ proxy_pass http://127.0.0.1:{application.server_port}; }}"
-    with linked_site("nginx", "--include", location) as site:
+    with linked_site("nginx", "--include", location, "--settings=snapshot.per_second=100") as site:
         settings = site.config.read_text()
         application.pages = {"/": (200, links("/old.txt"))}
         site.write({"www/old.txt": "old", **{f"www/{n}.txt": str(n) * 50_000 for n in range(150)}})

@@ -194,5 +194,6 @@ def test_every_trap_passes_the_admins_test_on_a_stock_server():
         }
         assert {result for name, result in found.items() if name.islower()} == {"fires"}
         assert all(each["test"] for each in site.incidents())
+        assert site.command("config", "check").stderr == ""
         assert site.status()["alerts"] == []
         assert site.status()["problems"] == []

@@ -58,9 +58,10 @@ class Admin:
         return json.loads(self.run("kipper incidents list --json | tr -d ' \\n'"))
 
     def probe(self):
-        """Returns the outcome of one probe over TLS."""
+        """Returns the outcome of one probe over TLS. It has a new source, which no lease holds."""
         before = len(self.incidents())
-        self.run(f"{CURL} --output /dev/null --write-out '%{{http_code}}\\n' {PROBES[self.server]}")
+        curl = f"{CURL} --ipv4 --interface 127.1.{before % 250}.1 --output /dev/null"
+        self.run(f"{curl} --write-out '%{{http_code}}\\n' {PROBES[self.server]}")
         self.guest.until(
             f"[ $(kipper incidents list --json | grep -c '\"outcome\"') -gt {before} ]"
         )

@@ -10,6 +10,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/trap"
+	"kipper/controller/task/production"
 	"kipper/decoy-images/honey"
 )
 
@@ -20,7 +21,7 @@ func configCommand() *cobra.Command {
 			if err := checkTraps(settings); err != nil {
 				return err
 			}
-			warnOfPatches(settings.PatchWarnings()...)
+			warnOfPatches(production.PatchWarnings(settings)...)
 			fmt.Println("the configuration is valid")
 			return nil
 		}),

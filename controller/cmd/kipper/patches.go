@@ -14,6 +14,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/trap"
+	"kipper/controller/task/production"
 	"kipper/controller/tool/catalogue"
 	"kipper/patches"
 )
@@ -47,7 +48,7 @@ func listPatchesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer warnOfPatches(settings.PatchWarnings()...)
+			defer warnOfPatches(production.PatchWarnings(settings)...)
 			all, err := catalogue.Read(settings)
 			return errors.Join(err, report(command, all.Entries, func() {
 				table := newTable()

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
+	"kipper/controller/task/production"
 	"kipper/controller/tool/catalogue"
 	"kipper/controller/tool/patchtest"
 )
@@ -35,7 +36,7 @@ func testPatchesCommand() *cobra.Command {
 			if strings.ContainsFunc(options.Host+options.Prefix, func(r rune) bool { return r <= ' ' }) {
 				return errors.New("--host and --prefix cannot hold spaces or control characters")
 			}
-			warnOfPatches(settings.PatchWarnings()...)
+			warnOfPatches(production.PatchWarnings(settings)...)
 			verdicts, err := testPatches(command.Context(), settings, all, chosen, options)
 			if slices.ContainsFunc(verdicts, func(verdict patchtest.Verdict) bool { return verdict.Result == patchtest.Failed }) {
 				err = errors.Join(err, errors.New("a patch failed its test"))

@@ -62,11 +62,15 @@ func (s *Service) acquire(ctx context.Context, target *Target, a *attempt) (_ *l
 	s.leases.Lock()
 	defer s.leases.Unlock()
 	if held := s.leases.find(name); held != nil && !a.record.Test {
-		if held.decoy.IsAlive() && a.canBeLentTo(held.decoy) {
+		switch {
+		case !held.decoy.IsAlive():
+			// Until the source came back, what it had left running was still worth watching.
+			held.end(errors.New("the decoy's server was killed"))
+		case !a.canBeLentTo(held.decoy):
+			held.end(errors.New("the source needs a decoy with a copy of the server"))
+		default:
 			return held.use(), false, ""
 		}
-		// Until the source came back, what it had left running was still worth watching.
-		held.end(errors.New("the decoy's server was killed, or it had none"))
 	}
 	if a.Loan != nil && a.Loan.OfWrittenFile {
 		return nil, false, "the lease has ended"

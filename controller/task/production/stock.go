@@ -4,6 +4,8 @@ import (
 	"debug/elf"
 	"slices"
 	"strings"
+
+	"kipper/controller/common/config"
 )
 
 // HoneyPatched reports whether a program links to libhp.
@@ -15,4 +17,14 @@ func HoneyPatched(program string) (bool, error) {
 	defer file.Close()
 	libraries, err := file.ImportedLibraries()
 	return slices.ContainsFunc(libraries, func(name string) bool { return strings.HasPrefix(name, "libhp.so") }), err
+}
+
+// PatchWarnings are those of the settings, less the stock servers', which have no honey-patch to give them away.
+func PatchWarnings(settings *config.Config) []string {
+	patched := *settings
+	patched.Servers = slices.DeleteFunc(slices.Clone(settings.Servers), func(server config.Server) bool {
+		isPatched, err := HoneyPatched(server.Executable)
+		return err == nil && !isPatched && server.Container == ""
+	})
+	return patched.PatchWarnings()
 }

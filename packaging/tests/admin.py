@@ -19,6 +19,8 @@ class Admin:
     def __init__(self, guest, server):
         self.guest, self.server, self.run = guest, server, guest.run
         self.service = server.replace("apache", "apache2")
+        # Decoys' processes have the server's name too.
+        self.pgrep = f"pgrep --ns 1 --nslist pid -x {self.service}"
         self.packages = f"/media/ours/build/packages/{guest.suite}"
 
     def follow(self, heading):
@@ -37,11 +39,9 @@ class Admin:
 
     def runs_honey_patched(self):
         """Looks at the processes, since a package that is installed need not be running."""
-        self.guest.until(
-            f"! ls -l $(pgrep -x {self.service} | sed 's|.*|/proc/&/exe|') | grep -c deleted"
-        )
+        self.guest.until(f"! ls -l $({self.pgrep} | sed 's|.*|/proc/&/exe|') | grep -c deleted")
         return "libhp" in self.run(
-            f"cat /proc/$(pgrep -ox {self.service})/maps | awk '{{print $6}}' | sort -u | xargs"
+            f"cat /proc/$({self.pgrep} -o)/maps | awk '{{print $6}}' | sort -u | xargs"
         )
 
     def settings(self):

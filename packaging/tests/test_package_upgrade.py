@@ -84,7 +84,7 @@ def test_an_upgrade_keeps_everything(guest):
     assert all(each in shown for each in ids)
     assert "by an earlier Kipper" in admin.run("kipper-servers status")
 
-    library = f"grep libhp /proc/$(pgrep -ox {admin.service})/maps"
+    library = f"grep libhp /proc/$({admin.pgrep} -o)/maps"
     assert "(deleted)" in admin.run(library)
     guest.await_decoys()
     assert admin.probe() == "decoy"

@@ -48,10 +48,7 @@ static bool matches(const struct pattern *pattern, const char *name, size_t leng
     if (open ? length < size : length != size)
         return false;
     const char *part = open_start ? name + length - size : name;
-    const char *text = pattern->text + open_start;
-    /* One more letter spares most ordinary headers the call. */
-    return in_any_case(part[size / 2]) == in_any_case(text[size / 2]) &&
-           strncasecmp(part, text, size) == 0;
+    return strncasecmp(part, pattern->text + open_start, size) == 0;
 }
 
 __attribute__((noinline)) static void mark(struct hp_session *session, const char *name,

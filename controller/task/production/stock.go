@@ -19,12 +19,17 @@ func HoneyPatched(program string) (bool, error) {
 	return slices.ContainsFunc(libraries, func(name string) bool { return strings.HasPrefix(name, "libhp.so") }), err
 }
 
+// IsStock is false of a program that cannot be read, as that may be honey-patched.
+func IsStock(program string) bool {
+	isPatched, err := HoneyPatched(program)
+	return err == nil && !isPatched
+}
+
 // PatchWarnings are those of the settings, less the stock servers', which have no honey-patch to give them away.
 func PatchWarnings(settings *config.Config) []string {
 	patched := *settings
 	patched.Servers = slices.DeleteFunc(slices.Clone(settings.Servers), func(server config.Server) bool {
-		isPatched, err := HoneyPatched(server.Executable)
-		return err == nil && !isPatched && server.Container == ""
+		return server.Container == "" && IsStock(server.Executable)
 	})
 	return patched.PatchWarnings()
 }

@@ -65,7 +65,7 @@ func Run(ctx context.Context, settings *config.Config, configured config.Server,
 		return Report{}, fmt.Errorf("%s runs in a container, and the audit can only copy a server of the host's\n"+
 			"hint: audit a copy of its configuration on a host", configured.Name)
 	}
-	if isPatched, err := production.HoneyPatched(configured.Executable); err == nil && !isPatched {
+	if production.IsStock(configured.Executable) {
 		return Report{}, fmt.Errorf("%s is a stock build, so none of its memory can reach a decoy, and there is no hand-off to audit\n"+
 			"hint: run the audit once it is honey-patched", configured.Name)
 	}

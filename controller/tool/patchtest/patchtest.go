@@ -90,8 +90,7 @@ func New(settings *config.Config, server config.Server, options Options) (_ *Tes
 		return nil, err
 	}
 	t.statements = configuration.Statements
-	isPatched, err := production.HoneyPatched(resolved.Executable)
-	t.isStock, err = err == nil && !isPatched, nil
+	t.isStock = production.IsStock(resolved.Executable)
 	for _, address := range addresses {
 		if options.Port != 0 && address.Port() != options.Port {
 			continue

@@ -22,8 +22,9 @@ type objects map[hash][]byte
 
 func (o objects) add(kind string, content []byte) hash {
 	object := fmt.Appendf(nil, "%s %d\x00%s", kind, len(content), content)
-	o[sha1.Sum(object)] = object
-	return sha1.Sum(object)
+	sum := sha1.Sum(object)
+	o[sum] = object
+	return sum
 }
 
 // blob is one file of the commit.

@@ -5,10 +5,13 @@
 #   make test       lint, then run every test
 #   make bench      measure hand-offs and overhead beside their baselines
 #   make packages   build Debian packages; SUITES=bookworm or trixie for one release
+#   make repo       publish them in a signed apt repository; SERVERS=nginx for one server's
 
 SERVER ?= nginx
 SUITES ?= trixie bookworm
-SERVERS := $(patsubst patches/%/recipe.sh,%,$(wildcard patches/*/recipe.sh))
+REPO ?= /var/lib/kipper-repo
+ALL_SERVERS := $(patsubst patches/%/recipe.sh,%,$(wildcard patches/*/recipe.sh))
+SERVERS := $(ALL_SERVERS)
 MODULES := $(patsubst patches/%/module/recipe.sh,%,$(wildcard patches/*/module/recipe.sh))
 
 export PATH := $(CURDIR)/build/go/bin:$(PATH):/usr/sbin:/sbin
@@ -53,7 +56,7 @@ kipper: build-packages
 libhp: build-packages
 	$(MAKE) -s -C hp-lib
 
-$(SERVERS): libhp
+$(ALL_SERVERS): libhp
 	scripts/build-server.sh $@
 
 modules: libhp
@@ -115,6 +118,10 @@ test-upstream: all test-packages
 	scripts/install-packages.sh upstream
 	$(VENV)/pytest -s tests/upstream $(PYTEST)
 
+# Three nodes and a real OpenSearch. It needs micromamba.
+test-fleet: all test-packages
+	$(VENV)/pytest tests/fleet $(PYTEST)
+
 FUZZ_TIME ?= 10m
 fuzz: build-packages
 	$(GO) test ./redaction -run NONE -fuzz FuzzImages -fuzztime $(FUZZ_TIME)
@@ -140,12 +147,19 @@ packages:
 	scripts/install-packages.sh roots
 	set -e; for suite in $(SUITES); do scripts/build-packages.sh $$suite; done
 
+repo:
+	scripts/build-repo.sh '$(REPO)' '$(SUITES)' '$(SERVERS)'
+
+repo-timer:
+	scripts/install-repo-timer.sh '$(REPO)' '$(SUITES)' '$(SERVERS)'
+
 # The admins' page for each server, and an upgrade from the last release, in virtual machines.
 test-install: PACKAGE_TESTS = test_admins_page.py test_package_upgrade.py
 test-vagrant: PACKAGE_TESTS = test_vagrant.py
 test-rebuild: PACKAGE_TESTS = test_rebuild.py
+test-repo: PACKAGE_TESTS = test_repo.py
 test-vagrant: SUITES = trixie
-test-install test-vagrant test-rebuild: packages test-packages
+test-install test-vagrant test-rebuild test-repo: packages test-packages
 	scripts/install-packages.sh vm
 	SUITES='$(SUITES)' $(VENV)/pytest $(addprefix packaging/tests/,$(PACKAGE_TESTS)) $(PYTEST)
 
@@ -164,6 +178,6 @@ bench-parts: build-packages
 clean:
 	rm -rf build
 
-.PHONY: all demo test runtime build-packages kipper libhp modules $(SERVERS) wire bpf test-packages lint \
-	test-units test-e2e test-long test-upstream fuzz test-debian12 test-debian13 test-vm \
-	packages test-install test-vagrant test-rebuild bench bench-parts clean
+.PHONY: all demo test runtime build-packages kipper libhp modules $(ALL_SERVERS) wire bpf test-packages lint \
+	test-units test-e2e test-long test-upstream test-fleet fuzz test-debian12 test-debian13 test-vm \
+	packages repo repo-timer test-install test-vagrant test-rebuild test-repo bench bench-parts clean

@@ -42,3 +42,12 @@ func TestPaddingIsExpanded(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAFixOnAStableBranchEndsItsRange(t *testing.T) {
+	patch, _ := Find("CVE-2009-3898")
+	for version, want := range map[Version]bool{{0, 7, 62}: true, {0, 7, 63}: false, {0, 7, 69}: false, {0, 8, 16}: true, {0, 8, 17}: false} {
+		if patch.Affected.Include(version) != want {
+			t.Errorf("%s: want %v", version, want)
+		}
+	}
+}

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs the Debian packages that are missing. None of them is a web server.
-# Usage: install-packages.sh build|test|npm|bpf|upstream|bench|vm|roots|packages|server-packages
+# Usage: install-packages.sh build|test|npm|bpf|upstream|bench|vm|roots|repo|packages|server-packages
 # shellcheck disable=SC2034 # The lists are chosen by name.
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -28,6 +28,7 @@ upstream=(
 bench=(libpcap-dev libtins-dev valgrind)
 vm=(dpkg-dev e2fsprogs mmdebstrap qemu-system-x86)
 roots=(ca-certificates debian-archive-keyring mmdebstrap)
+repo=(gpg gpg-agent reprepro)
 packages=("${build[@]}" debhelper lintian)
 server_packages=(build-essential ccache debian-archive-keyring libprotobuf-c-dev libssl-dev protobuf-c-compiler)
 

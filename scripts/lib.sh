@@ -65,6 +65,20 @@ source_files() {
     fi
 }
 
+# read_lists SUITES SERVERS: sets `suites` and `servers` from lists as people type them. There may be no server.
+read_lists() {
+    local each
+    IFS=', ' read -ra suites <<<"${1,,}"
+    IFS=', ' read -ra servers <<<"${2,,}"
+    servers=("${servers[@]/apache2/apache}")
+    for each in "${suites[@]:-}"; do
+        [[ $each =~ ^(bookworm|trixie)$ ]] || die "packages are for bookworm or trixie, not '$each'"
+    done
+    for each in "${servers[@]}"; do
+        [[ $each =~ ^(nginx|apache|lighttpd)$ ]] || die "there is no server '$each'; choose from: nginx, apache, lighttpd"
+    done
+}
+
 # mirror LABEL: the address that the host's apt uses for "Debian" or "Debian-Security".
 mirror() {
     # shellcheck disable=SC2016

@@ -1,5 +1,6 @@
 """One intrusion, as an analyst sees it in the terminal, the console and every output."""
 
+import csv
 import hashlib
 import ipaddress
 import json
@@ -8,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness.browser import Page
+from harness.browser import console_at
 from harness.client import TLS13
 from harness.host import wait_for
 from harness.intruder import SHELL, Intruder
@@ -84,6 +85,47 @@ def test_the_terminal_shows_every_step_in_order(team, intrusion):
     assert "/bin/sh; id; cat " in command("incidents", "list", "--severity=interaction").stdout
 
 
+def test_filters_are_taken_as_people_type_them(team, intrusion):
+    for typed in (
+        ["--patch", "cve-2021-41773", "--source", f"{VISITOR}:443"],
+        ["--source", "198.18.77.0/24", "--since", "7d", "--severity", "Interaction"],
+        ["--text", "files.example/stage2.sh", "--outcome", " DECOY"],
+    ):
+        assert [each["id"] for each in team.site.incidents(*typed)] == [intrusion["id"]]
+    assert team.site.incidents("--source=198.18.78.0/24") == []
+    assert re.fullmatch(r"kipper version \d+\.\d+\.\d+\n", kipper("--version").stdout)
+
+
+def test_routine_reads_do_not_crowd_out_the_intruders_own(team):
+    with Intruder(team.site, source="127.0.8.1") as intruder:
+        intruder.run("id; curl -s http://files.example/; cat /etc/hosts; wc -l </etc/group")
+    told = story(team.site, intruder.connection)
+    routine = {each["text"] for each in events(told, "read") if each.get("routine")}
+    assert {"/etc/passwd", "/etc/resolv.conf"} <= routine
+    shown = team.site.command("incidents", "show", told["id"]).stdout
+    assert re.findall(r" read +(\S+)", shown) == ["/etc/hosts", "/etc/group"]
+    assert re.search(r"Left out: \d+ routine reads", shown)
+
+
+def test_a_honeytoken_lists_only_the_incidents_that_read_it(team, intrusion):
+    def exported():
+        rows = csv.DictReader(team.site.command("honeytokens", "export").stdout.splitlines())
+        return next(row for row in rows if row["value"] == team.password)
+
+    with Intruder(team.site, source="127.0.8.2") as intruder:
+        intruder.run("true")
+    story(team.site, intruder.connection)
+    row = exported()
+    assert (row["incidents"], row["read_in"]) == (intrusion["id"], "1")
+    assert int(row["held_in"]) > 1
+    for _ in range(21):
+        with Intruder(team.site, source="127.0.8.3") as intruder:
+            intruder.run(f"gzip <{team.site.dir}/.env")
+    story(team.site, intruder.connection)
+    row = wait_for(lambda: (each := exported())["read_in"] == "22" and each, "every read")
+    assert len(row["incidents"].split()) == 20
+
+
 def test_syslog_shows_every_step_in_order(team, intrusion):
     # The second has a threshold that the first steps were under when they happened.
     for server in (team.secured, team.plain):
@@ -95,14 +137,20 @@ def test_syslog_shows_every_step_in_order(team, intrusion):
 
 
 def test_the_console_shows_every_step_in_order(team, intrusion):
-    assert_steps_in_order(Page(f"{team.console}&incident={intrusion['id']}").items)
-    overview = Page(team.console).text
+    with console_at(f"{team.console}&incident={intrusion['id']}") as page:
+        steps = page.locator(".timeline li").all_inner_texts()
+    assert_steps_in_order([" ".join(step.split()) for step in steps])
+    with console_at(team.console) as page:
+        overview = page.inner_text("body")
     assert all(each in overview for each in ("web-1", "CVE-2021-41773", VISITOR, "apache decoys"))
 
 
 def test_the_console_is_read_only_and_behind_its_token(team, intrusion):
     url, token = team.console.split("#token=")
-    for path in ("status", "overview", "incidents", f"incidents/{intrusion['id']}"):
+    own = [
+        f"incidents/{intrusion['id']}{each}" for each in ("", "/timeline", "/messages/1", "/bundle")
+    ]
+    for path in ("status", "overview", "incidents", "sources", f"sources/{VISITOR}", *own):
         statuses = [fetch(f"{url}api/{path}", each)[0] for each in (token, None, token[:-1])]
         assert statuses == [200, 401, 401]
     assert fetch(f"{url}api/incidents/{intrusion['id']}", token, "DELETE")[0] == 405
@@ -136,6 +184,23 @@ def test_credentials_are_stored_and_never_sent(team, intrusion):
     for credential in (team.password, "stolen-key-1234"):
         assert credential in json.dumps(events(intrusion, "request", "exec"))
         assert credential.encode() not in sent
+
+
+def test_a_forms_password_is_masked_in_every_form(team):
+    part = '--b\r\nContent-Disposition: form-data; name="user[password]"\r\n\r\nhunter4\r\n--b--'
+    with team.site.connect(source="127.0.8.4") as connection:
+        team.site.await_warm()
+        query = "?user[password]=hunter2&user%5Bpassword%5D=hunter3"
+        connection.request(SHELL + query, "echo; id")
+        connection.request("POST /login", part)
+        connection.request("POST /login", "<login><password>hunter5</password></login>")
+    told = story(team.site, connection)
+    assert set(re.findall(r"hunter\d", json.dumps(told))) == {f"hunter{n}" for n in range(2, 6)}
+    logged = sent_of(told, lambda: map(json.loads, whole_lines(team.file)))
+    posted = sent_of(told, lambda: [e for b in team.webhook.bodies("/json") for e in b["events"]])
+    for sent in (logged, posted):
+        assert "user[password]=***" in json.dumps(sent)
+        assert "hunter" not in json.dumps(sent)
 
 
 def test_the_bundle_holds_the_evidence(team, intrusion, tmp_path):
@@ -195,7 +260,10 @@ def test_an_anonymised_bundle_holds_no_address(team, intrusion, way):
         (["incidents", "watch", "--source=nowhere"], "not an IP address"),
         (["incidents", "replay", "none"], 'there is no incident "none"'),
         (["incidents", "hold", "none"], 'there is no incident "none"'),
-        (["incidents", "export", "--patch=none"], "no incident matches"),
+        (["incidents", "export", "--patch=dotenv"], "no incident matches"),
+        (["incidents", "list", "--patch=CVE-2021-4177"], "there is no honey-patch or trap"),
+        (["incidents", "list", "--text=../"], "no letter or digit"),
+        (["indicators", "export", "--format=xml"], "must be csv or stix"),
         (["incidents", "export", "--anonymize=some"], "one of: zero, prefix"),
         (["capture", "summary", __file__], "neither a pcap nor a pcapng"),
     ],

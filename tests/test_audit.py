@@ -141,7 +141,7 @@ def test_credentials_become_stable_honeytokens(site, tmp_path):
     assert len(token["value"]) == len(real)
     assert token["value"].encode() in received
     assert real.encode() not in received
-    assert token["incidents"] == [decoy["id"]]
+    assert (token["held_in"], token["incidents"]) == (1, [])
     assert sum(each["value"] in planted for each in tokens) == 4
 
     site.reconfigure(str)

@@ -1,6 +1,7 @@
 """What is gathered from a decoy: on each server, under each cipher, and from an unruly visitor."""
 
 import hashlib
+import socket
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from harness.client import TLS12, TLS13, request_bytes, tls_context
 from harness.host import wait_for
 from harness.intruder import SHELL, Intruder
+from harness.lending import await_events, lending_site
 from harness.site import SERVERS, Site
 from harness.story import events, export, story
 
@@ -60,6 +62,62 @@ def test_http2_is_decoded(server):
         assert events(told, "response")[0]["text"] == f"HTTP/2.0 {first.status}"
         assert "Example shop" in str(events(told, "response"))
         assert "client.bin" in export(site, told).keys() - export(site, told, "--anonymize=zero")
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_request_behind_the_trigger_is_recorded(server):
+    second = request_bytes("GET /index.html\nX-Mark: second")
+    with Site(server, "--settings=decoys.warm = 2") as site:
+        first = request_bytes(site.exploit["request"])
+        for tls, writes in [
+            (None, [first + second]),
+            (TLS13, [first + second]),
+            (TLS13, [first, second]),
+        ]:
+            site.await_warm()
+            with site.connect(tls) as connection:
+                # Two records then leave in one packet.
+                connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+                for data in writes:
+                    connection.send(data)
+                connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+                assert connection.read().matches(site.exploit["unfixed"])
+                assert connection.read().status == 200
+            told = story(site, connection)
+            assert export(site, told)["client.bin"] == first + second, (tls, len(writes))
+            assert events(told, "request")[1]["text"] == "GET /index.html HTTP/1.1"
+            assert "missing" not in told
+
+
+def test_http2_requests_that_came_with_the_trigger_are_recorded_or_noted():
+    with Site("nginx", "--settings=decoys.warm = 1") as site:
+        with site.connect(http2=True) as connection:
+            streams = [
+                connection.open(each) for each in (site.exploit["request"], "GET /index.html")
+            ]
+            assert [connection.wait(each).status for each in streams] == [206, 200]
+        assert "came along with the trigger" in str(story(site, connection)["missing"])
+
+
+def test_a_trigger_in_early_data_is_lent_and_so_recorded(tmp_path):
+    with lending_site("nginx", "--include=ssl_early_data on;") as site:
+        session, early = tmp_path / "session", tmp_path / "early"
+        early.write_bytes(request_bytes(site.probe["request"], headers=["Connection: close"]))
+        address = f"127.0.0.1:{site.summary['https_port']}"
+        client = ["openssl", "s_client", "-tls1_3", "-ign_eof", "-connect", address]
+        how = {"capture_output": True, "timeout": 60}
+        subprocess.run([*client, "-sess_out", session], input=b"GET / HTTP/1.0\r\n\r\n", **how)
+        site.await_warm()
+        # nginx resumes a session, and reads early data, before it has the rest of the handshake.
+        said = subprocess.run(
+            [*client, "-sess_in", session, "-early_data", early], input=b"", **how
+        )
+        assert b"Early data was accepted" in said.stdout
+        assert b"Content-Security-Policy: sandbox" in said.stdout
+        [response] = await_events(site, "127.0.0.1", "response")
+        [request] = await_events(site, "127.0.0.1", "request")
+        assert request["text"].startswith(site.probe["request"])
+        assert response["text"].startswith(f"HTTP/1.1 {site.probe['unfixed']['status']}")
 
 
 def test_a_dropper_that_deletes_itself_is_kept(apache):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness.browser import Page
+from harness.browser import console_at
 from harness.debian import promtool
 from harness.host import wait_for
 from harness.intruder import Intruder
@@ -54,11 +54,11 @@ def test_hostile_text_is_inert_in_the_terminal(team, hostile):
 
 
 def test_hostile_text_is_inert_in_the_page(team, hostile):
-    for view in (f"incident={hostile['id']}", "source=127.0.9.1"):
-        page = Page(f"{team.console}&{view}")
-        assert ESCAPED in page.text
-        assert page.tags.count("img") == page.tags.count("script") == 1
-        assert "onerror" not in page.attributes
+    for view in (f"incident={hostile['id']}", "source=127.0.9.1", "view=source&source=127.0.9.1"):
+        with console_at(f"{team.console}&{view}") as page:
+            assert ESCAPED in page.text_content("main")
+            assert page.locator("img").count() == page.locator("script").count() == 1
+            assert page.locator("[onerror]").count() == 0
 
 
 def test_hostile_text_is_inert_in_every_output(team, hostile):
@@ -75,7 +75,9 @@ def test_hostile_text_is_inert_in_every_output(team, hostile):
     )
     assert is_inert(slack)
     assert "<" not in slack
-    assert all(line.count("`") % 2 == 0 for line in slack.splitlines())
+    [line] = [each for each in slack.splitlines() if each.startswith("    ran ``` /bin/true")]
+    assert "&gt;`\\x1b" in line
+    assert (line.count("```"), line[-3:]) == (2, "```")
     wait_for(lambda: b"onerror" in b"".join(team.webhook.raw("/json")), "the webhook")
     assert is_inert(b"".join([*team.secured.raw(), *team.webhook.raw("/json")]))
 

@@ -6,12 +6,13 @@ import re
 import signal
 import subprocess
 
+from harness.debian import promtool
 from harness.host import wait_for
 from harness.intruder import Intruder
 from harness.sinks import whole_lines
-from harness.site import Site
+from harness.site import TOP, Site
 from harness.story import story
-from harness.team import fetch, sent_of
+from harness.team import fetch, sent_of, tell_controller
 
 
 def probe(site, prepare=lambda connection: None):
@@ -19,11 +20,6 @@ def probe(site, prepare=lambda connection: None):
         prepare(connection)
         site.enter_decoy(connection)
     return story(site, connection)
-
-
-def tell_controller(site, path):
-    socket = ["--unix-socket", site.dir / "state/admin.sock", "--noproxy", "*"]
-    subprocess.run(["curl", "-sf", "-XPOST", *socket, f"http://controller{path}"], check=True)
 
 
 def test_thresholds_test_marks_and_alerts(team):
@@ -113,3 +109,39 @@ def test_an_outputs_host_is_found_by_name_from_the_recorders_own_root(team):
     assert "//localhost:" in settings
     with Site("nginx", "--settings", f'mode = "observe"\nheartbeat = "1s"\n{settings}'):
         wait_for(lambda: team.webhook.bodies("/named"), "a heartbeat")
+
+
+def test_a_webhook_gets_its_headers_and_a_renewed_secret(team, tmp_path):
+    def header(name):
+        return team.webhook.headers.get("/signed", {}).get(name)
+
+    secret = tmp_path / "token"
+    secret.write_text("Bearer first-secret\r\n", encoding="utf-8-sig")
+    secret.chmod(0o600)
+    keys = f'heartbeats = true\nheaders.X-Team = "blue"\nheader_files.Authorization = "{secret}"'
+    settings = 'mode = "observe"\nheartbeat = "1s"\n' + team.webhook.output("/signed", keys)
+    with Site("nginx", "--settings", settings) as site:
+        wait_for(lambda: header("Authorization") == "Bearer first-secret", "the secret")
+        assert header("X-Team") == "blue"
+        secret.write_text("two\nlines-of-secret")
+        wait_for(lambda: "one line of text" in site.command("status").stdout, "the mistake")
+        secret.write_text("Bearer second-secret\n")
+        wait_for(lambda: header("Authorization") == "Bearer second-secret", "the new secret")
+        said = (
+            site.command("config", "show").stdout + (site.dir / "logs/controller.log").read_text()
+        )
+        assert str(secret) in said
+        assert "-secret" not in said
+
+
+def test_the_alert_rules_pass_their_tests_and_name_real_metrics(team):
+    rules = TOP / "packaging/integrations/prometheus/kipper.rules.yml"
+    tests = TOP / "tests/alert-rules.yml"
+    subprocess.run([promtool(), "check", "rules", rules], check=True)
+    subprocess.run([promtool(), "test", "rules", tests], check=True)
+    alerts = set(re.findall(r"alert: (\w+)", rules.read_text()))
+    assert alerts == set(re.findall(r"alertname: (\w+)", tests.read_text())) != set()
+    probe(team.site)
+    served = fetch(team.site.status()["metrics"]["url"])[1].decode()
+    named = set(re.findall(r"kipper_\w+", rules.read_text()))
+    assert set() != named <= set(re.findall(r"(?m)^kipper_\w+", served))

@@ -33,7 +33,8 @@ def test_every_patch_fires_on_the_demo_site_and_moves_no_secret(server, tmp_path
         incidents = site.await_incidents(len(site.patches))
         assert [each["test"] for each in incidents] == [True] * len(site.patches)
         if server == "apache":
-            assert "fit no real version" in site.command("patches", "list").stderr
+            assert "fit no real version" in site.command("config", "check").stdout
+            assert site.command("patches", "list").stderr == ""
     for incident in tmp_path.iterdir():
         memory = b"".join(file.read_bytes() for file in incident.iterdir())
         assert bytes(site.dir) in memory
@@ -61,6 +62,7 @@ def test_a_patch_is_probed_where_the_site_has_its_setting_or_said_to_be_unreacha
             return done.stderr
 
         assert "does not listen on port 1" in refusal("--port=1")
+        assert "needs the ID of one" in refusal("--prefix=/a/")
         assert "no [[server]] table" in refusal("CVE-2021-41773")
         site.reconfigure(lambda text: re.sub(r"persona = .*", "persona = '1.4.0'", text))
         assert "HP_BANNER_VERSION=1.4.0" in site.command("patches", "test", "CVE-2009-3898").stderr
@@ -84,7 +86,7 @@ def test_a_patch_is_probed_where_the_site_has_its_setting_or_said_to_be_unreacha
 def test_a_persona_has_its_versions_flaws_and_banner(server, persona, banner, off):
     with Site(server, "--persona", persona) as site:
         listed = site.command("patches", "list", "--json")
-        assert listed.stderr == ""
+        assert site.command("config", "check").stdout == "the configuration is valid\n"
         flaws = [each for each in json.loads(listed.stdout) if each["kind"] != "trap"]
         assert {each["id"] for each in flaws if each.get("state") == "disabled"} == off
 

@@ -47,6 +47,13 @@ def test_no_user_behind_a_pooling_proxy_reaches_a_decoy(trust):
         with site.connect(80) as direct:
             site.enter_decoy(direct, PROBE, [HOST])
 
+        # Only a server that trusts its proxy shows that it has one.
+        test = "kipper patches test CVE-2017-7529"
+        said = site.run(test)
+        assert ("if a proxy stands before it" in said) == (not trust)
+        assert "but got no decoy: a proxy" in (said if trust else site.run(f"{test} --via proxy"))
+        assert ("requests are lent" in site.run("kipper status")) == bool(trust)
+
 
 @pytest.mark.parametrize("header", ["X-Forwarded-For", "X-Visitor"])
 def test_apaches_list_of_proxies_never_move(header):

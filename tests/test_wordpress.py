@@ -89,10 +89,28 @@ def test_the_first_probe_is_answered_by_a_decoy(blog):
 
 
 def test_the_admins_own_probes_reach_a_decoy(blog):
-    assert re.search(r" decoy +probe,test", blog.follow("Try it"))
+    said = blog.follow("Try it")
+    assert re.search(r" decoy +probe,test", said)
+    assert "persona" not in said + "".join(blog.said.values())
     patch = REACHABLE[blog.server]
-    said = blog.run(f"kipper patches test --port 443 --host blog.example {patch}")
+    assert re.search(rf"{patch} .* fires +https://blog.example ", said)
+    assert "testing http://team.example" in said or blog.server == "apache"
+    assert "no probe fired" not in said
+    assert "None" not in said
+    for advised in re.findall(r"`(kipper patches test .*?)`", said):
+        blog.run(advised.replace("PATH", "wp-content/"))
+
+
+def test_one_site_is_tested_by_its_url_and_status_names_each(blog):
+    said = blog.run(
+        f"kipper patches test --host HTTPS://Blog.Example:443/ {REACHABLE[blog.server]}"
+    )
     assert "a decoy gave the unfixed answer" in said
+    assert said.count("testing ") == 1
+    blog.await_warm()
+    verdicts = {each["site"]: each for each in blog.status()["sites"]}
+    assert {"https://blog.example", "http://blog.example"} <= set(verdicts)
+    assert re.match(r"through \d+ traps and up to \d+", verdicts["https://blog.example"]["why"])
 
 
 def test_users_are_served_as_on_stock(blog):

@@ -1,10 +1,12 @@
 #!/bin/bash
 # Turns a fresh Debian 13 machine into one of the Vagrantfile's.
-# Usage: provision.sh single|node|balancer nginx|apache|lighttpd NETWORK CHECKOUT
+# Usage: provision.sh single|node|balancer nginx|apache|lighttpd NETWORK SYNCED_FOLDERS
 set -euo pipefail
-role=$1 server=$2 balancer=$3.10 packages=$4/build/packages/trixie
+role=$1 server=$2 balancer=$3.10 repo=$4/repo
 export DEBIAN_FRONTEND=noninteractive
 install_packages() { apt-get install --yes --no-install-recommends "$@"; }
+install -D -m 644 "$repo/kipper.asc" /etc/apt/keyrings/kipper.asc
+echo "deb [signed-by=/etc/apt/keyrings/kipper.asc] file:$repo trixie main" >/etc/apt/sources.list.d/kipper.list
 apt-get update
 
 if [[ $role == balancer ]]; then
@@ -15,8 +17,11 @@ fi
 
 service=${server/apache/apache2}
 systemctl mask lxc-net
-install_packages "$service" "$packages"/{kipper,kipper-decoy-root,libhp1}_*.deb
-kipper-servers install "$packages"
+install_packages "$service" kipper
+if [[ $(kipper-servers status "$server") != *honey-patched ]]; then
+    echo "the repository has no honey-patched $server as new as Debian's; run 'make repo' again" >&2
+    exit 1
+fi
 
 case $role-$server in
 node-nginx)

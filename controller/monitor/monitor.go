@@ -190,9 +190,6 @@ func (m *monitor) serve(parent context.Context) error {
 	commands.accept()
 	running.Go(func() { keeper.run(ctx) })
 	running.Go(func() { m.EndIdleLeases(ctx) })
-	for _, warning := range m.Plan.Warnings {
-		slog.Warn(warning)
-	}
 	slog.Info("ready", "mode", m.Plan.Mode, "socket", m.Plan.Socket)
 	if m.options.Ready != nil {
 		m.options.Ready(m.Plan.Mode, func() error {

@@ -131,7 +131,7 @@ func (r *recorder) open() (err error) {
 	}
 	r.metrics = metrics.New(r.status)
 	r.metricsPort.serve(r.metrics.Handler())
-	r.console.serve(console.Handler(r.token, r.reader, r.status))
+	r.console.serve(console.Handler(r.token, r.Node, r.reader, r.status))
 	if len(r.Outputs) > 0 {
 		r.copyNameFiles()
 	}
@@ -146,6 +146,8 @@ func (r *recorder) recordAttempts(call ipc.Call, attempts calls.Attempts) (ipc.N
 			continue
 		}
 		attempt := evidence.Incident{Attempt: told.Attempt}
+		// A hand-off also fails when it finds somebody else's request on the connection.
+		attempt.Blockable = attempt.Blockable && attempt.Outcome != incident.Failed
 		if told.Unsafe {
 			attempt.Severity = evidence.Safety
 		}

@@ -21,7 +21,7 @@ import (
 func makePlan(all *config.Config) (planned plan.Plan, err error) {
 	planned = plan.Plan{
 		Node: all.NodeName(), Mode: all.Mode, Socket: all.Socket, AdminSocket: all.AdminSocket(), StateDir: all.StateDir,
-		Admission: all.Admission.Planned(), Warnings: production.PatchWarnings(all), LeasesDir: all.LeasesDir(), Patches: map[string]plan.Patch{},
+		Admission: all.Admission.Planned(), LeasesDir: all.LeasesDir(), Patches: map[string]plan.Patch{},
 		Decoys: plan.Decoys{
 			Warm: all.Decoys.Warm, Max: all.Decoys.Max, MemoryMB: all.Decoys.MemoryMB, RememberMB: all.Decoys.RememberMB, BaseImage: all.Decoys.BaseImage,
 			Handoff: all.Decoys.Handoff, Lifetime: all.Decoys.Lifetime.Duration, IdleTimeout: all.Decoys.IdleTimeout.Duration, Remember: all.Decoys.Remember.Duration,

@@ -46,6 +46,10 @@ func claimAndPlan(call ipc.Call, claiming calls.Claiming) (planned plan.Plan, er
 	if err := makeFolders(all); err != nil {
 		return planned, err
 	}
+	// A full disk must not keep the controller from starting, and an earlier note must not pass for this one.
+	if all.NoteInEffect() != nil {
+		os.Remove(all.EffectFile())
+	}
 	var block *os.File
 	if planned.Block, block, err = claim.Block(os.Getppid()); err != nil {
 		return planned, err

@@ -120,6 +120,8 @@ __attribute__((noinline)) static enum hp_result attempt(const char *patch, void 
                            "the connection has a descriptor that a decoy would take for a log");
     if (scope.stack_top - caller_stack > state.adapter->stack_depth)
         hp_plan_refuse(plan, "the honey-patch lies deeper in the stack than the adapter wipes");
+    if (plan->tls && tls_is_in_handshake(plan->tls))
+        hp_plan_refuse(plan, "the request came as TLS early data");
     if (!handoff_ask(&handoff, patch))
         return HP_REJECT;
 

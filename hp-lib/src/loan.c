@@ -132,7 +132,8 @@ static void describe(struct hp_loan *loan, void *request)
     if (!loan->has_host && ask->site.len > 0)
         hp_loan_header(loan, "Host", strlen("Host"), (char *)ask->site.data, ask->site.len);
     add_to_head(loan, "", 0, '\n');
-    ask->browser |= (loan->headers.marks & MARK_BROWSER) != 0;
+    ask->plain_request = !(loan->headers.marks & MARK_BROWSER);
+    ask->browser |= !ask->plain_request;
     ask->proxied |= (loan->headers.marks & MARK_PROXY) != 0;
     ask->browsers_request = marks_show_browser(loan->headers.marks);
 }

@@ -161,6 +161,13 @@ enum hp_status tls_destroy_keys(void)
     return status;
 }
 
+bool tls_is_in_handshake(void *connection)
+{
+    unsigned char unused;
+    return SSL_get_early_data_status(connection) == SSL_EARLY_DATA_ACCEPTED &&
+           SSL_get_peer_finished(connection, &unused, 0) == 0;
+}
+
 void tls_detach_keys(void *connection)
 {
     if (connection)

@@ -15,6 +15,9 @@ void tls_warm_up(void);
 /* In the sealing fork: adds each private key and ticket key to the secrets, then destroys it. */
 enum hp_status tls_destroy_keys(void);
 
+/* After early data it is. The client's later keys do not exist yet, so nobody could follow it. */
+bool tls_is_in_handshake(void *connection);
+
 /* Cuts a connection's links to private keys. It has no more use for them. */
 void tls_detach_keys(void *connection);
 

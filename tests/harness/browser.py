@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
-from html.parser import HTMLParser
+
+from playwright.sync_api import expect, sync_playwright
 
 from harness.host import SLOWDOWN
 
@@ -41,25 +43,34 @@ def visiting(url, *options):
             os.killpg(browser.pid, signal.SIGKILL)
 
 
-class Page(HTMLParser):
-    """What a page holds once its script has run."""
+@contextlib.contextmanager
+def driven_browser():
+    expect.set_options(timeout=30_000 * SLOWDOWN)
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
+        )
+        yield browser
+        browser.close()
 
-    def __init__(self, url):
-        super().__init__()
-        self.tags, self.attributes, self.text, self.items, self.in_item = [], set(), "", [], False
-        self.feed(chromium(url, "--dump-dom"))
 
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attributes}
-        if tag == "li":
-            self.items.append("")
-            self.in_item = True
+@contextlib.contextmanager
+def new_tab(browser, **options):
+    """In a profile of its own. A script's error, or a breach of the page's policy, fails the test."""
+    context, faults = browser.new_context(**options), []
+    context.on("weberror", lambda fault: faults.append(fault.error))
+    context.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+    try:
+        yield context.new_page()
+    finally:
+        context.close()
+    assert not faults
 
-    def handle_endtag(self, tag):
-        self.in_item &= tag != "li"
 
-    def handle_data(self, data):
-        self.text += data + " "
-        if self.in_item:
-            self.items[-1] += data + " "
+@contextlib.contextmanager
+def console_at(url):
+    """Yields the page once it shows its data."""
+    with driven_browser() as browser, new_tab(browser) as page:
+        page.goto(url)
+        expect(page.get_by_role("status")).to_have_text("live")
+        yield page

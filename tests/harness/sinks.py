@@ -83,7 +83,7 @@ class Webhook:
     """Keeps what is posted to each path. `answers` are the statuses of the next requests."""
 
     def __init__(self):
-        self.posts, self.answers = [], []
+        self.posts, self.answers, self.headers = [], [], {}
         webhook = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -91,6 +91,7 @@ class Webhook:
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 status = webhook.answers.pop(0) if webhook.answers else 200
                 if status == 200:
+                    webhook.headers[self.path] = self.headers
                     webhook.posts.append((self.path, body, time.monotonic()))
                 self.send_response(status)
                 self.end_headers()

@@ -1,6 +1,7 @@
 """What a security team has: a site, its console and every kind of output."""
 
 import contextlib
+import subprocess
 import urllib.error
 import urllib.request
 from types import SimpleNamespace
@@ -60,3 +61,8 @@ def fetch(url, token=None, method="GET"):
             return answer.status, answer.read()
     except urllib.error.HTTPError as refusal:
         return refusal.code, refusal.read()
+
+
+def tell_controller(site, path):
+    socket = ["--unix-socket", site.dir / "state/admin.sock", "--noproxy", "*"]
+    subprocess.run(["curl", "-sf", "-XPOST", *socket, f"http://controller{path}"], check=True)

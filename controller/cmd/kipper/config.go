@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
@@ -21,19 +20,42 @@ func configCommand() *cobra.Command {
 			if err := checkTraps(settings); err != nil {
 				return err
 			}
-			warnOfPatches(production.PatchWarnings(settings)...)
 			fmt.Println("the configuration is valid")
+			for _, advice := range production.PatchWarnings(settings) {
+				fmt.Println("optional:", advice)
+			}
 			return nil
 		}),
 	}
+	var ofFile bool
 	show := &cobra.Command{
-		Use: "show", Short: "Print the settings in effect, defaults included", Args: cobra.NoArgs,
+		Use: "show", Short: "Print the running controller's settings, or else the file's, defaults included", Args: cobra.NoArgs,
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
-			settings.HideSecrets()
-			return toml.NewEncoder(os.Stdout).Encode(settings)
+			return showSettings(settings, ofFile)
 		}),
 	}
+	show.Flags().BoolVar(&ofFile, "file", false, "print the file's settings, as a reload would apply them")
 	return group("config", "Check and show the configuration", check, show)
+}
+
+func showSettings(settings *config.Config, ofFile bool) error {
+	heading := "The file's settings. No running controller answers, so none is in effect."
+	if ofFile {
+		heading = "The file's settings."
+	} else if _, err := controller(settings).Status(); err == nil {
+		running, isEdited, err := settings.InEffect()
+		if err != nil {
+			return fmt.Errorf("%w, or use --file", err)
+		}
+		if settings, heading = running, "The settings in effect."; isEdited {
+			warn("the file has changed since the controller read it; `systemctl reload kipper` applies it, and --file shows it")
+		}
+	}
+	shown, err := settings.Shown()
+	if err == nil {
+		_, err = fmt.Fprintf(os.Stdout, "# %s\n%s", heading, shown)
+	}
+	return err
 }
 
 func checkTraps(settings *config.Config) error {

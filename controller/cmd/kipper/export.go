@@ -13,11 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
-	"kipper/controller/common/evidence"
 	"kipper/controller/common/jail"
+	"kipper/controller/recorder/anonymize"
+	"kipper/controller/recorder/bundle"
 	"kipper/controller/recorder/store"
-	"kipper/controller/tool/anonymize"
-	"kipper/controller/tool/bundle"
 	"kipper/controller/tool/pcap"
 )
 
@@ -84,10 +83,7 @@ func chosen(records *store.Store, filter store.Filter, named []string) (ids []st
 	if len(named) > 0 {
 		return slices.Compact(slices.Sorted(slices.Values(named))), nil
 	}
-	err = records.Each(filter, func(each evidence.Incident) error {
-		ids = append(ids, each.ID)
-		return nil
-	})
+	ids, err = records.IDs(filter)
 	if err == nil && len(ids) == 0 {
 		err = errors.New("no incident matches")
 	}

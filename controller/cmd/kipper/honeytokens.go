@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/csv"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,9 +21,11 @@ func honeytokensCommand() *cobra.Command {
 				return err
 			}
 			return report(command, tokens, func() {
-				rows := [][]string{{"value", "server", "place", "incidents"}}
+				rows := [][]string{{"value", "server", "place", "incidents", "read_in", "held_in"}}
 				for _, token := range tokens {
-					rows = append(rows, []string{token.Value, token.Server, token.Place, strings.Join(token.Incidents, " ")})
+					rows = append(rows, []string{
+						token.Value, token.Server, token.Place, strings.Join(token.Incidents, " "), strconv.Itoa(token.ReadIn), strconv.Itoa(token.HeldIn),
+					})
 				}
 				_ = csv.NewWriter(os.Stdout).WriteAll(rows)
 			})

@@ -5,15 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/jail"
+	"kipper/controller/recorder/display"
 	"kipper/controller/recorder/store"
-	"kipper/controller/tool/display"
 )
 
 const tableLength = 100
@@ -23,7 +22,7 @@ func analystCommands() []*cobra.Command {
 		group("incidents", "Read the record of attempts",
 			listIncidentsCommand(), showIncidentCommand(), watchIncidentsCommand(), replayIncidentCommand(), exportIncidentsCommand(),
 			holdCommand("hold", "Keep incidents from being deleted", true), holdCommand("release", "Let held incidents be deleted again", false)),
-		consoleCommand(), captureCommand(),
+		indicatorsCommand(), consoleCommand(), captureCommand(),
 	}
 }
 
@@ -47,46 +46,6 @@ func wantsJSON(command *cobra.Command) bool {
 	return wanted
 }
 
-// moment is a flag that takes an age, a date or a time.
-type moment struct{ *time.Time }
-
-func (m moment) Type() string   { return "when" }
-func (m moment) String() string { return "" }
-
-func (m moment) Set(text string) error {
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
-		if age > 0 {
-			*m.Time = time.Now().Add(-age)
-		}
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if parsed, err := time.Parse(layout, text); err == nil {
-			*m.Time = parsed
-			return nil
-		}
-	}
-	return fmt.Errorf("it must be like 24h, %s or %s", time.DateOnly, "2006-01-02T15:04:05Z")
-}
-
-// withFilter gives a command the flags that fill in filter.
-func withFilter(command *cobra.Command, filter *store.Filter) *cobra.Command {
-	flags := command.Flags()
-	flags.Var(moment{&filter.Since}, "since", "only those since then: an age such as 24h, or a date or time in UTC")
-	flags.Var(moment{&filter.Until}, "until", "only those before then")
-	flags.StringVar(&filter.SourceIP, "source", "", "only those from this `address`")
-	flags.StringVar(&filter.Patch, "patch", "", "only those on this `patch`")
-	flags.StringVar((*string)(&filter.Outcome), "outcome", "", "only decoy, observed, refused or failed")
-	flags.TextVar(&filter.Severity, "severity", evidence.Probe, "only those of at least this `severity`: probe, interaction or safety")
-	command.PreRunE = func(*cobra.Command, []string) error {
-		if err := filter.Check(); err != nil {
-			return fmt.Errorf("--%w", err)
-		}
-		return nil
-	}
-	return command
-}
-
 func listIncidentsCommand() *cobra.Command {
 	var filter store.Filter
 	command := withFilter(withJSON(&cobra.Command{
@@ -106,6 +65,9 @@ func listIncidentsCommand() *cobra.Command {
 			if limited && len(found) > tableLength {
 				found = found[1:]
 				defer fmt.Fprintf(os.Stderr, "These are the newest %d. --last 0 lists all.\n", tableLength)
+			}
+			if len(found) == 0 {
+				defer fmt.Fprintln(os.Stderr, "No incident matches.")
 			}
 			output := bufio.NewWriter(os.Stdout)
 			display.Table(output, found)
@@ -141,11 +103,7 @@ func showIncidentCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report(command, story, func() {
-				display.Describe(os.Stdout, story.Incident)
-				fmt.Println()
-				display.Timeline(os.Stdout, story.Events...)
-			})
+			return report(command, story, func() { display.Tell(os.Stdout, story) })
 		}),
 	})
 }

@@ -15,6 +15,9 @@ import (
 	"kipper/controller/tool/hangup"
 )
 
+// version is that of debian/changelog.
+const version = "0.2.0"
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := rootCommand().ExecuteContext(ctx)
@@ -29,6 +32,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:              "kipper",
 		Short:            "Kipper moves attacks on fixed flaws into decoys, where they seem to work",
+		Version:          version,
 		SilenceUsage:     true,
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { hangup.Release() },
@@ -42,6 +46,8 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(analystCommands()...)
 	return root
 }
+
+func warn(text string) { fmt.Fprintln(os.Stderr, "kipper: warning:", text) }
 
 func configPath(command *cobra.Command) string { return command.Flag("config").Value.String() }
 

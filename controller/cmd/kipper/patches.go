@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -14,7 +13,6 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/trap"
-	"kipper/controller/task/production"
 	"kipper/controller/tool/catalogue"
 	"kipper/patches"
 )
@@ -34,12 +32,6 @@ func settingsIfAny(command *cobra.Command) (*config.Config, error) {
 	return settings, err
 }
 
-func warnOfPatches(warnings ...string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(os.Stderr, "kipper: warning:", warning)
-	}
-}
-
 func listPatchesCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use: "list", Short: "List the honey-patches and traps", Args: cobra.NoArgs,
@@ -48,7 +40,6 @@ func listPatchesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer warnOfPatches(production.PatchWarnings(settings)...)
 			all, err := catalogue.Read(settings)
 			return errors.Join(err, report(command, all.Entries, func() {
 				table := newTable()

@@ -17,6 +17,7 @@ import (
 	"kipper/controller/common/status"
 	"kipper/controller/recorder/console"
 	"kipper/controller/tool/adminclient"
+	"kipper/controller/tool/sites"
 )
 
 func controller(settings *config.Config) adminclient.Client {
@@ -27,21 +28,35 @@ func newTable() *tabwriter.Writer { return tabwriter.NewWriter(os.Stdout, 0, 0, 
 
 func statusCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
-		Use: "status", Short: "Show the running controller's pools and counts", Args: cobra.NoArgs,
+		Use: "status", Short: "Say for each site whether an attack would reach a decoy, and show pools and counts", Args: cobra.NoArgs,
 		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
-			status, err := controller(settings).Status()
+			state, verdicts, err := sites.Ask(settings)
 			if err != nil {
 				return err
 			}
-			return report(command, status, func() { printStatus(status) })
+			return report(command, struct {
+				status.Status
+				Sites []sites.Verdict `json:"sites"`
+			}{state, verdicts}, func() { printStatus(state, verdicts) })
 		}),
 	})
 }
 
-func printStatus(status status.Status) {
+func printStatus(status status.Status, verdicts []sites.Verdict) {
 	table := newTable()
 	defer table.Flush()
-	fmt.Fprintf(table, "node\t%s\nmode\t%s\nworkers\t%d\n", status.Node, status.Mode, status.Workers)
+	fmt.Fprintf(table, "node\t%s\nmode\t%s\n", status.Node, status.Mode)
+	for _, group := range sites.Grouped(verdicts) {
+		if group.Reaches {
+			fmt.Fprintf(table, "site\t%s\n  reaches a decoy\t%s\n", group.Subject(), group.Why)
+		} else {
+			fmt.Fprintf(table, "site\t%s\n  NO DECOY\t%s\n  cure\t%s\n", group.Subject(), group.Why, group.Cure)
+		}
+	}
+	// Only those of a honey-patched server are prepared, and only for decoys.
+	if status.Workers > 0 {
+		fmt.Fprintf(table, "workers\t%d\n", status.Workers)
+	}
 	if status.Disarmed != "" {
 		fmt.Fprintf(table, "DISARMED\t%s\n", status.Disarmed)
 	}
@@ -83,6 +98,9 @@ func printStatus(status status.Status) {
 	}
 	for _, output := range status.Outputs {
 		line("output", fmt.Sprintf("%s: %d sent, %d behind", output.Name, output.Sent, output.Behind), output.Error)
+		if output.Rejected > 0 {
+			line("REJECTED", fmt.Sprintf("%s: %d events do not fit its index's mapping; the log says why", output.Name, output.Rejected))
+		}
 	}
 	line("console", status.Console.URL, status.Console.Error)
 	line("metrics", status.Metrics.URL, status.Metrics.Error)

@@ -13,8 +13,8 @@ import (
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/jail"
+	"kipper/controller/recorder/display"
 	"kipper/controller/recorder/store"
-	"kipper/controller/tool/display"
 )
 
 const (
@@ -27,6 +27,9 @@ func watchIncidentsCommand() *cobra.Command {
 	return withFilter(withJSON(&cobra.Command{
 		Use: "watch", Short: "Print events as they happen; with --since, the stored ones first", Args: cobra.NoArgs,
 		RunE: configured(func(command *cobra.Command, settings *config.Config, _ []string) error {
+			if filter.Text != "" {
+				return errors.New("--text searches stored incidents; use it with `kipper incidents list`")
+			}
 			if _, err := os.Stat(settings.Database()); err != nil {
 				return fmt.Errorf("%w\nhint: has `kipper run` been started, and are you root?", err)
 			}

@@ -147,6 +147,9 @@ type Loan struct {
 // OwnFile stands in a Revisit, which says why a lease's source is back, in place of a honey-patch's id.
 const OwnFile = "a file that it wrote"
 
+// Unblockable ends the Revisit of a request that is not known to be the source's own doing.
+const Unblockable = ", perhaps by a browser or a proxy"
+
 // Following describes a visit's traffic. The ports are its first connection's, if that has moved.
 type Following struct {
 	ClientPort, ServerPort uint16

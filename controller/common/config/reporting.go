@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -29,53 +27,18 @@ type Listener struct {
 	KeyFile  string `toml:"key_file,omitempty"`
 }
 
-// Values of Output.Type and Output.Format.
-const (
-	FileOutput    = "file"
-	SyslogOutput  = "syslog"
-	WebhookOutput = "webhook"
-	SlackFormat   = "slack"
-)
-
-// Output is one place that events are sent to. docs/events.md describes each key.
-type Output struct {
-	Type      string `toml:"type"`
-	Threshold string `toml:"threshold"`
-
-	Path string `toml:"path,omitempty"`
-
-	Address string `toml:"address,omitempty"`
-	TLS     bool   `toml:"tls,omitempty"`
-
-	URL        string   `toml:"url,omitempty"`
-	Format     string   `toml:"format,omitempty"`
-	Group      Duration `toml:"group,omitempty"`
-	PerMinute  int      `toml:"per_minute,omitempty"`
-	Heartbeats bool     `toml:"heartbeats,omitempty"`
-
-	CAFile   string `toml:"ca_file,omitempty"`
-	CertFile string `toml:"cert_file,omitempty"`
-	KeyFile  string `toml:"key_file,omitempty"`
-}
-
-// Target is where the output leads. A webhook's can hold a secret.
-func (o Output) Target() string { return o.Path + o.Address + o.URL }
-
 // NodeName is how events name this host.
 func (c *Config) NodeName() string {
 	hostname, _ := os.Hostname()
 	return cmp.Or(c.Node, hostname)
 }
 
-// HideSecrets readies the settings for showing.
-func (c *Config) HideSecrets() {
+func (c *Config) hideSecrets() {
 	for i := range c.Secrets.Values {
-		c.Secrets.Values[i] = "(not shown)"
+		c.Secrets.Values[i] = notShown
 	}
-	for i, output := range c.Outputs {
-		if address, err := url.Parse(output.URL); err == nil && output.URL != "" {
-			c.Outputs[i].URL = address.Scheme + "://" + address.Host + "/(not shown)"
-		}
+	for i := range c.Outputs {
+		c.Outputs[i].hideSecrets()
 	}
 }
 
@@ -131,51 +94,4 @@ func (l Listener) check(table string) error {
 		return fmt.Errorf(`%s.listen is %q; it must be like "127.0.0.1:8741", or empty`, table, l.Listen)
 	}
 	return checkKeyPair(table+".", l.CertFile, l.KeyFile)
-}
-
-func (o *Output) fillDefaults() {
-	if o.Type == WebhookOutput {
-		o.Threshold, o.Format = cmp.Or(o.Threshold, "interaction"), cmp.Or(o.Format, "json")
-		o.Group, o.PerMinute = cmp.Or(o.Group, Duration{Duration: 10 * time.Second}), cmp.Or(o.PerMinute, 6)
-	}
-	o.Threshold = cmp.Or(o.Threshold, "probe")
-}
-
-func (o Output) check() error {
-	problems := []error{
-		oneOf("threshold", o.Threshold, "probe", "interaction", "safety"),
-		absoluteIfSet("ca_file", o.CAFile), checkKeyPair("", o.CertFile, o.KeyFile),
-	}
-	// What is left once the type's own keys are taken out belongs to another type.
-	rest, own := o, ""
-	rest.Type, rest.Threshold = "", ""
-	secured := o.TLS
-	switch o.Type {
-	case FileOutput:
-		problems = append(problems, absolute("path", o.Path))
-		rest.Path, own = "", "path"
-	case SyslogOutput:
-		if host, port, err := net.SplitHostPort(o.Address); err != nil || host == "" || port == "" {
-			problems = append(problems, fmt.Errorf(`address is %q; it must be like "siem.example.org:6514"`, o.Address))
-		}
-		rest.Address, rest.TLS, own = "", false, "address and tls"
-	case WebhookOutput:
-		address, err := url.Parse(o.URL)
-		if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
-			return errors.New("url must start with http:// or https://, and name a host")
-		}
-		problems = append(problems, oneOf("format", o.Format, "json", SlackFormat),
-			within("group", o.Group.Duration, 10*time.Millisecond, time.Hour), within("per_minute", o.PerMinute, 1, 6000))
-		rest.URL, rest.Format, rest.Group, rest.PerMinute, rest.Heartbeats = "", "", Duration{}, 0, false
-		secured, own = address.Scheme == "https", "url, format, group, per_minute and heartbeats"
-	default:
-		return oneOf("type", o.Type, FileOutput, SyslogOutput, WebhookOutput)
-	}
-	if secured {
-		rest.CAFile, rest.CertFile, rest.KeyFile = "", "", ""
-	}
-	if rest != (Output{}) {
-		problems = append(problems, fmt.Errorf("a %s output takes threshold, %s; ca_file, cert_file and key_file need TLS", o.Type, own))
-	}
-	return errors.Join(problems...)
 }

@@ -3,12 +3,15 @@ package config
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
+
+	"github.com/xhit/go-str2duration/v2"
 
 	"kipper/controller/common/plan"
 )
 
-// Duration is written like "90s" or "10m".
+// Duration is written like "90s", "10m" or "7d".
 type Duration struct{ time.Duration }
 
 // Networks is a list of addresses and prefixes.
@@ -25,10 +28,15 @@ func (networks Networks) Planned() (planned plan.Networks) {
 	return planned
 }
 
+// A capital M is left as it is, and so refused: it could be months or minutes.
+var unitNames = strings.NewReplacer(
+	" ", "", "weeks", "w", "week", "w", "days", "d", "day", "d", "hours", "h", "hour", "h",
+	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "seconds", "s", "second", "s", "W", "w", "D", "d", "H", "h", "S", "s")
+
 // UnmarshalText reads a duration.
 func (d *Duration) UnmarshalText(text []byte) (err error) {
-	if d.Duration, err = time.ParseDuration(string(text)); err != nil {
-		return fmt.Errorf(`%q is not a duration such as "500ms", "90s" or "24h"`, text)
+	if d.Duration, err = str2duration.ParseDuration(unitNames.Replace(string(text))); err != nil {
+		return fmt.Errorf(`%q is not a duration such as "500ms", "90s", "15m", "24h" or "7d"`, text)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@
 package evidence
 
 import (
+	"regexp"
 	"time"
 )
 
@@ -42,8 +43,10 @@ type Event struct {
 	// Severity is the incident's, as it was just after this event.
 	Severity Severity `json:"severity"`
 	// Escalates marks the event that turned a probe into an interaction.
-	Escalates bool   `json:"escalates,omitempty"`
-	Text      string `json:"text"`
+	Escalates bool `json:"escalates,omitempty"`
+	// Routine marks a read that a program makes by itself, to look up a user or a host.
+	Routine bool   `json:"routine,omitempty"`
+	Text    string `json:"text"`
 	// Detail is the start of a request, a response or what was sent out.
 	Detail      string   `json:"detail,omitempty"`
 	Process     *Process `json:"process,omitempty"`
@@ -84,11 +87,20 @@ const (
 	Content    Source = "file"
 )
 
+// These find the first line of a request and of a response, wherever it stands.
+var (
+	RequestLine = regexp.MustCompile(`\b[A-Z-]{3,20} [^\r\n]+ HTTP/1\.[01]\r?\n`)
+	StatusLine  = regexp.MustCompile(`HTTP/1\.[01] \d{3}[ \r\n]`)
+)
+
+// InFrames ends the name of a piece of HTTP/2.
+const InFrames = "/h2"
+
 // Piece is raw evidence: some of the conversation in plain text, an IP packet, or a file's content.
 type Piece struct {
 	Source Source
 	Time   time.Time
-	// Name is a content's SHA-256.
+	// Name is a content's SHA-256, or the number of a conversation's connection within its visit.
 	Name string `json:",omitempty"`
 	Data []byte
 }

@@ -1,7 +1,11 @@
 package evidence
 
 import (
+	"net/url"
+	"regexp"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 )
 
 func rewriteAll(texts []string, rewrite func(string) string) (rewritten []string) {
@@ -45,10 +49,33 @@ func RewriteIncident(i Incident, rewrite func(string) string) Incident {
 	return i
 }
 
-// Raw undoes incident.Printable. Other text comes back as it is.
-func Raw(printable string) []byte {
-	if raw, err := strconv.Unquote(`"` + printable + `"`); err == nil {
-		return []byte(raw)
+// Raw undoes incident.Printable. What is no escape stays as it is, as where a text was cut short.
+func Raw(printable string) (raw []byte) {
+	for {
+		at := strings.IndexByte(printable, '\\')
+		if at < 0 {
+			return append(raw, printable...)
+		}
+		raw = append(raw, printable[:at]...)
+		value, isRune, rest, err := strconv.UnquoteChar(printable[at:], '"')
+		switch {
+		case err != nil:
+			raw, rest = append(raw, '\\'), printable[at+1:]
+		case isRune:
+			raw = utf8.AppendRune(raw, value)
+		default:
+			raw = append(raw, byte(value))
+		}
+		printable = rest
 	}
-	return []byte(printable)
+}
+
+var percentEscapes = regexp.MustCompile(`(%[[:xdigit:]]{2})+`)
+
+// Unpercent decodes a URL's escapes wherever they stand. A visitor's text is seldom a valid URL as a whole.
+func Unpercent(text string) string {
+	return percentEscapes.ReplaceAllStringFunc(text, func(escapes string) string {
+		decoded, _ := url.PathUnescape(escapes)
+		return decoded
+	})
 }

@@ -49,6 +49,8 @@ type Attempt struct {
 
 	// Test marks the admin's own probes.
 	Test bool `json:"test,omitempty"`
+	// Blockable means that banning the source would hit nobody innocent.
+	Blockable bool `json:"blockable,omitempty"`
 
 	Decoy     string  `json:"decoy,omitempty"`
 	Method    string  `json:"method,omitempty"`

@@ -19,7 +19,6 @@ type Plan struct {
 	Servers               []Server
 	// Patches are all honey-patches, by their ids.
 	Patches  map[string]Patch
-	Warnings []string
 	HasTraps bool
 	// Block is the ids that this controller has to itself.
 	Block int

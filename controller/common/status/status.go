@@ -66,9 +66,11 @@ type Output struct {
 	// Name is its type and target, without a webhook's path.
 	Name string `json:"name"`
 	// Behind counts the stored events that it has yet to look at.
-	Behind   int64  `json:"behind"`
-	Sent     int64  `json:"sent"`
-	Failures int64  `json:"failures"`
+	Behind   int64 `json:"behind"`
+	Sent     int64 `json:"sent"`
+	Failures int64 `json:"failures"`
+	// Rejected counts those of the sent events that the other end will never take.
+	Rejected int64  `json:"rejected,omitempty"`
 	Error    string `json:"error,omitempty"`
 }
 

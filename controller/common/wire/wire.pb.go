@@ -550,7 +550,9 @@ type Ask struct {
 	// Set if `patch` is a trap's id.
 	Trap *Trap `protobuf:"bytes,22,opt,name=trap,proto3" json:"trap,omitempty"`
 	// In the loan of a request for a file that its source has written: that file, with any path info.
-	File          []byte `protobuf:"bytes,23,opt,name=file,proto3" json:"file,omitempty"`
+	File []byte `protobuf:"bytes,23,opt,name=file,proto3" json:"file,omitempty"`
+	// The request that is to be lent has none of a browser's headers, whatever its connection has carried.
+	PlainRequest  bool `protobuf:"varint,24,opt,name=plain_request,json=plainRequest,proto3" json:"plain_request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -744,6 +746,13 @@ func (x *Ask) GetFile() []byte {
 		return x.File
 	}
 	return nil
+}
+
+func (x *Ask) GetPlainRequest() bool {
+	if x != nil {
+		return x.PlainRequest
+	}
+	return false
 }
 
 type Trap struct {
@@ -1389,7 +1398,7 @@ const file_wire_proto_rawDesc = "" +
 	"\tguessable\x18\x06 \x03(\fR\tguessable\x123\n" +
 	"\x0ftemplate_parked\x18\a \x01(\v2\n" +
 	".hp.ParkedR\x0etemplateParked\x12'\n" +
-	"\x0ftemplate_socket\x18\b \x01(\x04R\x0etemplateSocket\"\xfd\x04\n" +
+	"\x0ftemplate_socket\x18\b \x01(\x04R\x0etemplateSocket\"\xa2\x05\n" +
 	"\x03Ask\x12!\n" +
 	"\x06worker\x18\x01 \x01(\v2\t.hp.HelloR\x06worker\x12\x14\n" +
 	"\x05patch\x18\x02 \x01(\tR\x05patch\x12\x12\n" +
@@ -1414,7 +1423,8 @@ const file_wire_proto_rawDesc = "" +
 	"\x06edited\x18\x14 \x01(\bR\x06edited\x12\x16\n" +
 	"\x06unlent\x18\x15 \x01(\tR\x06unlent\x12\x1c\n" +
 	"\x04trap\x18\x16 \x01(\v2\b.hp.TrapR\x04trap\x12\x12\n" +
-	"\x04file\x18\x17 \x01(\fR\x04file\"o\n" +
+	"\x04file\x18\x17 \x01(\fR\x04file\x12#\n" +
+	"\rplain_request\x18\x18 \x01(\bR\fplainRequest\"o\n" +
 	"\x04Trap\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\rR\x05place\x12\x17\n" +
 	"\aby_path\x18\x02 \x01(\bR\x06byPath\x12\x18\n" +

@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"kipper/controller/common/calls"
@@ -11,7 +12,9 @@ import (
 
 // conversation is both sides of the connection.
 type conversation struct {
-	findings      *reporter
+	findings *reporter
+	// name tells its pieces from those of the visit's other connections.
+	name          string
 	client, decoy side
 }
 
@@ -27,8 +30,9 @@ type side struct {
 func newConversation(job calls.Conversation, findings *reporter) *conversation {
 	c := &conversation{
 		findings: findings,
-		client:   side{source: evidence.FromClient, text: messages{kind: evidence.KindRequest, start: requestLine, emit: findings.event}},
-		decoy:    side{source: evidence.FromDecoy, text: messages{kind: evidence.KindResponse, start: statusLine, emit: findings.event}},
+		name:     strconv.FormatInt(findings.conversations.Add(1), 10),
+		client:   side{source: evidence.FromClient, text: messages{kind: evidence.KindRequest, start: evidence.RequestLine, emit: findings.event}},
+		decoy:    side{source: evidence.FromDecoy, text: messages{kind: evidence.KindResponse, start: evidence.StatusLine, emit: findings.event}},
 	}
 	if job.Secrets != nil {
 		var err error
@@ -40,13 +44,14 @@ func newConversation(job calls.Conversation, findings *reporter) *conversation {
 	return c
 }
 
-// trigger begins a moved connection with the request that production has read. That is nil if it was not found.
+// trigger begins a moved connection with the requests that production has read. They are nil if not found.
 func (c *conversation) trigger(job calls.Conversation, request []byte) {
 	if request == nil {
 		request = slices.Concat(job.Line, []byte("\r\n\r\n"))
 		c.findings.report(evidence.Finding{Missing: "the triggering request's headers: they were not found whole in the decoy's memory"})
 	}
 	if briefOf(job.Brief).HTTP2 {
+		c.name += evidence.InFrames
 		c.client.frames, c.decoy.frames = newFrames(&c.client.text), newFrames(&c.decoy.text)
 		c.client.text.begin(job.Began, request)
 	} else {
@@ -86,7 +91,7 @@ func (c *conversation) carried(header chunk, data []byte) {
 
 func (c *conversation) said(from *side, at time.Time, data []byte) {
 	for part := range slices.Chunk(data, maxPieceBytes) {
-		c.findings.report(evidence.Finding{Piece: &evidence.Piece{Source: from.source, Time: at, Data: part}})
+		c.findings.report(evidence.Finding{Piece: &evidence.Piece{Source: from.source, Time: at, Name: c.name, Data: part}})
 	}
 	if from.frames != nil {
 		from.frames.add(at, data)
@@ -103,4 +108,20 @@ func (c *conversation) said(from *side, at time.Time, data []byte) {
 func (c *conversation) pause() {
 	c.client.text.flush()
 	c.decoy.text.flush()
+}
+
+// end notes the answers of HTTP/2 whose requests were never seen. The trigger's is one.
+func (c *conversation) end() {
+	if c.pause(); c.decoy.frames == nil || len(c.client.frames.opened) == maxRemembered {
+		return
+	}
+	unasked := 0
+	for stream := range c.decoy.frames.opened {
+		if !c.client.frames.opened[stream] {
+			unasked++
+		}
+	}
+	if unasked > 1 {
+		c.findings.report(evidence.Finding{Missing: "requests that came along with the trigger: the server had read their frames"})
+	}
 }

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"kipper/controller/common/h2"
 )
 
 const maxStream = 1 << 24
@@ -28,7 +30,7 @@ type blocks struct {
 func newBlocks(brief Brief) *blocks {
 	b := &blocks{}
 	// Headers that repeat one from before the hand-off cannot be read. libhp has judged those.
-	b.decoder = joinedDecoder(maxTableBytes, func(field hpack.HeaderField) {
+	b.decoder = h2.JoinedDecoder(h2.MaxTableBytes, func(field hpack.HeaderField) {
 		b.marked = cmp.Or(b.marked, brief.judge(field.Name, field.Value))
 	})
 	return b
@@ -40,9 +42,9 @@ func startsFrame(header http2.FrameHeader) bool {
 	flagsAmong := func(known http2.Flags) bool { return header.Flags&^known == 0 }
 	switch header.Type {
 	case http2.FrameData:
-		return ofStream && size <= maxFrameBytes && (size > 0 || header.Flags != 0) && flagsAmong(http2.FlagDataEndStream|http2.FlagDataPadded)
+		return ofStream && size <= h2.MaxFrameBytes && (size > 0 || header.Flags != 0) && flagsAmong(http2.FlagDataEndStream|http2.FlagDataPadded)
 	case http2.FrameHeaders, http2.FrameContinuation:
-		return ofStream && size <= maxFrameBytes &&
+		return ofStream && size <= h2.MaxFrameBytes &&
 			flagsAmong(http2.FlagHeadersEndStream|http2.FlagHeadersEndHeaders|http2.FlagHeadersPadded|http2.FlagHeadersPriority)
 	case http2.FrameWindowUpdate, http2.FrameRSTStream:
 		return (ofStream || header.StreamID == 0) && size == 4 && header.Flags == 0
@@ -59,15 +61,15 @@ func (b *blocks) read(data []byte) (held int, err error) {
 	for {
 		passed := min(b.payloadLeft, len(b.unread))
 		b.unread, b.payloadLeft = b.unread[passed:], b.payloadLeft-passed
-		if len(b.unread) < frameHeaderBytes {
+		if len(b.unread) < h2.FrameHeaderBytes {
 			break
 		}
 		header, _ := http2.ReadFrameHeader(bytes.NewReader(b.unread))
-		end := frameHeaderBytes + int(header.Length)
+		end := h2.FrameHeaderBytes + int(header.Length)
 		switch isFrame := startsFrame(header); {
 		case b.held > 0 && (!isFrame || header.Type != http2.FrameContinuation):
 			return 0, errors.New("an HTTP/2 header block breaks off")
-		case !isFrame && b.strays == maxFrameBytes:
+		case !isFrame && b.strays == h2.MaxFrameBytes:
 			return 0, errors.New("they are not HTTP/2 frames")
 		case !isFrame:
 			b.unread, b.strays = b.unread[1:], b.strays+1
@@ -92,7 +94,7 @@ func (b *blocks) read(data []byte) (held int, err error) {
 }
 
 func (b *blocks) take(header http2.FrameHeader, whole []byte) error {
-	frame, ok := parseFrame(whole).(headerFrame)
+	frame, ok := h2.ParseFrame(whole).(h2.HeaderFrame)
 	if !ok {
 		return errors.New("an HTTP/2 frame of headers is malformed")
 	}

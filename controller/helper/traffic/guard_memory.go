@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"maps"
+	"slices"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"kipper/controller/common/h2"
 )
 
 const (
@@ -59,7 +63,7 @@ func (b Brief) judgeFrames(memory []byte) error {
 		for at := range places(memory, start, len(memory)) {
 			whole := memory[max(0, at-lengthBytes):]
 			header, err := http2.ReadFrameHeader(bytes.NewReader(whole))
-			end := frameHeaderBytes + int(header.Length)
+			end := h2.FrameHeaderBytes + int(header.Length)
 			if err != nil || !startsFrame(header) || header.Length == 0 || end > min(len(whole), maxHeldHeadBytes) {
 				continue
 			}
@@ -76,12 +80,12 @@ func (b Brief) judgeFrames(memory []byte) error {
 
 // judgeBlock passes over the server's own answers, and over what only looks like a frame.
 func (b Brief) judgeBlock(whole []byte) (marked error) {
-	frame, ok := parseFrame(whole).(headerFrame)
+	frame, ok := h2.ParseFrame(whole).(h2.HeaderFrame)
 	if !ok {
 		return nil
 	}
 	isRequest := false
-	decoder := joinedDecoder(defaultTableBytes, func(field hpack.HeaderField) {
+	decoder := h2.JoinedDecoder(defaultTableBytes, func(field hpack.HeaderField) {
 		isRequest = isRequest || field.Name == ":scheme"
 		marked = cmp.Or(marked, b.judge(field.Name, field.Value))
 	})
@@ -91,8 +95,12 @@ func (b Brief) judgeBlock(whole []byte) (marked error) {
 	return marked
 }
 
-// judgeRecords opens the client's records that OpenSSL has read ahead.
 func (b Brief) judgeRecords(memory []byte, judge func(plain []byte) error) error {
+	return judge(b.readAhead(memory))
+}
+
+// readAhead opens the client's records that lie in memory, and returns their text in the order in which it was sent.
+func (b Brief) readAhead(memory []byte) (plain []byte) {
 	if b.Secrets == nil {
 		return nil
 	}
@@ -101,16 +109,20 @@ func (b Brief) judgeRecords(memory []byte, judge func(plain []byte) error) error
 		// The first byte that comes through the relay then ends the decoy.
 		return nil
 	}
-	var plain []byte
+	byNumber := map[uint64][]byte{}
 	for at := range places(memory, []byte{applicationData, 3, 3}, maxCopies) {
 		if len(memory)-at < headerBytes {
 			break
 		}
 		if end, plausible := recordEnd(memory[at:]); plausible && at+end <= len(memory) {
 			trial := records{opener: client.opener, bytesTried: maxBytesTried - maxBytesTriedInMemory}
-			text, _ := trial.take(memory[at : at+end])
-			plain = append(plain, text...)
+			if text, opened := trial.take(memory[at : at+end]); opened {
+				byNumber[trial.number] = text
+			}
 		}
 	}
-	return judge(plain)
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		plain = append(plain, byNumber[number]...)
+	}
+	return plain
 }

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"kipper/controller/common/h2"
+
 	"kipper/controller/common/calls"
 	"kipper/controller/common/wire"
 )
@@ -108,7 +110,7 @@ func TestHTTP2IsFollowedFromTheMiddleOfAFrame(t *testing.T) {
 	stream := slices.Concat(own, request(encoder, &block, "cookie"))
 	for _, size := range []int{1, 2, 13, 5001} {
 		passed, last := pass(Brief{HTTP2: true}.follower(), stream, size)
-		if !last.SomebodyElse || len(passed) >= len(own)+frameHeaderBytes || (size == 1 && len(passed) < len(own)) {
+		if !last.SomebodyElse || len(passed) >= len(own)+h2.FrameHeaderBytes || (size == 1 && len(passed) < len(own)) {
 			t.Errorf("in pieces of %d: %d bytes passed, of %d, %+v", size, len(passed), len(own), last)
 		}
 	}
@@ -128,11 +130,11 @@ func TestWhatCannotBeFollowedIsStopped(t *testing.T) {
 		"never a record":      {Brief{Secrets: secrets}, make([]byte, maxRecordBytes), make([]byte, 99)},
 		"an unknown suite":    {Brief{Secrets: &wire.TrafficSecrets{Suite: "TLS_AES_128_CCM_SHA256"}}, nil, sent[100]},
 		"a change to HTTP/2":  {Brief{}, []byte("PRI * HTTP/2.0\r"), []byte("\n\r\nSM\r\n\r\n")},
-		"never a frame":       {Brief{HTTP2: true}, bytes.Repeat([]byte{0xff}, maxFrameBytes), bytes.Repeat([]byte{0xff}, 99)},
+		"never a frame":       {Brief{HTTP2: true}, bytes.Repeat([]byte{0xff}, h2.MaxFrameBytes), bytes.Repeat([]byte{0xff}, 99)},
 		"a block that is cut": {Brief{HTTP2: true}, nil, []byte("\x00\x00\x02\x01\x04\x00\x00\x00\x01\x00\x7f")},
 	} {
 		passed, last := pass(each.brief.follower(), slices.Concat(each.own, each.beyond), 1)
-		if over := len(passed) - len(each.own); last.GoOn || last.SomebodyElse || over < 0 || over >= frameHeaderBytes {
+		if over := len(passed) - len(each.own); last.GoOn || last.SomebodyElse || over < 0 || over >= h2.FrameHeaderBytes {
 			t.Errorf("%s: %d bytes passed, of %d, %+v", name, len(passed), len(each.own), last)
 		}
 	}

@@ -16,10 +16,8 @@ const (
 )
 
 var (
-	requestLine = regexp.MustCompile(`\b[A-Z-]{3,20} [^\r\n]+ HTTP/1\.[01]\r?\n`)
-	statusLine  = regexp.MustCompile(`HTTP/1\.[01] \d{3}[ \r\n]`)
-	chunkSize   = regexp.MustCompile(`^[[:xdigit:]]{1,8}\r\n`)
-	version     = []byte("HTTP/1.")
+	chunkSize = regexp.MustCompile(`^[[:xdigit:]]{1,8}\r\n`)
+	version   = []byte("HTTP/1.")
 )
 
 // messages cuts one side's bytes into events. It goes by first lines and by turns, and not by

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kipper/controller/common/calls"
@@ -32,6 +33,7 @@ var Methods = []ipc.Handler{calls.FollowTraffic.Handle(serve)}
 type reporter struct {
 	findings      *evidence.Findings
 	incidentBytes int64
+	conversations atomic.Int64
 
 	mutex sync.Mutex
 	used  map[evidence.Source]int64
@@ -103,7 +105,7 @@ func takeUp(told linux.Datagram, findings *reporter) error {
 	if len(told.Files) > 1 {
 		var request []byte
 		_ = withPages(told.Files[1], func(pages []byte) error {
-			request = recoverRequest(pages, job.Line)
+			request = briefOf(job.Brief).recoverSent(pages)
 			return nil
 		})
 		talk.trigger(job, request)
@@ -121,7 +123,7 @@ func follow(tap net.Conn, talk *conversation) {
 			_, _ = io.Copy(io.Discard, tap)
 		}
 	}()
-	defer talk.pause()
+	defer talk.end()
 	chunks := bufio.NewReader(tap)
 	for {
 		_ = tap.SetReadDeadline(time.Now().Add(quietTime))

@@ -97,7 +97,7 @@ func TestRecordsOpenFromTheMiddleAndAfterAGap(t *testing.T) {
 
 func TestMessagesAreCutByTheirFirstLines(t *testing.T) {
 	var got []string
-	text := messages{start: requestLine, emit: func(event evidence.Event) { got = append(got, event.Text) }}
+	text := messages{start: evidence.RequestLine, emit: func(event evidence.Event) { got = append(got, event.Text) }}
 	text.add(time.Now(), []byte("POST /a HTTP/1.1\r\n\r\nid;GET /b HTTP/1.1\r\n\r\n"+strings.Repeat("x", 9000)))
 	text.add(time.Now(), []byte("the rest of a long body"))
 	text.interrupt()
@@ -111,10 +111,12 @@ func TestMessagesAreCutByTheirFirstLines(t *testing.T) {
 func TestTheTriggerIsFoundAmongItsCopies(t *testing.T) {
 	const line, head = "POST /x HTTP/1.1", "POST /x HTTP/1.1\r\nContent-Length: 6\r\n\r\n"
 	for memory, want := range map[string]string{
-		line + "\x00\x00" + head + "id; ls stale":                    head + "id; ls",
-		line + "\r\nContent-Length\x00 6\x00\n\r\nid; ls":            head + "id; ls",
-		head + "idXY\x00\x00" + head + "id\x17\x00":                  head + "id",
-		line + "\x00" + line + "\r\nHost: cut short\x00\x00\r\n\r\n": "",
+		line + "\x00\x00" + head + "id; ls stale":                         head + "id; ls",
+		line + "\r\nContent-Length\x00 6\x00\n\r\nid; ls":                 head + "id; ls",
+		head + "id; ls\x00" + head + "id; lsGET /b HTTP/1.1\r\n\r\nstale": head + "id; lsGET /b HTTP/1.1\r\n\r\n",
+		head + "id; lsGET /b HTTP/1.1\r\nHo\x00":                          head + "id; lsGET /b HTTP/1.1\r\nHo",
+		head + "idXY\x00\x00" + head + "id\x17\x00":                       head + "id",
+		line + "\x00" + line + "\r\nHost: cut short\x00\x00\r\n\r\n":      "",
 	} {
 		if got := recoverRequest([]byte(memory), []byte(line)); string(got) != want {
 			t.Errorf("%q: got %q", memory, got)

@@ -20,6 +20,7 @@ const (
 )
 
 var (
+	firstLine     = regexp.MustCompile(`^[A-Z-]{3,20} .+ HTTP/1\.[01]\r?$`)
 	headerLine    = regexp.MustCompile(`^(?:[^\x00-\x20:]+[ \t]*:|[ \t])[^\x00]*$`)
 	contentLength = regexp.MustCompile(`(?i)\ncontent-length:[ \t]*(\d+)`)
 	chunked       = regexp.MustCompile(`(?i)\ntransfer-encoding:`)
@@ -50,9 +51,27 @@ func places(memory, text []byte, limit int) iter.Seq[int] {
 	}
 }
 
-// recoverRequest finds the triggering request in the connection's buffers, by its first line.
-// Production therefore copies no request, and a browser's cookies never reach the controller.
+// recoverSent finds all that the server had read from the trigger on. Production therefore copies no
+// request, and a browser's cookies never reach the controller.
+func (b Brief) recoverSent(memory []byte) []byte {
+	if b.HTTP2 {
+		return nil
+	}
+	found, sealed := recoverRequest(memory, b.Line), b.readAhead(memory)
+	// A server that opens records where they lie leaves only the later ones sealed.
+	if at := bytes.Index(sealed, b.Line); at >= 0 && (found == nil || bytes.HasPrefix(sealed[at:], found)) {
+		return sealed[at:]
+	}
+	if found != nil && startsRequest(sealed) && !bytes.Contains(sealed, b.Line) {
+		return append(found, sealed...)
+	}
+	return found
+}
+
+// recoverRequest finds the triggering request in the connection's buffers by its first line, with those that
+// were sent right behind it.
 func recoverRequest(memory, line []byte) (best []byte) {
+	var longestWhole []byte
 	bestBody := -1
 	for at := range places(memory, line, maxCopies) {
 		head, rest := readHead(memory[at:], len(line))
@@ -61,14 +80,46 @@ func recoverRequest(memory, line []byte) (best []byte) {
 		}
 		body, whole := readBody(head, rest)
 		if whole {
-			return slices.Concat(head, body)
-		}
-		// What lies behind a part of a body is stale, so the shortest is the one to trust.
-		if bestBody < 0 || len(body) < bestBody {
+			if sent := slices.Concat(head, body, pipelined(rest[len(body):])); len(sent) > len(longestWhole) {
+				longestWhole = sent
+			}
+		} else if bestBody < 0 || len(body) < bestBody {
+			// What lies behind a part of a body is stale, so the shortest is the one to trust.
 			best, bestBody = slices.Concat(head, body), len(body)
 		}
 	}
+	if longestWhole != nil {
+		return longestWhole
+	}
 	return best
+}
+
+func startsRequest(data []byte) bool {
+	line, _, _ := bytes.Cut(data[:min(len(data), maxHeadBytes)], []byte("\n"))
+	return firstLine.Match(line)
+}
+
+// pipelined returns the requests that rest starts with. The last may be unfinished.
+func pipelined(rest []byte) []byte {
+	text := leadingText(rest[:min(len(rest), maxHeldHeadBytes)])
+	end := 0
+	for startsRequest(bytes.TrimLeft(text[end:], "\r\n")) {
+		end = len(text) - len(bytes.TrimLeft(text[end:], "\r\n"))
+		head, after := readHead(text[end:], 0)
+		if head == nil {
+			return text
+		}
+		end += len(head) + min(bodyLength(head, after), len(after))
+	}
+	return text[:end]
+}
+
+// leadingText ends at the first byte that is no text. Memory does not say where a buffer's content ends.
+func leadingText(data []byte) []byte {
+	if end := slices.IndexFunc(data, func(b byte) bool { return b < '\a' || (b > '\r' && b < '\x1b') }); end >= 0 {
+		return data[:end]
+	}
+	return data
 }
 
 // readHead returns nothing unless data starts with a first line, headers and an empty line.
@@ -107,12 +158,9 @@ func bodyLength(head, rest []byte) (length int) {
 	return length
 }
 
-// readBody takes as much of the body as is text. Memory does not say where a buffer's content ends.
+// readBody takes as much of the body as is text.
 func readBody(head, rest []byte) (body []byte, whole bool) {
 	length := bodyLength(head, rest)
-	body = rest[:min(length, len(rest), maxBodyBytes)]
-	if end := slices.IndexFunc(body, func(b byte) bool { return b < '\a' || (b > '\r' && b < '\x1b') }); end >= 0 {
-		body = body[:end]
-	}
+	body = leadingText(rest[:min(length, len(rest), maxBodyBytes)])
 	return body, len(body) == length
 }

@@ -75,6 +75,7 @@ func (s *Service) describe(caller Caller, ask *wire.Ask) attempt {
 	if a.Source != a.Peer {
 		record.ProxyIP = addressText(a.Peer)
 	}
+	record.Blockable = !record.Test && s.Gate.MayBlock(a.Attempt)
 	a.record.Attempt = record
 	return a
 }
@@ -85,6 +86,6 @@ func (s *Service) describeLoan(ask *wire.Ask) *admit.Loan {
 	return &admit.Loan{
 		Patch: patch, Cacheable: bytes.HasPrefix(ask.Request, []byte("GET ")) || bytes.HasPrefix(ask.Request, []byte("HEAD ")),
 		BrowsersRequest: ask.BrowsersRequest, BrowsersConnection: ask.BrowsersConnection, Unlent: incident.Printable([]byte(ask.Unlent)),
-		OfWrittenFile: ask.Patch == "",
+		OfWrittenFile: ask.Patch == "", PlainRequest: ask.PlainRequest,
 	}
 }

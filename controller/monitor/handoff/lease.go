@@ -136,7 +136,8 @@ func (l *lease) enter(a *attempt, isFirst bool) (revisit string) {
 		l.count(&a.record, incident.Decoy, "")
 	}
 	if !isFirst {
-		return fmt.Sprintf("%s, %s, from %s", cmp.Or(a.record.Patch, calls.OwnFile), a.record.Method, netip.AddrPortFrom(a.Source, a.record.SourcePort))
+		from, doubt := netip.AddrPortFrom(a.Source, a.record.SourcePort), map[bool]string{false: calls.Unblockable}[a.record.Blockable]
+		return fmt.Sprintf("%s, %s, from %s%s", cmp.Or(a.record.Patch, calls.OwnFile), a.record.Method, from, doubt)
 	}
 	a.record.HandoffMS = incident.Milliseconds(time.Since(a.accepted))
 	if l.name != "" {

@@ -3,6 +3,7 @@
 package console
 
 import (
+	"bytes"
 	"crypto/rand"
 	"crypto/subtle"
 	"embed"
@@ -13,19 +14,15 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/google/renameio/v2"
 
-	"kipper/controller/common/evidence"
 	"kipper/controller/common/status"
 	"kipper/controller/recorder/store"
 )
 
 const (
-	pageLength    = 50
 	minTokenBytes = 20
 	// With no trusted types, the browser itself refuses to read any string as markup.
 	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -34,9 +31,6 @@ const (
 
 //go:embed page
 var files embed.FS
-
-// periods give the overview's number of steps, and the hours in each.
-var periods = map[string][2]int{"": {24, 1}, "day": {24, 1}, "week": {42, 4}, "month": {30, 24}}
 
 // Token returns the installation's token, making it on first use.
 func Token(stateDir string) (string, error) {
@@ -53,18 +47,21 @@ func Token(stateDir string) (string, error) {
 	return token, err
 }
 
-type badRequest struct{ error }
-
 // Handler serves the page and its data.
-func Handler(token string, records *store.Store, ask func() (status.Status, error)) http.Handler {
-	routes := http.NewServeMux()
+func Handler(token, node string, records *store.Store, ask func() (status.Status, error)) http.Handler {
+	routes, data := http.NewServeMux(), api{node, records}
 	page, _ := fs.Sub(files, "page")
 	routes.Handle("GET /", http.FileServerFS(page))
 	for pattern, answer := range map[string]func(*http.Request) (any, error){
-		"status":         func(*http.Request) (any, error) { return ask() },
-		"overview":       func(request *http.Request) (any, error) { return overview(records, request) },
-		"incidents":      func(request *http.Request) (any, error) { return list(records, request) },
-		"incidents/{id}": func(request *http.Request) (any, error) { return records.Story(request.PathValue("id")) },
+		"status":                          func(*http.Request) (any, error) { return ask() },
+		"overview":                        data.overview,
+		"sources":                         data.sources,
+		"sources/{address}":               data.source,
+		"incidents":                       data.list,
+		"incidents/{id}":                  func(request *http.Request) (any, error) { return records.Story(request.PathValue("id")) },
+		"incidents/{id}/timeline":         data.timeline,
+		"incidents/{id}/messages/{place}": data.message,
+		"incidents/{id}/bundle":           data.bundle,
 	} {
 		routes.Handle("GET /api/"+pattern, behind(token, answer))
 	}
@@ -77,6 +74,8 @@ func Handler(token string, records *store.Store, ask func() (status.Status, erro
 		routes.ServeHTTP(response, request)
 	})
 }
+
+type badRequest struct{ error }
 
 // behind takes the token from a header. A cookie would also go to every other port of the host.
 func behind(token string, answer func(*http.Request) (any, error)) http.HandlerFunc {
@@ -93,39 +92,12 @@ func behind(token string, answer func(*http.Request) (any, error)) http.HandlerF
 			http.Error(response, err.Error(), http.StatusNotFound)
 		} else if err != nil {
 			http.Error(response, err.Error(), http.StatusInternalServerError)
+		} else if archive, isArchive := value.(*bytes.Buffer); isArchive {
+			response.Header().Set("Content-Type", "application/gzip")
+			_, _ = archive.WriteTo(response)
 		} else {
 			response.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(response).Encode(value)
 		}
 	}
-}
-
-func overview(records *store.Store, request *http.Request) (any, error) {
-	period, known := periods[request.FormValue("period")]
-	if !known {
-		return nil, badRequest{errors.New("period must be one of: day, week, month")}
-	}
-	return records.Overview(time.Now(), period[0], period[1])
-}
-
-// list gives one page, newest first.
-func list(records *store.Store, request *http.Request) (any, error) {
-	filter := store.Filter{
-		Patch: request.FormValue("patch"), SourceIP: request.FormValue("source"), Before: request.FormValue("before"), Newest: pageLength,
-	}
-	err := filter.Check()
-	if severity := request.FormValue("severity"); severity != "" {
-		err = errors.Join(err, filter.Severity.UnmarshalText([]byte(severity)))
-	}
-	if err != nil {
-		return nil, badRequest{err}
-	}
-	incidents := []evidence.Incident{}
-	err = records.Each(filter, func(each evidence.Incident) error {
-		each.Contacts, each.Honeytokens = nil, nil
-		incidents = append(incidents, each)
-		return nil
-	})
-	slices.Reverse(incidents)
-	return incidents, err
 }

@@ -93,6 +93,7 @@ func (m *Metrics) Collect(series chan<- prometheus.Metric) {
 		gauge("output_up", "0 while an output fails.", oneIf[output.Error == ""])
 		gauge("output_behind_events", "Stored events that an output has yet to look at.", output.Behind)
 		counter("output_sent_events_total", "Events that an output has sent.", output.Sent)
+		counter("output_rejected_events_total", "Sent events that the other end will never take.", output.Rejected)
 		counter("output_failures_total", "Tries of an output's that failed.", output.Failures)
 	}
 	labels = prometheus.Labels{"node": status.Node, "mode": status.Mode}

@@ -2,6 +2,8 @@ package output
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -10,6 +12,7 @@ import (
 
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/common/mask"
 )
 
 const (
@@ -33,9 +36,9 @@ func newEntry(event evidence.Event, about *evidence.Incident) entry {
 	if event.Kind == evidence.KindResponse {
 		event.Detail = ""
 	}
-	masked := event.Rewrite(mask)
+	masked := event.Rewrite(mask.Text)
 	if event.Process != nil && len(event.Process.Args) > 0 {
-		masked.Process.Args = maskArguments(event.Process.Args)
+		masked.Process.Args = mask.Arguments(event.Process.Args)
 	}
 	return entry{Event: masked, about: about}
 }
@@ -129,15 +132,11 @@ func (e entry) fields(node string) fields {
 	f.set("event.sequence", e.Number)
 	f.set("kipper.detail", e.Detail)
 	f.set("network.transport", e.Transport)
+	f.set("kipper.routine", e.Routine)
+	f.set("event.id", e.id(node))
 	if e.about != nil {
 		f.setIncident(e.about, e.Kind == evidence.KindEnd)
-	}
-	if e.Kind == evidence.KindDNS {
-		f.set("dns.question.name", strings.TrimSuffix(e.Text, "."))
-	} else if endpoint, err := netip.ParseAddrPort(e.Destination); err == nil {
-		f["destination.ip"], f["destination.port"] = endpoint.Addr(), endpoint.Port()
-	} else if address, err := netip.ParseAddr(e.Destination); err == nil {
-		f["destination.ip"] = address
+		f.setEnds(e)
 	}
 	if p := e.Process; p != nil {
 		f.set("process.pid", p.PID)
@@ -151,7 +150,8 @@ func (e entry) fields(node string) fields {
 	}
 	if file := e.File; file != nil {
 		f.set("file.path", file.Path)
-		f.set("file.type", file.Type)
+		// ECS has no type for a pipe, a socket or a device.
+		f.set(cmp.Or(map[string]string{"special": "kipper.file_type"}[file.Type], "file.type"), file.Type)
 		f.set("file.size", file.Size)
 		f.set("file.hash.sha256", file.SHA256)
 		f.set("file.target_path", file.Target)
@@ -163,13 +163,41 @@ func (e entry) fields(node string) fields {
 	return f
 }
 
+// id is the same each time that an event is sent. Its number alone would not do, as a new store counts from 1 again.
+func (e entry) id(node string) string {
+	sum := sha256.Sum256(fmt.Appendln(nil, node, e.Number, e.Incident, e.Time.UnixNano(), e.Kind))
+	return hex.EncodeToString(sum[:16])
+}
+
+// setEnds gives the source and the destination. In what a decoy sends out, the visitor is neither.
+func (f fields) setEnds(e entry) {
+	if e.Kind != evidence.KindDNS && e.Kind != evidence.KindConnect && e.Kind != evidence.KindSent {
+		f["network.direction"] = "inbound"
+		f.set("source.ip", e.about.SourceIP)
+		f.set("source.port", e.about.SourcePort)
+		f.set("destination.ip", e.about.DestinationIP)
+		f.set("destination.port", e.about.DestPort)
+		return
+	}
+	f["network.direction"] = "outbound"
+	f.set("source.ip", e.about.DestinationIP)
+	if e.Kind == evidence.KindDNS {
+		f.set("dns.question.name", strings.TrimSuffix(e.Text, "."))
+	} else if endpoint, err := netip.ParseAddrPort(e.Destination); err == nil {
+		f["destination.ip"], f["destination.port"] = endpoint.Addr(), endpoint.Port()
+	} else if address, err := netip.ParseAddr(e.Destination); err == nil {
+		f["destination.ip"] = address
+	}
+}
+
 func (f fields) setIncident(i *evidence.Incident, ended bool) {
 	f["kipper.incident"], f["kipper.outcome"], f["kipper.test"] = i.ID, i.Outcome, i.Test
 	f.set("vulnerability.id", i.Patch)
 	f.set("service.type", i.Server)
 	f.set("url.domain", i.Site)
-	f.set("source.ip", i.SourceIP)
-	f.set("source.port", i.SourcePort)
+	f.set("kipper.blockable", i.Blockable)
+	f.set("client.ip", i.SourceIP)
+	f.set("client.port", i.SourcePort)
 	f.set("server.ip", i.DestinationIP)
 	f.set("server.port", i.DestPort)
 	f.set("network.forwarded_ip", i.ClaimedIP)

@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 	"kipper/controller/common/linux"
+	"kipper/controller/common/mask"
 	"kipper/controller/common/status"
 	"kipper/controller/recorder/store"
 )
@@ -52,6 +54,7 @@ type feed struct {
 	// With a group, only headlines are sent: all of that long in one call, and calls `spacing` apart.
 	group, spacing time.Duration
 	lastCall       time.Time
+	rejected       atomic.Int64
 
 	mutex  sync.Mutex // others read these two
 	cursor int64
@@ -212,7 +215,7 @@ func (f *feed) entries(events []evidence.Event) (entries []entry, err error) {
 				return nil, err
 			}
 			about.Contacts = nil
-			incidents[event.Incident] = new(evidence.RewriteIncident(about, mask))
+			incidents[event.Incident] = new(evidence.RewriteIncident(about, mask.Text))
 		}
 		entries = append(entries, newEntry(event, incidents[event.Incident]))
 	}

@@ -1,5 +1,5 @@
-// Package output sends events to files, syslog servers and webhooks. Each output reads the store at
-// its own pace, so one that is down holds nothing up, and later goes on where it stopped.
+// Package output sends events to files, syslog servers, webhooks and OpenSearch. Each output reads the
+// store at its own pace, so one that is down holds nothing up, and later goes on where it stopped.
 package output
 
 import (
@@ -59,9 +59,13 @@ func New(outputs []config.Output, source Source) (*Set, error) {
 			f.sink = &file{node: source.Node, path: settings.Path, openLog: source.OpenLog}
 		case config.SyslogOutput:
 			f.sink = &syslog{node: source.Node, readFile: source.ReadFile, settings: settings}
+		case config.OpenSearchOutput:
+			address, _ := url.Parse(settings.URL)
+			f.sink = &openSearch{node: source.Node, caller: caller{settings, source.ReadFile}, rejected: &f.rejected, settled: map[string]bool{}}
+			name = settings.Type + " " + address.Host
 		case config.WebhookOutput:
 			address, _ := url.Parse(settings.URL)
-			f.sink, name = &webhook{node: source.Node, readFile: source.ReadFile, settings: settings}, settings.Type+" "+address.Host
+			f.sink, name = &webhook{source.Node, caller{settings, source.ReadFile}}, settings.Type+" "+address.Host
 			f.group, f.spacing = settings.Group.Duration, time.Minute/time.Duration(settings.PerMinute)
 			if !settings.Heartbeats {
 				f.Heartbeat = 0
@@ -119,7 +123,7 @@ func (s *Set) Status() []status.Output {
 		last, _ := s.source.Events.LastEvent()
 		f.mutex.Lock()
 		own := f.status
-		own.Behind = max(0, last-f.cursor)
+		own.Behind, own.Rejected = max(0, last-f.cursor), f.rejected.Load()
 		f.mutex.Unlock()
 		statuses = append(statuses, own)
 	}

@@ -1,8 +1,10 @@
 package output
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -25,41 +27,20 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func TestCredentialsAreMasked(t *testing.T) {
-	for text, want := range map[string]string{
-		"GET / HTTP/1.1\r\nCookie: a=1; b=2\r\nAuthorization: Basic eDp5\r\nHost: a": "GET / HTTP/1.1\r\nCookie: ***\r\nAuthorization: ***\r\nHost: a",
-		"GET /?user=a&password=hunter2&x=1":                                          "GET /?user=a&password=***&x=1",
-		"A=1\nDB_PASSWORD=hunter2\nB=2":                                              "A=1\nDB_PASSWORD=***\nB=2",
-		`{"user":"a","password": "hunter 2"}`:                                        `{"user":"a","password": ***"}`,
-		"wget ftp://a:hunter2@files.example/x":                                       "wget ftp://a:***@files.example/x",
-		"curl -u 'a:hunter2' --token hunter2 files.example":                          "curl -u 'a:***' --token *** files.example",
-		"mysql -h db -u a -phunter2 shop":                                            "mysql -h db -u a -p*** shop",
-		"cat /etc/passwd; mkdir -p /tmp/x; id -u":                                    "cat /etc/passwd; mkdir -p /tmp/x; id -u",
-	} {
-		if got := mask(incident.Printable([]byte(text))); got != incident.Printable([]byte(want)) {
-			t.Errorf("%q: got %s", text, got)
-		}
-	}
-	got := maskArguments([]string{"curl", "-H", "X-Api-Key: hunter2", "--password", "hunter2", "files.example"})
-	if !slices.Equal(got, []string{"curl", "-H", "X-Api-Key: ***", "--password", "***", "files.example"}) {
-		t.Errorf("got %q", got)
-	}
-}
-
 // fullest has every field that an entry can have, each with the text.
 func fullest(kind evidence.Kind, text string) entry {
 	return entry{
 		Event: evidence.Event{
-			Number: 1, Kind: kind, Text: text, Detail: text, Destination: "198.18.0.9:80", Transport: "tcp",
+			Number: 1, Routine: true, Kind: kind, Text: text, Detail: text, Destination: "198.18.0.9:80", Transport: "tcp",
 			Process: &evidence.Process{PID: 2, Executable: text, Args: slices.Repeat([]string{text}, 500), ParentPID: 1, ParentName: "sh"},
 			File:    &evidence.File{Path: text, Type: "file", Size: 1, SHA256: "00", Target: text},
 		},
 		about: &evidence.Incident{
 			Attempt: incident.Attempt{
 				Server: "a", Patch: "a", SourceIP: "::1", SourcePort: 1, ClaimedIP: "::2", DestinationIP: "::3", DestPort: 1, TLS: true,
-				Site: text, Request: text, Reason: text, Decoy: "a",
+				Site: text, Request: text, Reason: text, Decoy: "a", Blockable: true, ProxyIP: "::4", Method: "a",
 			},
-			BytesFromClient: 1, BytesToClient: 1,
+			MoreAttempts: 1, BytesFromClient: 1, BytesToClient: 1,
 			Commands: slices.Repeat([]string{text}, 5), LostEvents: 1, LostBytes: 1, Missing: []string{"a"},
 		},
 		health: &Health{Problems: []string{"a"}},
@@ -70,8 +51,14 @@ func TestEveryFieldIsDocumentedAndEveryDocumentFits(t *testing.T) {
 	manual := string(must(os.ReadFile("../../../docs/events.md")))
 	for kind := range classes {
 		names := []string{string(kind)}
-		for name := range fullest(kind, "a").fields("node") {
-			names = append(names, name)
+		special := fullest(kind, "a")
+		special.File.Type = "special"
+		all := special.fields("node")
+		maps.Copy(all, fullest(kind, "a").fields("node"))
+		for name := range all {
+			if names = append(names, name); !bytes.Contains(indexTemplate, []byte(`"`+name+`":`)) {
+				t.Errorf("the index template lacks %s", name)
+			}
 		}
 		for _, name := range names {
 			if !strings.Contains(manual, "`"+name+"`") {
@@ -81,6 +68,33 @@ func TestEveryFieldIsDocumentedAndEveryDocumentFits(t *testing.T) {
 		// JSON takes six bytes for each of these.
 		if document := fullest(kind, strings.Repeat("<", 8192)).document("node"); len(document) > maxDocumentBytes || !json.Valid(document) {
 			t.Errorf("%s: %d bytes", kind, len(document))
+		}
+	}
+}
+
+func TestTheEndsOfAnEventAreThoseOfItsTraffic(t *testing.T) {
+	for kind, want := range map[evidence.Kind]string{
+		evidence.KindAttempt: "::1 ::3 1 ::1 inbound", evidence.KindEnd: "::1 ::3 1 ::1 inbound", evidence.KindConnect: "::3 198.18.0.9 80 ::1 outbound",
+	} {
+		f := fullest(kind, "a").fields("node")
+		if got := fmt.Sprintln(f["source.ip"], f["destination.ip"], f["destination.port"], f["client.ip"], f["network.direction"]); got != want+"\n" {
+			t.Errorf("%s: got %s", kind, got)
+		}
+	}
+	pipe := fullest(evidence.KindWrite, "a")
+	pipe.File.Type = "special"
+	if f := pipe.fields("node"); f["file.type"] != nil || f["kipper.file_type"] != "special" {
+		t.Errorf("got %v", f)
+	}
+}
+
+func TestSlackShowsABacktickAsItselfAndNoTextLeavesItsFence(t *testing.T) {
+	if got := quoted("echo `id`"); got != "``` echo `id` ```" {
+		t.Errorf("got %s", got)
+	}
+	for count := range 9 {
+		if got := quoted("a" + strings.Repeat("`", count+1) + "*b*"); strings.Count(got, "```") != 2 || strings.Count(got, "`") != 7+count {
+			t.Errorf("got %s", got)
 		}
 	}
 }

@@ -1,23 +1,18 @@
 package output
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
-	"time"
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/incident"
 )
 
 const (
-	maxRetryAfter = 10 * time.Minute
 	maxInSlack    = 8
 	maxQuoteBytes = 200
 	// An alert ends with its cure, which must not be cut off.
@@ -26,9 +21,8 @@ const (
 
 // webhook posts each group of headlines.
 type webhook struct {
-	node     string
-	settings config.Output
-	readFile func(path string) ([]byte, error)
+	node string
+	caller
 }
 
 func (w *webhook) body(next batch) any {
@@ -44,12 +38,17 @@ func (w *webhook) body(next batch) any {
 
 // The first three are all that Slack reads as links or mentions. The others keep a text inside
 // its code span, and keep anyone from following an attacker's link by a slip.
-var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", `\x60`, "://", "[:]//")
+var slackEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "```", "` ` ` ", "://", "[:]//")
 
 func quoted(text string) string { return quotedUpTo(maxQuoteBytes, text) }
 
 func quotedUpTo(limit int, text string) string {
-	return "`" + slackEscapes.Replace(incident.Shorten(cmp.Or(text, "-"), limit)) + "`"
+	escaped := slackEscapes.Replace(incident.Shorten(cmp.Or(text, "-"), limit))
+	// Only a fence of three lets a backtick show as itself.
+	if strings.Contains(escaped, "`") {
+		return "``` " + escaped + " ```"
+	}
+	return "`" + escaped + "`"
 }
 
 func (w *webhook) slackText(next batch) string {
@@ -77,36 +76,12 @@ func (w *webhook) slackText(next batch) string {
 	return strings.Join(lines, "\n")
 }
 
-// send gives no error that holds the URL, whose path is often the secret.
 func (w *webhook) send(ctx context.Context, next batch) error {
-	secured, err := tlsConfig(w.settings, w.readFile)
-	if err != nil {
-		return err
-	}
 	body, err := json.Marshal(w.body(next))
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = w.call(ctx, http.MethodPost, w.settings.URL, "application/json", body)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.settings.URL, bytes.NewReader(body))
-	if err != nil {
-		return errors.New("the url is not valid")
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("User-Agent", "kipper")
-	client := http.Client{
-		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secured, DisableKeepAlives: true},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return errors.Unwrap(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode/100 == 2 {
-		return nil
-	}
-	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-	return tooSoon{fmt.Errorf("the server answered %d", response.StatusCode), min(time.Duration(seconds)*time.Second, maxRetryAfter)}
+	return err
 }
 
 func (w *webhook) close() {}

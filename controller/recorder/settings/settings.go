@@ -3,6 +3,7 @@ package settings
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,7 +34,8 @@ func Plan(all *config.Config, seed SeedFiles, key honey.TokenKey) (planned plan.
 	planned.Database, planned.Readable = all.Database(), slices.Clone(NameFiles)
 	for _, output := range all.Outputs {
 		planned.Logs = append(planned.Logs, output.Path)
-		planned.Readable = append(planned.Readable, output.CAFile, output.CertFile, output.KeyFile)
+		planned.Readable = append(planned.Readable, output.CAFile, output.CertFile, output.KeyFile, output.PasswordFile)
+		planned.Readable = slices.AppendSeq(planned.Readable, maps.Values(output.HeaderFiles))
 	}
 	isUnset := func(path string) bool { return path == "" }
 	planned.Logs, planned.Readable = slices.DeleteFunc(planned.Logs, isUnset), slices.DeleteFunc(planned.Readable, isUnset)

@@ -73,7 +73,7 @@ func TestDamageThatOnlyAWriteFindsCostsNoNewIncident(t *testing.T) {
 	store := must(Open(path))
 	check(t, store.Save(evidence.Concluded(evidence.Incident{Attempt: incident.Attempt{ID: "before", Outcome: incident.Refused}})))
 	var page, pageBytes int64
-	check(t, store.db.Load().QueryRow("SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'incidents_by_patch'").Scan(&page, &pageBytes))
+	check(t, store.db.Load().QueryRow("SELECT rootpage, page_size FROM sqlite_schema, pragma_page_size WHERE name = 'incidents_by_source'").Scan(&page, &pageBytes))
 	store.Close()
 	file := must(os.OpenFile(path, os.O_WRONLY, 0))
 	must(file.WriteAt(bytes.Repeat([]byte{0xff}, 100), (page-1)*pageBytes))

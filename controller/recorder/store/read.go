@@ -5,9 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"kipper/controller/common/evidence"
@@ -18,65 +16,6 @@ import (
 var ErrUnknown = errors.New("there is no incident")
 
 func unknown(id string) error { return fmt.Errorf("%w %q", ErrUnknown, id) }
-
-// Filter picks incidents. A zero field picks all.
-type Filter struct {
-	ID, Patch, SourceIP string
-	Outcome             incident.Outcome
-	// Severity is the lowest to pick.
-	Severity     evidence.Severity
-	Since, Until time.Time
-	// Before picks those that were stored before the one with this ID.
-	Before string
-	// Newest keeps only that many.
-	Newest int
-}
-
-// Check puts what a person wrote into the store's form, or says what is wrong with it.
-func (f *Filter) Check() error {
-	if outcomes := []incident.Outcome{"", incident.Decoy, incident.Observed, incident.Refused, incident.Failed}; !slices.Contains(outcomes, f.Outcome) {
-		return fmt.Errorf("outcome is %q; it must be one of %v", f.Outcome, outcomes[1:])
-	}
-	if f.SourceIP != "" {
-		source, err := netip.ParseAddr(f.SourceIP)
-		if err != nil {
-			return fmt.Errorf("source: %q is not an IP address", f.SourceIP)
-		}
-		f.SourceIP = source.Unmap().String()
-	}
-	return nil
-}
-
-// Picks applies all but Before and Newest to one incident.
-func (f Filter) Picks(i evidence.Incident) bool {
-	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	return is(f.ID, i.ID) && is(f.Patch, i.Patch) && is(f.SourceIP, i.SourceIP) && is(string(f.Outcome), string(i.Outcome)) &&
-		i.Severity >= f.Severity && !i.Time.Before(f.Since) && (f.Until.IsZero() || i.Time.Before(f.Until))
-}
-
-func (f Filter) clause() (string, []any) {
-	conditions, arguments := []string{"outcome != ?"}, []any{incident.Pending}
-	add := func(wanted bool, condition string, argument any) {
-		if wanted {
-			conditions, arguments = append(conditions, condition), append(arguments, argument)
-		}
-	}
-	add(f.ID != "", "id = ?", f.ID)
-	// A source or a severity picks fewer than a patch or an outcome. The + keeps SQLite from their indexes.
-	unindexed := map[bool]string{true: "+"}[f.SourceIP != "" || f.Severity > evidence.Probe]
-	add(f.Patch != "", unindexed+"patch = ?", f.Patch)
-	add(f.SourceIP != "", "source_ip = ?", f.SourceIP)
-	add(f.Outcome != "", unindexed+"outcome = ?", f.Outcome)
-	add(f.Severity > evidence.Probe, "severity > 0 AND severity >= ?", int(f.Severity))
-	add(!f.Since.IsZero(), "time >= ?", f.Since.UnixMilli())
-	add(!f.Until.IsZero(), "time < ?", f.Until.UnixMilli())
-	add(f.Before != "", "number < (SELECT number FROM incidents WHERE id = ?)", f.Before)
-	picked := "SELECT number FROM incidents WHERE " + strings.Join(conditions, " AND ")
-	if f.Newest > 0 {
-		picked, arguments = picked+" ORDER BY number DESC LIMIT ?", append(arguments, f.Newest)
-	}
-	return "WHERE number IN (" + picked + ") ORDER BY number", arguments
-}
 
 func (s *Store) eachRow(query string, arguments []any, visit func(*sql.Rows) error) error {
 	rows, err := s.db.Load().Query(query, arguments...)
@@ -130,6 +69,26 @@ func List(path string, filter Filter) ([]evidence.Incident, error) {
 	}
 	defer store.Close()
 	return store.List(filter)
+}
+
+// IDs returns those of the incidents that a filter picks, oldest first.
+func (s *Store) IDs(filter Filter) ([]string, error) {
+	clause, arguments := filter.clause()
+	return s.texts("SELECT id FROM incidents "+clause, arguments...)
+}
+
+// Patches returns each honey-patch and trap that an incident began with.
+func (s *Store) Patches() ([]string, error) {
+	return s.texts("SELECT DISTINCT patch FROM tallies WHERE count > 0 ORDER BY 1")
+}
+
+func (s *Store) texts(query string, arguments ...any) ([]string, error) {
+	texts := []string{}
+	err := s.eachRow(query, arguments, func(rows *sql.Rows) error {
+		texts = append(texts, "")
+		return rows.Scan(&texts[len(texts)-1])
+	})
+	return texts, err
 }
 
 // Get returns one incident.

@@ -74,5 +74,29 @@ var migrations = []string{`
 			WHERE (hour, patch, severity, test) = (old.time / 3600000, old.patch, old.severity, old.test);
 		DELETE FROM events WHERE incident = old.id;
 		DELETE FROM pieces WHERE incident = old.id;
+	END`, `
+
+	-- The source in 16 bytes, so that a prefix is a range.
+	ALTER TABLE incidents ADD COLUMN address BLOB NOT NULL DEFAULT x'';
+	DROP INDEX incidents_by_source;
+	DROP INDEX incidents_by_patch;
+	DROP INDEX incidents_by_outcome;
+	DROP INDEX serious_incidents;
+	UPDATE incidents SET address = packed(source_ip);
+	CREATE INDEX incidents_by_source ON incidents (source_ip, time, test, severity);
+	-- All that a filter asks about, in the order of a list, so that no search reads the documents.
+	CREATE INDEX facts ON incidents (number, time, address, patch, outcome, severity);
+	CREATE INDEX serious_facts ON incidents (number, time, address, patch, outcome, severity) WHERE severity > 0;
+
+	-- A row's id has its incident's number in the upper half.
+	CREATE VIRTUAL TABLE words USING fts5 (text, content = '', contentless_delete = 1, tokenize = 'ascii');
+	INSERT INTO words (rowid, text)
+		SELECT number << 32, searchable(concat_ws(' ', id, document ->> 'site', document ->> 'request', (
+			SELECT group_concat(concat_ws(' ', events.document ->> 'text', events.document ->> 'destination', events.document ->> '$.file.sha256',
+				iif(events.document ->> 'kind' = 'response', '', events.document ->> 'detail')), ' ')
+			FROM events WHERE incident = incidents.id)))
+		FROM incidents WHERE outcome != 'pending' ORDER BY number;
+	CREATE TRIGGER words_deleted AFTER DELETE ON incidents BEGIN
+		DELETE FROM words WHERE rowid BETWEEN old.number << 32 AND (old.number << 32) + 0xffffffff;
 	END`,
 }

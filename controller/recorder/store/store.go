@@ -186,13 +186,18 @@ func save(transaction *sql.Tx, changes []evidence.Change) (err error) {
 		if i := change.Incident; i != nil {
 			id = i.ID
 			// The word that an attempt is pending can come after its outcome, by another way.
-			execute(`INSERT INTO incidents (id, time, patch, source_ip, outcome, document, severity, test, live)
-				VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
+			execute(`INSERT INTO incidents (id, time, patch, source_ip, outcome, document, severity, test, live, address)
+				VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
 				ON CONFLICT (id) DO UPDATE SET outcome = ?5, document = ?6, severity = ?7, live = ?9 WHERE ?5 != 'pending'`,
-				id, i.Time.UnixMilli(), i.Patch, i.SourceIP, i.Outcome, document(i), int(i.Severity), i.Test, i.Live())
+				id, i.Time.UnixMilli(), i.Patch, i.SourceIP, i.Outcome, document(i), int(i.Severity), i.Test, i.Live(), packed(i.SourceIP))
 		}
 		for _, event := range change.Events {
 			execute("INSERT INTO events (incident, document) VALUES (?, ?)", id, document(event))
+		}
+		if id != "" && len(change.Events) > 0 {
+			// The last event's number makes the row's id unique.
+			execute(`INSERT INTO words (rowid, text)
+				VALUES ((SELECT number << 32 FROM incidents WHERE id = ?) + (last_insert_rowid() & 0xffffffff), ?)`, id, wordsOf(change))
 		}
 		for _, piece := range change.Pieces {
 			execute("INSERT INTO pieces VALUES (?, ?, ?, ?, coalesce(?, x''))", id, piece.Source, piece.Time.UnixNano(), piece.Name, piece.Data)
@@ -205,6 +210,7 @@ func save(transaction *sql.Tx, changes []evidence.Change) (err error) {
 func (s *Store) interrupted() (changes []evidence.Change, err error) {
 	err = s.eachIncident("WHERE live", nil, func(record evidence.Incident) error {
 		if record.Outcome == incident.Pending {
+			record.Blockable = false
 			record.Outcome, record.Reason = incident.Failed, "the controller ended during the hand-off"
 			changes = append(changes, evidence.Concluded(record))
 		} else {

@@ -75,7 +75,7 @@ func TestRecordFilterAndRecover(t *testing.T) {
 	writer.Alert("line\nbreak")
 	writer.Close()
 	expect(t, path, Filter{}, "a decoy", "b refused")
-	expect(t, path, Filter{SourceIP: "::1"}, "b refused")
+	expect(t, path, Filter{Source: must(ParseSource("::1"))}, "b refused")
 	expect(t, path, Filter{Severity: evidence.Interaction}, "a decoy")
 
 	writer = must(NewWriter(store, roomy))
@@ -111,10 +111,11 @@ func TestTheFirstFormatStillOpens(t *testing.T) {
 	if story := must(store.Story("a")); story.Severity != evidence.Interaction || story.End != "idle" || len(story.Events) != 1 || story.Events[0].Text != "files.example." {
 		t.Errorf("got %+v", story)
 	}
-	overview := must(store.Overview(time.UnixMilli(1798192800000), 2, 1))
-	if got := fmt.Sprint(overview.Buckets[1].Counts, overview.Patches, overview.Sources); got != "[2 1 0] [{CVE-1 2} {CVE-2 1}] [{198.18.0.7 2} {198.18.0.8 1}]" {
+	overview := must(store.Overview(Span{1798192800/3600 - 1, 1798192800/3600 + 1}))
+	if got := fmt.Sprint(overview.Buckets[1].Counts, overview.Patches, overview.Sources); got != "[2 1 0] [{CVE-1 2 1} {CVE-2 1 0}] [{198.18.0.7 2 1} {198.18.0.8 1 0}]" {
 		t.Errorf("got %s", got)
 	}
+	expect(t, path, Filter{Text: "files.example", Source: must(ParseSource("198.18.0.0/24"))}, "a decoy")
 }
 
 func TestANewerFormatIsLeftAlone(t *testing.T) {

@@ -23,6 +23,11 @@ const (
 
 var conversationKinds = []evidence.Kind{evidence.KindRequest, evidence.KindResponse, evidence.KindRevisit, evidence.KindWithheld}
 
+var (
+	trafficSources = []evidence.Source{evidence.FromClient, evidence.FromDecoy, evidence.Packet}
+	connectionName = regexp.MustCompile(`^(\d{1,12}(` + evidence.InFrames + `)?)?$`)
+)
+
 func (v *visit) foundTraffic(finding evidence.Finding) {
 	if e := finding.Event; e != nil && slices.Contains(conversationKinds, e.Kind) {
 		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Detail: e.Detail})
@@ -31,8 +36,8 @@ func (v *visit) foundTraffic(finding evidence.Finding) {
 	} else if e != nil && e.Kind == evidence.KindConnect {
 		v.add(evidence.Event{Time: e.Time, Kind: e.Kind, Text: e.Text, Destination: e.Destination, Transport: e.Transport})
 	}
-	if p := finding.Piece; p != nil && (p.Source == evidence.FromClient || p.Source == evidence.FromDecoy || p.Source == evidence.Packet) {
-		v.keep(evidence.Piece{Source: p.Source, Time: p.Time, Data: p.Data})
+	if p := finding.Piece; p != nil && slices.Contains(trafficSources, p.Source) && connectionName.MatchString(p.Name) {
+		v.keep(*p)
 	}
 }
 

@@ -115,7 +115,7 @@ func (o *Open) begin(attempt incident.Attempt) *timeline {
 	if known.record.Outcome != incident.Decoy {
 		known.update(func(record *evidence.Incident) {
 			record.Outcome, record.Reason, record.Decoy, record.Method = attempt.Outcome, "", attempt.Decoy, attempt.Method
-			record.HandoffMS, record.Honeytokens = attempt.HandoffMS, slices.Clone(attempt.Honeytokens)
+			record.HandoffMS, record.Honeytokens, record.Blockable = attempt.HandoffMS, slices.Clone(attempt.Honeytokens), attempt.Blockable
 		})
 		known.add(trapped(attempt))
 	}

@@ -3,11 +3,9 @@ package timeline
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"kipper/controller/common/calls"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
 	"kipper/controller/recorder/store"
@@ -40,15 +38,15 @@ type timeline struct {
 	answered   bool
 	askedAgain bool
 	// revisits counts the later probes whose request has not been seen yet.
-	revisits    int
-	executables map[int]string
+	revisits int
+	programs map[int]program
 	// scripts are the processes that were started to run the PHP of a trap.
 	scripts map[int]bool
 }
 
 func newTimeline(writer *store.Writer, room int64) *timeline {
 	return &timeline{
-		writer: writer, room: room, used: map[string]int64{}, counts: map[evidence.Kind]int{}, executables: map[int]string{}, scripts: map[int]bool{},
+		writer: writer, room: room, used: map[string]int64{}, counts: map[evidence.Kind]int{}, programs: map[int]program{}, scripts: map[int]bool{},
 	}
 }
 
@@ -150,53 +148,6 @@ func sizeOf(event evidence.Event) int {
 	}
 	return size
 }
-
-// judge sees the events in order. A scanner sends its request and reads the answer; whoever runs,
-// writes or contacts anything, or comes back for a honey file, is making use of the decoy.
-func (t *timeline) judge(event *evidence.Event) {
-	interacts := false
-	switch event.Kind {
-	case evidence.KindResponse:
-		t.answered = true
-	case evidence.KindRequest:
-		// A scanner's next probe is no use of the decoy, though it comes after an answer.
-		t.askedAgain = t.answered && t.revisits == 0
-		t.revisits = max(0, t.revisits-1)
-	case evidence.KindRevisit:
-		t.revisits++
-		interacts = strings.HasPrefix(event.Text, calls.OwnFile)
-	case evidence.KindRead:
-		interacts = t.askedAgain
-	case evidence.KindReturned:
-		// Without a decoy's answer, it may be what a hostile page has made a browser send.
-		interacts = t.record.Outcome == incident.Decoy
-	case evidence.KindConnect, evidence.KindWithheld, evidence.KindTrapped:
-		// The server connects to its back ends by itself, and a probe can leave it without an answer.
-	case evidence.KindExec:
-		t.executables[event.Process.PID] = event.Process.Executable
-		command := incident.Shorten(event.Text, maxCommandBytes)
-		if interacts = true; len(t.record.Commands) < maxCommands && !slices.Contains(t.record.Commands, command) {
-			t.record.Commands = append(t.record.Commands, command)
-		}
-	case evidence.KindWrite:
-		// The server writes its own caches and temporary files, and a visitor's come from a program or a script.
-		interacts = t.askedAgain || (event.Process != nil && t.scripts[event.Process.PID]) || slices.ContainsFunc(t.record.Missing, lacksPrograms)
-	default:
-		interacts = true
-	}
-	if event.File != nil && event.Process != nil {
-		event.Process.Executable = t.executables[event.Process.PID]
-	}
-	if interacts && t.record.Severity == evidence.Probe {
-		t.record.Severity, event.Escalates = evidence.Interaction, true
-		if t.onEscalation != nil {
-			t.onEscalation()
-		}
-	}
-	event.Severity = t.record.Severity
-}
-
-func lacksPrograms(missing string) bool { return strings.HasPrefix(missing, calls.NoPrograms) }
 
 // flush stores the events from before `until`. If the visit has ended, it adds the last one.
 func (t *timeline) flush(until time.Time) {

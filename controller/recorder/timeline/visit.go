@@ -93,6 +93,7 @@ func (o *Open) Record(ctx context.Context, told calls.Visit, files []*os.File) e
 	v.lose(ending.LostExecs, 0)
 	v.update(func(record *evidence.Incident) {
 		record.Ended, record.End = time.Now().UTC(), ending.End
+		record.Blockable = record.Blockable && !mayHaveBeenShared(ending.End)
 		record.BytesFromClient, record.BytesToClient = ending.FromClient, ending.ToClient
 	})
 	v.flush(time.Now())

@@ -171,3 +171,31 @@ func (o *origins) unnamed() []*origin {
 	}
 	return o.byHost[last.host]
 }
+
+// Front is where a local client best reaches one site. Without a socket, the running server does not listen for it.
+type Front struct {
+	Site *serverconf.Site
+	Host string
+	serverconf.Listen
+	HasSocket bool
+}
+
+// Fronts has one for each site that listens, on the given port if that is not 0. Public ones come first.
+func Fronts(layout *serverconf.Layout, listed []string, sockets []netip.AddrPort, port uint16) (fronts []Front) {
+	isPublic, seen := publicRule(layout, listed), map[*serverconf.Site]bool{}
+	isOpen := func(listen serverconf.Listen) bool { return isHeld(listen, sockets) }
+	for _, rule := range []func(serverconf.Listen) bool{
+		func(listen serverconf.Listen) bool { return isOpen(listen) && isPublic(listen) }, isOpen, func(serverconf.Listen) bool { return true },
+	} {
+		for _, best := range findOrigins(layout, func(listen serverconf.Listen) bool {
+			return rule(listen) && cmp.Or(port, listen.Port()) == listen.Port()
+		}).fronts() {
+			if !seen[best.site] {
+				seen[best.site], fronts = true, append(fronts, Front{best.site, best.host, best.Listen, isOpen(best.Listen)})
+			}
+		}
+	}
+	return fronts
+}
+
+func (f Front) String() string { return (&origin{f.Listen, f.Host, f.Site}).url("") }

@@ -150,10 +150,16 @@ func (v *Visitor) dial(ctx context.Context, listen serverconf.Listen) (conn net.
 	}); err != nil || !listen.ProxyProtocol {
 		return conn, err
 	}
-	family := map[bool]string{true: "TCP4", false: "TCP6"}[from.Is4()]
-	if _, err := fmt.Fprintf(conn, "PROXY %s %s %s %d %d\r\n", family, from, to.Addr(), conn.LocalAddr().(*net.TCPAddr).Port, to.Port()); err != nil {
+	if _, err := conn.Write(ProxyLine(conn)); err != nil {
 		conn.Close()
 		return nil, err
 	}
 	return conn, nil
+}
+
+// ProxyLine is the PROXY protocol's header for a connection that speaks for itself.
+func ProxyLine(conn net.Conn) []byte {
+	from, to := conn.LocalAddr().(*net.TCPAddr), conn.RemoteAddr().(*net.TCPAddr)
+	family := map[bool]string{true: "TCP4", false: "TCP6"}[from.IP.To4() != nil]
+	return fmt.Appendf(nil, "PROXY %s %s %s %d %d\r\n", family, from.IP, to.IP, from.Port, to.Port)
 }

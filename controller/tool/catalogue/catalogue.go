@@ -41,19 +41,27 @@ type Off struct {
 // IsTrap tells it from a honey-patch that is built into a server.
 func (e Entry) IsTrap() bool { return e.Server == AnyServer }
 
+// IsLentBehindProxy is false if a cache could keep the answer to each of its probes for a real page.
+func (e Entry) IsLentBehindProxy() bool {
+	isUncached := func(probe patches.Probe) bool {
+		return !strings.HasPrefix(probe.Request, "GET ") && !strings.HasPrefix(probe.Request, "HEAD ")
+	}
+	return e.Replayable && (e.PathIsProbe || slices.ContainsFunc(e.Probes, isUncached))
+}
+
 // IsFor reports whether that server can have it.
 func (e Entry) IsFor(server string) bool { return e.IsTrap() || e.Server == server }
 
 // Catalogue has the honey-patches first.
 type Catalogue struct {
 	Entries []Entry
-	// Names are those of each server's sites.
-	Names map[string][]string
+	// offBySite has why traps are off, by their ids, for each name of each server's sites.
+	offBySite map[[2]string]map[string]string
 }
 
 // Read returns what it could read, even with an error.
 func Read(settings *config.Config) (Catalogue, error) {
-	all := Catalogue{Names: map[string][]string{}}
+	all := Catalogue{offBySite: map[[2]string]map[string]string{}}
 	for _, patch := range patches.All() {
 		_, isConfigured := settings.Server(patch.Server)
 		all.add(Entry{Patch: patch, Kind: "patch"}, isConfigured, settings.WhyDisabled(patch))
@@ -90,7 +98,7 @@ func (c *Catalogue) readSites(settings *config.Config, loaded []*trap.Trap) map[
 		server := settings.Servers[i].Name
 		sites, _ := traps.Sites(settings, server, loaded)
 		for _, site := range sites {
-			c.Names[server] = append(c.Names[server], site.Name)
+			c.offBySite[[2]string{server, site.Name}] = site.Off
 			for id, reason := range site.Off {
 				off[id] = append(off[id], Off{server, site.Name, reason})
 			}
@@ -131,18 +139,17 @@ func (c Catalogue) Find(id string) (Entry, error) {
 			return c.Entries[at], nil
 		}
 	}
-	return Entry{}, fmt.Errorf("there is no honey-patch %q\nhint: `kipper patches list` names them", id)
+	return Entry{}, fmt.Errorf("there is no honey-patch or trap %q\nhint: `kipper patches list` names them", id)
 }
 
 // WhyOff says why a request with that Host header cannot set the entry off, or nothing.
 func (c Catalogue) WhyOff(entry Entry, server, host string) string {
-	if host = strings.ToLower(host); !slices.Contains(c.Names[server], host) {
-		host = ""
+	off, isNamed := c.offBySite[[2]string{server, strings.ToLower(host)}]
+	if !isNamed {
+		off = c.offBySite[[2]string{server, ""}]
 	}
-	for _, off := range entry.Off {
-		if off.Server == server && off.Site == host {
-			return "it is off for this site: " + off.Reason
-		}
+	if entry.Reason == "" && off[entry.ID] != "" {
+		return "it is off for this site: " + off[entry.ID]
 	}
 	return entry.Reason
 }

@@ -10,8 +10,8 @@ import (
 
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/recorder/display"
 	"kipper/controller/recorder/store"
-	"kipper/controller/tool/display"
 	"kipper/controller/tool/probe"
 	"kipper/patches"
 )

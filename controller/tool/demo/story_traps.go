@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"kipper/controller/common/evidence"
+	"kipper/controller/recorder/display"
 	"kipper/controller/recorder/store"
-	"kipper/controller/tool/display"
 	"kipper/patches"
 )
 

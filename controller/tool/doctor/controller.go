@@ -7,7 +7,7 @@ import (
 
 	"kipper/controller/common/config"
 	"kipper/controller/common/problem"
-	"kipper/controller/tool/adminclient"
+	"kipper/controller/tool/sites"
 )
 
 // askController adds what the running controller knows. A host that is not set up yet has none.
@@ -20,10 +20,10 @@ func (f *findings) askController(configPath string) {
 		f.add(problem.Of("the configuration", err, "mend the file; `kipper config check` checks it"))
 		return
 	}
-	status, err := adminclient.Client(settings.AdminSocket()).Status()
+	status, verdicts, err := sites.Ask(settings)
 	if err != nil {
 		unasked := problem.Of("the controller", err, "")
-		unasked.Cure, unasked.Warning = "start it with `systemctl start kipper`; until then attempts are not recorded", true
+		unasked.Cure, unasked.Warning = "start it with `systemctl start kipper`; until then no attack reaches a decoy, or is recorded", true
 		f.add(unasked)
 		return
 	}
@@ -38,5 +38,13 @@ func (f *findings) askController(configPath string) {
 	}
 	for _, found := range status.Problems {
 		f.add(found)
+	}
+	for _, group := range sites.Grouped(verdicts) {
+		if group.Reaches {
+			f.pass(group.Subject() + ": an attack would reach a decoy, " + group.Why)
+		} else {
+			cause := "no attack would reach a decoy: " + group.Why
+			f.add(problem.Problem{Subject: group.Subject(), Cause: cause, Cure: group.Cure, Warning: group.ByChoice || group.Passing})
+		}
 	}
 }

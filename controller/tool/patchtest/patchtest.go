@@ -5,9 +5,8 @@ package patchtest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -15,12 +14,11 @@ import (
 	"kipper/controller/common/config"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
-	"kipper/controller/common/serverconf"
 	"kipper/controller/recorder/store"
-	"kipper/controller/task/production"
 	"kipper/controller/tool/adminclient"
 	"kipper/controller/tool/catalogue"
 	"kipper/controller/tool/probe"
+	"kipper/controller/tool/sites"
 	"kipper/patches"
 )
 
@@ -41,120 +39,138 @@ const (
 	Failed = "failed"
 )
 
-// Verdict is what was seen of one patch.
+// Values of Options.Via.
+const ViaProxy, ViaDirect = "proxy", "direct"
+
+// Verdict is what was seen of one patch, on the site that got the furthest with it.
 type Verdict struct {
 	ID     string `json:"id"`
 	Server string `json:"server"`
+	Site   string `json:"site,omitempty"`
 	Result string `json:"result"`
 	Reason string `json:"reason"`
 }
 
 // Options narrow a test. All are optional.
 type Options struct {
-	// Port picks one of the server's listening ports, and Host one of its sites.
+	// Port picks the sites on one of the server's listening ports, and Host those of one name.
 	Port uint16
 	Host string
 	// Prefix is the path to probe, in place of the one found in the configuration.
 	Prefix string
+	// Via overrides whether a site is taken to be behind a proxy.
+	Via string
 }
 
 // Tester tests one server.
 type Tester struct {
+	// Sites are those that answer. Silent says why others do not, and Untested counts those beyond MaxSites.
+	Sites    []*Site
+	Silent   []error
+	Untested int
+
 	settings   *config.Config
-	server     config.Server
+	catalogue  catalogue.Catalogue
+	server     *sites.Server
 	options    Options
 	controller adminclient.Client
-	statements serverconf.Statements
-	target     probe.Target
-	isStock    bool
-	// Banner is the server's Server header.
-	Banner string
 }
 
-// New finds the server, and a port on which it answers.
-func New(settings *config.Config, server config.Server, options Options) (_ *Tester, err error) {
-	t := &Tester{settings: settings, server: server, options: options, controller: adminclient.Client(settings.AdminSocket())}
+// New finds the server, and the sites on which it answers.
+func New(settings *config.Config, all catalogue.Catalogue, server config.Server, options Options) (_ *Tester, err error) {
+	t := &Tester{settings: settings, catalogue: all, options: options, controller: adminclient.Client(settings.AdminSocket())}
 	if _, err := t.controller.Status(); err != nil {
 		return nil, err
 	}
-	resolved, err := production.Resolve(server)
-	if err != nil {
+	if t.server, err = sites.Examine(server); err != nil {
 		return nil, err
 	}
-	addresses, err := listeners(resolved)
-	if err != nil {
+	if !t.server.IsHere {
+		return nil, fmt.Errorf("%s runs in another network namespace; run this command there, as root", server.Name)
+	}
+	if err := t.findSites(); err != nil {
 		return nil, err
 	}
-	configuration, err := resolved.ReadConfig()
-	if err != nil {
-		return nil, err
+	if len(t.Sites) == 0 {
+		return nil, errors.Join(t.Silent...)
 	}
-	t.statements = configuration.Statements
-	t.isStock = production.IsStock(resolved.Executable)
-	for _, address := range addresses {
-		if options.Port != 0 && address.Port() != options.Port {
-			continue
-		}
-		if settings.Admission.Ignore.Planned().Contain(address.Addr()) {
-			err = fmt.Errorf("admission.ignore lists %s, which the probes would come from", address.Addr())
-			continue
-		}
-		for _, tls := range []bool{true, false} {
-			t.target = probe.Target{Address: address, Host: cmp.Or(options.Host, "localhost"), TLS: tls, Timeout: requestTimeout}
-			if result, err := t.target.Send(patches.Probe{Request: "HEAD /"}); err == nil && result.Status != 0 {
-				t.Banner, t.target.Dial = result.Header.Get("Server"), t.dialAsTest
-				return t, nil
-			}
-		}
-		err = fmt.Errorf("%s gives no HTTP answer at %s\nhint: name another port or site with --port and --host", server.Name, address)
-	}
-	return nil, cmp.Or(err, fmt.Errorf("%s does not listen on port %d, but at %v", server.Name, options.Port, addresses))
+	return t, nil
 }
 
-// Address is where the requests go.
-func (t *Tester) Address() netip.AddrPort { return t.target.Address }
-
-func (t *Tester) dialAsTest(address netip.AddrPort) (net.Conn, error) {
-	conn, err := net.DialTimeout("tcp", address.String(), requestTimeout)
-	if err != nil {
-		return nil, err
+// Test tries each patch on site after site until one fires, since every probe that does costs a decoy. Then it
+// tries the patches that fire on each site that none has been seen on.
+func (t *Tester) Test(ctx context.Context, entries []catalogue.Entry) (verdicts []Verdict, err error) {
+	var firing []catalogue.Entry
+	for _, entry := range entries {
+		verdict, err := t.testSites(ctx, entry)
+		if err != nil {
+			return verdicts, err
+		}
+		if verdicts = append(verdicts, verdict); verdict.Result == Fires {
+			firing = append(firing, entry)
+		}
 	}
-	if err := t.controller.ExpectTest(conn); err != nil {
-		conn.Close()
-		return nil, err
+	// Traps come last, and are the likeliest to fire anywhere.
+	slices.Reverse(firing)
+	for _, site := range t.Sites {
+		for i := 0; err == nil && !site.Fired && i < len(firing); i++ {
+			_, err = t.testSite(ctx, firing[i], site)
+		}
 	}
-	return conn, nil
+	return verdicts, err
 }
 
-// Test sends a patch's look-alikes, and then its probes until one reaches a decoy. One is enough,
-// and more would use up the rate limit that the test shares with every local client.
-func (t *Tester) Test(ctx context.Context, entry catalogue.Entry, whyOff string) (Verdict, error) {
+func (t *Tester) testSites(ctx context.Context, entry catalogue.Entry) (best Verdict, err error) {
+	likely := slices.DeleteFunc(slices.Clone(t.Sites), func(site *Site) bool {
+		_, found := t.server.Setting(entry.Patch, site.Site)
+		return !found && t.options.Prefix == ""
+	})
+	if len(likely) == 0 {
+		likely = t.Sites[:1]
+	}
+	for _, site := range likely {
+		verdict, err := t.testSite(ctx, entry, site)
+		if err != nil || verdict.Result == Fires || verdict.Result == Failed {
+			return verdict, err
+		}
+		if best.Result == "" || (best.Result == Disabled && verdict.Result != Disabled) {
+			best = verdict
+		}
+	}
+	return best, nil
+}
+
+// testSite sends a patch's look-alikes, and then its probes until one reaches it.
+func (t *Tester) testSite(ctx context.Context, entry catalogue.Entry, site *Site) (Verdict, error) {
 	patch := entry.Patch
 	verdict := func(result, format string, arguments ...any) (Verdict, error) {
-		return Verdict{patch.ID, t.server.Name, result, fmt.Sprintf(format, arguments...)}, nil
+		site.Fired = site.Fired || result == Fires
+		return Verdict{patch.ID, t.server.Name, site.String(), result, fmt.Sprintf(format, arguments...)}, nil
 	}
-	if whyOff != "" {
+	if whyOff := t.catalogue.WhyOff(entry, t.server.Name, site.Host); whyOff != "" {
 		return verdict(Disabled, "%s", whyOff)
 	}
-	if t.isStock && !entry.IsTrap() {
+	if !t.server.IsHoneyPatched && !t.server.HasModule {
+		return verdict(Unreachable, "the running %s has neither honey-patches nor Kipper's module", t.server.Name)
+	}
+	if !t.server.IsHoneyPatched && !entry.IsTrap() {
 		return verdict(Unreachable, "%s is a stock build, which can have only traps", t.server.Name)
 	}
-	prefix, hasSetting := findSetting(patch, t.statements)
+	prefix, hasSetting := t.server.Setting(patch, site.Site)
 	prefix = cmp.Or(t.options.Prefix, prefix)
 
-	lookAlikes := moved(patch.LookAlikes, patch.Prefix, prefix)
-	if _, record, err := t.send(ctx, patch, lookAlikes...); err != nil {
+	if _, record, err := t.send(ctx, site, patch, site.asSent(patch.LookAlikes, patch.Prefix, prefix)...); err != nil {
 		return Verdict{}, err
 	} else if record != nil && record.Patch == patch.ID {
 		return verdict(Failed, "the look-alike %.80q set it off (incident %s)", record.Request, record.ID)
 	}
 
 	why := "its manifest has no probe"
-	for i, each := range moved(patch.Probes, patch.Prefix, prefix) {
+	for i, each := range site.asSent(patch.Probes, patch.Prefix, prefix) {
 		if err := t.awaitWarm(ctx); err != nil {
 			return Verdict{}, err
 		}
-		answer, record, err := t.send(ctx, patch, each)
+		answer, record, err := t.send(ctx, site, patch, each)
 		switch {
 		case err != nil:
 			return Verdict{}, err
@@ -171,18 +187,22 @@ func (t *Tester) Test(ctx context.Context, entry catalogue.Entry, whyOff string)
 		case answer.Is(each.Unfixed):
 			return verdict(Fires, "a decoy gave the unfixed answer")
 		case !hasSetting:
-			return verdict(Fires, "but the decoy answered %d, as the old server would without this: %s", answer.Status, patch.Needs)
+			return verdict(Fires, "but the answer was %d, as the old server's would be without this: %s", answer.Status, patch.Needs)
+		case entry.IsTrap() || strings.HasPrefix(patch.Honey, "None"):
+			return verdict(Fires, "it reached a decoy, and the answer was %d, unlike the demo site's", answer.Status)
 		default:
-			return verdict(Fires, "a decoy answered %d, unlike the demo site's; its honey data is: %s", answer.Status, patch.Honey)
+			return verdict(Fires, "it reached a decoy, and the answer was %d, unlike the demo site's, which has: %s", answer.Status, patch.Honey)
 		}
 	}
-	if entry.IsTrap() {
-		return verdict(Unreachable, "%s; try --host or --port. A stock server needs Kipper's module, and an older build `kipper-servers rebuild`", why)
-	}
-	if !hasSetting {
+	switch {
+	case entry.IsTrap():
+		return verdict(Unreachable, "%s. A build from before traps needs `kipper-servers rebuild`", why)
+	case !hasSetting:
 		return verdict(Unreachable, "the configuration lacks what it needs: %s", patch.Needs)
+	case patch.Prefix != "":
+		why += fmt.Sprintf("; try `kipper patches test %s --prefix PATH`", patch.ID)
 	}
-	return verdict(Unreachable, "%s; try --host, --port or --prefix. It needs: %s", why, patch.Needs)
+	return verdict(Unreachable, "%s. It needs: %s", why, patch.Needs)
 }
 
 func (t *Tester) attempts() (count int64, err error) {
@@ -194,7 +214,7 @@ func (t *Tester) attempts() (count int64, err error) {
 }
 
 // send returns the last request's answer, and the incident that any of them made for the patch.
-func (t *Tester) send(ctx context.Context, patch patches.Patch,
+func (t *Tester) send(ctx context.Context, site *Site, patch patches.Patch,
 	requests ...patches.Probe) (answer probe.Result, record *evidence.Incident, err error) {
 	before, err := t.attempts()
 	if err != nil {
@@ -203,7 +223,7 @@ func (t *Tester) send(ctx context.Context, patch patches.Patch,
 	started := time.Now()
 	var ports []uint16
 	for _, request := range requests {
-		if answer, err = t.target.Send(request); err != nil {
+		if answer, err = site.target.Send(request); err != nil {
 			return answer, nil, fmt.Errorf("testing %s: %w", patch.ID, err)
 		}
 		ports = append(ports, answer.SourcePort)
@@ -231,7 +251,7 @@ func (t *Tester) awaitWarm(ctx context.Context) error {
 	_, err := poll(ctx, warmWait, func() (bool, error) {
 		status, err := t.controller.Status()
 		for _, pool := range status.Pools {
-			if pool.Server == t.server.Name && pool.Warm == 0 && pool.Error == "" && (status.Workers > 0 || t.isStock) {
+			if pool.Server == t.server.Name && pool.Warm == 0 && pool.Error == "" && (status.Workers > 0 || !t.server.IsHoneyPatched) {
 				return false, nil
 			}
 		}

@@ -3,6 +3,7 @@ package pcap
 
 import (
 	"bufio"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 const (
 	maxRecordBytes = 512 << 10
 	maxInterfaces  = 4096
+	gzipMagic      = "\x1f\x8b"
 
 	pcapMicroseconds, pcapNanoseconds = 0xa1b2c3d4, 0xa1b23c4d
 	sectionBlock, byteOrderMark       = 0x0a0d0d0a, 0x1a2b3c4d
@@ -24,10 +26,12 @@ const (
 var (
 	order = binary.BigEndian
 
-	errNotACapture = errors.New("this is neither a pcap nor a pcapng file")
+	errNotACapture = errors.New("this is neither a pcap nor a pcapng file, plain or gzipped")
 	// ErrDamaged means that the file was read only up to some place.
 	ErrDamaged = errors.New("the capture is cut short or damaged")
 )
+
+const ethernet = 1
 
 // link is one interface of a capture.
 type link struct {
@@ -49,7 +53,7 @@ func (l link) nanoseconds(ticks uint64) int64 {
 
 // ip returns the IP packet in a frame, or nil.
 func (l link) ip(frame []byte) []byte {
-	const null, ethernet, oldRaw, raw, loop, cooked, rawIPv4, rawIPv6, cooked2 = 0, 1, 12, 101, 108, 113, 228, 229, 276
+	const null, oldRaw, raw, loop, cooked, rawIPv4, rawIPv6, cooked2 = 0, 12, 101, 108, 113, 228, 229, 276
 	var typeAt, start int
 	switch l.kind {
 	case ethernet:
@@ -111,12 +115,19 @@ func (r *reader) peek(size int) ([]byte, error) {
 	case err == bufio.ErrBufferFull:
 		return nil, fmt.Errorf("%w: a record is over 512 KiB", ErrDamaged)
 	}
-	return nil, err
+	return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 }
 
 // read visits each frame of a pcap or pcapng file. The IP packet is nil if the frame holds none.
 func read(input io.Reader, visit func(unixNano int64, ip []byte)) error {
 	r := &reader{input: bufio.NewReaderSize(input, maxRecordBytes), visit: visit}
+	if magic, _ := r.input.Peek(2); string(magic) == gzipMagic {
+		unpacked, err := gzip.NewReader(r.input)
+		if err != nil {
+			return errNotACapture
+		}
+		r.input = bufio.NewReaderSize(unpacked, maxRecordBytes)
+	}
 	header, err := r.input.Peek(24)
 	if err == io.EOF {
 		return errNotACapture

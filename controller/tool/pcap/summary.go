@@ -11,7 +11,7 @@ import (
 
 	"kipper/controller/common/capture"
 	"kipper/controller/common/incident"
-	"kipper/controller/tool/anonymize"
+	"kipper/controller/recorder/anonymize"
 )
 
 const (
@@ -112,7 +112,7 @@ func Summarize(input io.Reader, mapper *anonymize.Mapper) (Summary, error) {
 func (s *summarizer) take(at int64, ip []byte) {
 	s.Packets++
 	switch p := &s.packet; {
-	case !p.Decode(ip):
+	case !decodeInnermost(p, ip):
 		s.Undecoded++
 	case p.Protocol == capture.TCP && len(p.Source) == 4:
 		from, to := uint64(order.Uint32(p.Source))<<16|uint64(p.SourcePort), uint64(order.Uint32(p.Destination))<<16|uint64(p.DestinationPort)

@@ -3,6 +3,7 @@ package pcap
 import (
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -12,13 +13,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"testing"
 	"time"
 
 	"kipper/controller/common/capture"
-	"kipper/controller/tool/anonymize"
+	"kipper/controller/recorder/anonymize"
 )
 
 func must[T any](value T, err error) T {
@@ -157,4 +159,46 @@ func compareReaders(b *testing.B, baseline, path string) {
 	b.ReportMetric(median("")/median("libpcap"), "kipper/libpcap")
 	b.ReportMetric(median("zero")/median(""), "zero/kipper")
 	b.ReportMetric(median("prefix")/median(""), "prefix/kipper")
+}
+
+func TestAGzippedCaptureReadsAsThePlainOne(t *testing.T) {
+	pcap, pcapng := samples()
+	for _, file := range [][]byte{pcap, pcapng} {
+		var packed bytes.Buffer
+		writer := gzip.NewWriter(&packed)
+		must(writer.Write(file))
+		writer.Close()
+		if got := must(Summarize(bytes.NewReader(packed.Bytes()), nil)); !reflect.DeepEqual(got, must(Summarize(bytes.NewReader(file), nil))) {
+			t.Errorf("got %v", got)
+		}
+		if got, err := Summarize(bytes.NewReader(packed.Bytes()[:packed.Len()-20]), nil); !errors.Is(err, ErrDamaged) || got.Packets == 0 {
+			t.Errorf("cut short: got %v, %v", got, err)
+		}
+	}
+}
+
+func TestFlowsAreFoundInTunnelsOrCountedAsNotDecoded(t *testing.T) {
+	client := netip.MustParseAddrPort("198.18.0.7:4000")
+	inner := frame(client, netip.MustParseAddrPort("198.18.0.1:80"), 6)
+	wrap := func(protocol byte, header string, content []byte) []byte {
+		return slices.Concat([]byte{0x45, 0, 0, 0, 0, 0, 0, 0, 64, protocol}, make([]byte, 10), []byte(header), content)
+	}
+	const four = "\x00\x00\x00\x00"
+	for name, packet := range map[string][]byte{
+		"GRE": wrap(gre, "\x00\x00\x08\x00", inner[14:]), "GRE with all options": wrap(gre, "\xb0\x00\x08\x00"+four+four+four, inner[14:]),
+		"a bridge": wrap(gre, "\x20\x00\x65\x58"+four, inner), "ERSPAN": wrap(gre, "\x10\x00\x88\xbe"+four+four+four, inner),
+		"VXLAN": wrap(capture.UDP, "\x99\x99\x12\xb5"+four+four+four, inner), "two": wrap(ipInIP, "", wrap(gre, "\x00\x00\x08\x00", inner[14:])),
+	} {
+		var got capture.Packet
+		if !decodeInnermost(&got, packet) || got.From() != client || got.PayloadBytes != 6 {
+			t.Errorf("%s: got %+v", name, got)
+		}
+		for size := range packet {
+			decodeInnermost(&got, packet[:size])
+		}
+	}
+	unknown := &summarizer{}
+	if unknown.take(0, wrap(gre, "\x30\x01\x88\x0b", inner)); unknown.Undecoded != 1 {
+		t.Error("PPP in GRE passes for decoded")
+	}
 }

@@ -36,6 +36,8 @@ type Loan struct {
 	OfWrittenFile bool
 	// Only a browser sends what this request has; what some request on its connection had.
 	BrowsersRequest, BrowsersConnection bool
+	// PlainRequest means that it has none of a browser's headers.
+	PlainRequest bool
 	// Unlent is why the worker has not sent it after all.
 	Unlent string
 }
@@ -106,6 +108,19 @@ func (g *Gate) Judge(attempt Attempt) Decision {
 // IsShared reports whether a proxy, and so perhaps a cache, may stand between the client and the server.
 func (g *Gate) IsShared(attempt Attempt) bool {
 	return attempt.Forwarded || attempt.Proxied || g.plan.Admission.SharedProxies.Contain(attempt.Peer)
+}
+
+// MayBlock reports whether the source is known to be a tool's own address: no proxy's, and no misled browser's.
+func (g *Gate) MayBlock(attempt Attempt) bool {
+	proxies, loan := g.plan.Admission.SharedProxies, attempt.Loan
+	switch {
+	case !attempt.Source.IsValid() || proxies.Contain(attempt.Source) || g.plan.Admission.Balancers.Contain(attempt.Source):
+		return false
+	case !g.IsShared(attempt):
+		return !attempt.Browser
+	}
+	// A CDN may drop all that shows a browser's GET, but any other method has an Origin.
+	return attempt.Source != attempt.Peer && proxies.Contain(attempt.Peer) && loan != nil && loan.PlainRequest && !loan.Cacheable
 }
 
 func (g *Gate) judgeLoan(attempt Attempt) Decision {

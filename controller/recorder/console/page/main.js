@@ -1,78 +1,113 @@
-// Holds the token, asks for data every few seconds, and shows the view that the address names.
+// Shows the view that the address names, asks for its data every few seconds, and says when that fails.
 
 import { incidentView } from "./incident.js";
+import { morph } from "./morph.js";
 import { overviewView } from "./overview.js";
-import { address, card, el, notice, place, set } from "./parts.js";
+import { el, notice, place, set, stamp } from "./parts.js";
+import { ask, signInView, signOut, takeLinksToken } from "./session.js";
+import { sourceView, sourcesView } from "./sources.js";
 
-const REFRESH_MS = 3000;
-const main = document.querySelector("main");
-const state = document.querySelector("#link");
-let timer, turn = 0, shown;
+const REFRESH_MS = 3000, STALE_MS = 7000;
+const THEMES = ["auto", "light", "dark"];
+const [main, state, theme, leave] = ["main", "#link", "#theme", "#leave"].map((each) => document.querySelector(each));
 
-// The token comes after the #, which a browser sends nowhere, and is taken out of the history.
-function takeToken() {
-  const { token, ...rest } = Object.fromEntries(place());
-  if (token) {
-    sessionStorage.setItem("token", token);
-    history.replaceState(null, "", address(rest));
+// A page is a view of one thing, whatever its filters. Each keeps its scroll and focus for the way back.
+const positions = new Map();
+let timer, staleTimer, turn = 0, answered, shown = {};
+
+function route() {
+  const { incident, view, source } = Object.fromEntries(place());
+  if (incident) return { page: `incident ${incident}`, view: incidentView };
+  if (view === "source") return { page: `source ${source}`, view: sourceView };
+  return view === "sources" ? { page: view, view: sourcesView } : { page: "overview", view: overviewView };
+}
+
+function draw(page, content) {
+  const turned = page !== shown.page, moved = location.hash !== shown.hash;
+  if (turned) {
+    positions.set(shown.page, { top: scrollY, focused: document.activeElement.id });
+    main.replaceChildren();
   }
-  return rest;
+  // A shorter list must not pull the page up from under the reader.
+  main.style.minHeight = turned ? "" : `${scrollY + innerHeight - main.offsetTop}px`;
+  morph(main, [content]);
+  shown = { page, hash: location.hash };
+  if (moved) main.querySelector("form[role=search]")?.reset();
+  if (turned) {
+    const { top = 0, focused } = positions.get(page) ?? {};
+    scrollTo(0, top);
+    (document.getElementById(focused) ?? main.querySelector(".gate input") ?? main).focus({ preventScroll: true });
+  }
 }
 
-async function ask(path, parameters = {}) {
-  const headers = { Authorization: `Bearer ${encodeURI(sessionStorage.getItem("token"))}` };
-  const response = await fetch(`api/${path}?${address(parameters).slice(1)}`, { headers });
-  if (!response.ok) throw set(new Error(await response.text()), { status: response.status });
-  return response.json();
+function tell(className, textContent) {
+  if (state.textContent !== textContent) set(state, { className, textContent });
 }
 
-function tokenForm() {
-  const input = set(el("input"), { type: "password", placeholder: "Token", ariaLabel: "Token", required: true });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    sessionStorage.setItem("token", input.value.trim());
-    refresh();
-  };
-  const hint = el("p", "Run ", el("code", "kipper console"), " on the server for a link, or enter its token.");
-  return el("div.gate", card("Sign in", hint, set(el("form", input, el("button", "Open")), { onsubmit })));
+const markStale = () => tell("down", answered ? `stale: no answer since ${stamp(answered).slice(11)} UTC` : "stale: no answer from the controller");
+
+function showFailure(error) {
+  if (error.status === 401) {
+    clearTimeout(staleTimer);
+    tell("", "");
+    leave.hidden = true;
+    return draw("sign-in", signInView(refresh));
+  }
+  const isOurFault = error.status < 500;
+  if (isOurFault) markLive();
+  else markStale();
+  // What is on the screen may stay only under its own address.
+  if (isOurFault || shown.hash !== location.hash || shown.page !== route().page) {
+    draw("problem", notice("safety", "Cannot show this.", error.status ? error.message : "The controller does not answer."));
+  }
 }
 
-// Drawing again would drop a selection, so it waits for news and for the reader to let go.
-function show(view, ...data) {
-  const [where, what] = [location.hash, JSON.stringify(data)];
-  const moved = shown?.where !== where || shown.view !== view;
-  if (!moved && (shown.what === what || !getSelection().isCollapsed)) return;
-  const unfolded = moved ? [] : [...main.querySelectorAll("details[open]")].map((each) => each.id);
-  main.replaceChildren(view(...data));
-  for (const id of unfolded) set(document.getElementById(id) ?? {}, { open: true });
-  if (moved) scrollTo(0, 0);
-  shown = { where, what, view };
+function markLive() {
+  answered = Date.now();
+  tell("up", "live");
+  clearTimeout(staleTimer);
+  staleTimer = setTimeout(markStale, STALE_MS);
 }
-
-const problemView = (text) => notice("safety", "Cannot show this.", text);
 
 async function refresh() {
   clearTimeout(timer);
   const mine = ++turn;
-  const { incident, period, ...filter } = takeToken();
   try {
-    const questions = incident
-      ? [ask(`incidents/${encodeURIComponent(incident)}`)]
-      : [ask("overview", { period }), ask("incidents", filter)];
-    const [status, ...answers] = await Promise.all([ask("status"), ...questions]);
+    await takeLinksToken();
+    const { page, view } = route();
+    if (page !== shown.page && !["problem", "sign-in"].includes(shown.page)) draw("loading", el("p.empty", "Loading"));
+    const [status, render] = await Promise.all([ask("status"), view(Object.fromEntries(place()), refresh)]);
     if (mine !== turn) return;
     document.querySelector("#node").textContent = `${status.node} · ${status.mode} mode`;
-    set(state, { className: "up", textContent: "live" });
-    if (incident) show(incidentView, ...answers);
-    else show(overviewView, status, ...answers);
+    leave.hidden = false;
+    markLive();
+    draw(page, render(status));
   } catch (error) {
     if (mine !== turn) return;
-    set(state, { className: "down", textContent: error.status ? "" : "no answer from the controller" });
-    if (error.status === 401) return show(tokenForm);
-    if (error.status) show(problemView, error.message);
+    showFailure(error);
   }
   timer = setTimeout(refresh, REFRESH_MS);
 }
 
+function applyTheme(name) {
+  localStorage.setItem("theme", name);
+  document.documentElement.dataset.theme = name;
+  theme.textContent = `Theme: ${name}`;
+}
+
+theme.onclick = () => applyTheme(THEMES[(THEMES.indexOf(localStorage.getItem("theme")) + 1) % THEMES.length]);
+leave.onclick = () => {
+  signOut();
+  refresh();
+};
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("[name=text]");
+  if (event.key !== "/" || !search || event.target.matches("input")) return;
+  event.preventDefault();
+  search.focus();
+});
 addEventListener("hashchange", refresh);
+history.scrollRestoration = "manual";
+applyTheme(localStorage.getItem("theme") ?? "auto");
+staleTimer = setTimeout(markStale, STALE_MS);
 refresh();

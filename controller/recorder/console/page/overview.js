@@ -1,18 +1,15 @@
-// The overview: attacks over time, by flaw and by source, the controller's health, and the newest incidents.
+// The overview: attacks over time, by flaw and by source, the controller's health, and the incidents.
 
-import { SEVERITIES, badges, bytes, card, el, link, notice, number, place, set, sized, stamp } from "./parts.js";
+import { fetchPage, listCard } from "./list.js";
+import { SEVERITIES, bytes, card, changed, el, link, notice, number, set, sized, stamp } from "./parts.js";
+import { periodTabs, spanName, spanOf } from "./period.js";
+import { ask } from "./session.js";
+import { ranks, sourceRanks } from "./sources.js";
 
-const PERIODS = { day: "24 hours", week: "7 days", month: "30 days" };
-const PAGE_LENGTH = 50;
+const MAX_RANKED = 8, MAX_LABELS = 8, HOUR_MS = 3_600_000;
+const NOTHING = { buckets: [], patches: [], sources: [], source_count: 0 };
 
 const sum = (values) => values.reduce((a, b) => a + b, 0);
-const changed = (change) => ({ ...Object.fromEntries(place()), before: "", ...change });
-
-function tabs(key, choices) {
-  const chosen = place().get(key) ?? Object.keys(choices)[0];
-  const tab = ([value, label]) => link(value === chosen ? "a.chosen" : "a", changed({ [key]: value }), label);
-  return el("nav.tabs", Object.entries(choices).map(tab));
-}
 
 function problems(status) {
   return [
@@ -25,64 +22,72 @@ function problems(status) {
   ];
 }
 
-function tiles(status, { buckets }) {
+function tiles(status, { buckets }, when) {
   const totals = SEVERITIES.map((_, index) => sum(buckets.map((bucket) => bucket.counts[index])));
-  const tile = (kind, value, label) => el(`div.card.tile.${value ? kind : "quiet"}`, el("b", number(value)), label);
+  const tile = (kind, value, label, period) => el(`div.tile.card.${value ? kind : "quiet"}`, el("b", number(value)), label, el("small", period));
   return el("div.tiles",
-    tile("probe", totals[0], "probes"),
-    tile("interaction", totals[1], "interactions"),
-    tile("safety", totals[2] + status.alerts.length, "safety failures"),
-    tile("good", status.decoys.length, "in a decoy now"));
+    tile("probe", totals[0], "probes", when),
+    tile("interaction", totals[1], "interactions", when),
+    tile("safety", totals[2], "safety failures", when),
+    tile("good", status.decoys.length, "in a decoy", "now"));
 }
 
-function chart({ buckets, step_hours }) {
+function chart({ buckets, step_hours }, span) {
   const highest = Math.max(4, ...buckets.map((bucket) => sum(bucket.counts)));
   const unit = 10 ** Math.floor(Math.log10(highest / 2));
   const top = 2 * unit * Math.ceil(highest / 2 / unit);
-  const column = (bucket, index) => {
-    const parts = bucket.counts.map((count, severity) => count > 0 && sized(el(`i.${SEVERITIES[severity]}`), "height", count / top));
-    const label = step_hours === 1 ? stamp(bucket.time).slice(11, 16) : stamp(bucket.time).slice(5, 10);
-    const title = `${stamp(bucket.time)} UTC: ${bucket.counts.map((count, i) => `${count} ${SEVERITIES[i]}`).join(", ")}`;
-    return set(el("div", parts, index % (step_hours === 4 ? 6 : 3) === 0 && el("span", label)), { title });
+  const labelEvery = Math.max(Math.ceil(buckets.length / MAX_LABELS), step_hours > 1 ? Math.ceil(24 / step_hours) : 1);
+  const column = ({ time, counts }, index) => {
+    const parts = counts.map((count, severity) => count > 0 && sized(el(`i.${SEVERITIES[severity]}`), "height", count / top));
+    const [since, until] = [time, Date.parse(time) + step_hours * HOUR_MS].map((each) => stamp(each).slice(0, 16));
+    const label = index % labelEvery === 0 && el(index % (2 * labelEvery) ? "span.minor" : "span", step_hours === 1 ? since.slice(11) : since.slice(5, 10));
+    const title = `${since} UTC: ${counts.map((count, i) => `${count} ${SEVERITIES[i]}`).join(", ")}`;
+    // The search's fields do the same from a keyboard.
+    return set(link("a", changed({ since, until, period: "" }), parts, label), { title, tabIndex: -1 });
   };
   const scale = el("div.scale", [top, top / 2, 0].map((value) => el("span", number(value))));
-  return card(["Attacks over time, UTC", tabs("period", PERIODS)], el("div.chart", scale, el("div.columns", buckets.map(column))));
+  return card(["Attacks over time", el("span.dim", "UTC, from all sources"), periodTabs(span)], el("div.chart", scale, el("div.columns", buckets.map(column))));
 }
 
-function ranking(title, key, ranked) {
-  const row = ({ name, count }) => link("a.rank", changed({ [key]: name }),
-    sized(el("i"), "width", count / ranked[0].count), el("code", name || "unknown"), el("span", number(count)));
-  return card(title, ranked.length ? ranked.map(row) : el("p.empty", "None in this period."));
+function byFlaw({ patches }, span) {
+  const rows = ranks(patches, (patch, content) => link("a.rank", changed({ ...span, patch }), content));
+  const rest = rows.splice(MAX_RANKED);
+  return card("By flaw", rows.length ? rows : el("p.empty", "None."), rest.length > 0 && el("details", el("summary", `and ${number(rest.length)} more`), rest));
+}
+
+function bySource({ sources, source_count }, span) {
+  const all = source_count > sources.length && set(link("a", { view: "sources", ...span }, `${sources.length} of ${number(source_count)}: see all`), { id: "all-sources" });
+  return card(["By source", all], sources.length ? sourceRanks(sources) : el("p.empty", "None."));
 }
 
 function health(status) {
-  const row = (fine, name, text) => el("div.health", el(`i.dot.${fine ? "good" : "safety"}`), el("span", name), el("span", text));
+  const row = (tone, name, text) => el("div.health", el(`i.dot.${tone}`), el("span", name), el("span", text));
+  const unless = (fault) => (fault ? "safety" : "good");
   return card("Health",
-    status.pools.map((pool) => row(!pool.error, `${pool.server} decoys`, pool.error || `${pool.warm} warm, ${pool.in_use} in use`)),
-    status.mode === "decoy" && row(status.workers > 0, "workers", number(status.workers)),
-    row(!status.store.error, "store", `${number(status.store.incidents)} incidents, ${bytes(status.store.bytes)}`),
-    row(!status.store.lost_events, "events lost", number(status.store.lost_events)),
-    status.store.deleted > 0 && row(true, "deleted", number(status.store.deleted)),
-    status.outputs.map((output) => row(!output.error, output.name, output.error || `${number(output.sent)} sent`)));
+    status.pools.map((pool) =>
+      row(!pool.error && !pool.warm ? "interaction" : unless(pool.error), `${pool.server} decoys`, pool.error || `${pool.warm} warm, ${pool.in_use} in use`)),
+    status.workers > 0 && row("good", "workers", number(status.workers)),
+    row(unless(status.store.error), "store", `${number(status.store.incidents)} incidents, ${bytes(status.store.bytes)}`),
+    row(unless(status.store.lost_events), "events lost", number(status.store.lost_events)),
+    status.store.deleted > 0 && row("good", "deleted", number(status.store.deleted)),
+    status.outputs.map((output) => row(unless(output.error || output.rejected), output.name,
+      output.error || `${number(output.sent)} sent${output.rejected ? `, ${number(output.rejected)} rejected` : ""}`)));
 }
 
-function table(incidents) {
-  const chips = ["patch", "source", "before"].filter((key) => place().get(key))
-    .map((key) => link("a.chip", changed({ [key]: "" }), `${key} ${place().get(key)} ×`));
-  const row = (each) => link("a.row", { incident: each.id },
-    el("time", stamp(each.time)), el("span", badges(each)), el("code", each.patch), el("code", each.source_ip), el("span", each.outcome),
-    el(each.commands ? "code.ran" : "code.dim", each.commands?.join("; ") ?? each.request));
-  const heads = ["Time, UTC", "Severity", "Flaw", "Source", "Outcome", "Commands, or the request"];
-  return card([el("span", "Incidents", chips), tabs("severity", { "": "all", interaction: "more than probes" })],
-    incidents.length
-      ? el("div.rows", el("div.row.head", heads.map((head) => el("span", head))), incidents.map(row))
-      : el("p.empty", "No incident yet."),
-    incidents.length === PAGE_LENGTH && link("a.older", changed({ before: incidents.at(-1).id }), "Older"));
+// A mistyped search leaves its form on the screen, with the cause.
+function keepRefusal(error) {
+  if (error.status !== 400) throw error;
+  return error;
 }
 
-export function overviewView(status, overview, incidents) {
-  document.title = "Kipper";
-  return el("div.stack", problems(status), tiles(status, overview), chart(overview),
-    el("div.thirds", ranking("By flaw", "patch", overview.patches), ranking("By source", "source", overview.sources), health(status)),
-    table(incidents));
+export async function overviewView(parameters) {
+  const span = spanOf(parameters);
+  const [counts, page] = await Promise.all([ask("overview", span).catch(keepRefusal), fetchPage({ ...parameters, ...span }).catch(keepRefusal)]);
+  const overview = counts instanceof Error ? NOTHING : counts;
+  return (status) => {
+    document.title = "Kipper";
+    return el("div.stack", problems(status), tiles(status, overview, spanName(span)), chart(overview, span),
+      el("div.thirds", byFlaw(overview, span), bySource(overview, span), health(status)),
+      listCard(parameters, span, page, overview.patches, status.store.incidents === 0));
+  };
 }

@@ -12,7 +12,7 @@ import (
 	"kipper/controller/common/capture"
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
-	"kipper/controller/tool/anonymize"
+	"kipper/controller/recorder/anonymize"
 )
 
 var start = time.Unix(1_800_000_000, 123_456_789)

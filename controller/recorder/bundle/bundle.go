@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"kipper/controller/common/evidence"
+	"kipper/controller/recorder/anonymize"
+	"kipper/controller/recorder/display"
 	"kipper/controller/recorder/store"
-	"kipper/controller/tool/anonymize"
-	"kipper/controller/tool/display"
 )
 
 const formatVersion = 1
@@ -108,9 +108,7 @@ func (w *writer) addIncident(story store.Story, pieces []evidence.Piece) {
 	}
 
 	var timeline bytes.Buffer
-	display.Describe(&timeline, story.Incident)
-	timeline.WriteByte('\n')
-	display.Timeline(&timeline, story.Events...)
+	display.Tell(&timeline, story)
 	w.addJSON(story.ID+"/incident.json", story)
 	w.add(story.ID+"/timeline.txt", timeline.Bytes())
 	frames = append(frames, conversationFrames(story.Incident, conversation)...)

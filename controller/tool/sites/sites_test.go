@@ -1,4 +1,4 @@
-package patchtest
+package sites
 
 import (
 	"os"
@@ -26,6 +26,11 @@ func dumped(t *testing.T, server, text string) serverconf.Statements {
 	return config.Statements
 }
 
+func findSetting(patch patches.Patch, statements serverconf.Statements) (string, bool) {
+	server := &Server{Layout: &serverconf.Layout{Config: &serverconf.Config{}}, shared: map[string]*setting{}}
+	return server.Setting(patch, &serverconf.Site{Own: statements})
+}
+
 func TestSettingsAreFoundUnderTheSitesOwnPaths(t *testing.T) {
 	for _, each := range []struct{ id, config, want string }{
 		{"CVE-2021-41773", `  alias "/static/" "/srv/static/"`, "/static/"},
@@ -42,5 +47,15 @@ func TestSettingsAreFoundUnderTheSitesOwnPaths(t *testing.T) {
 		if _, found := findSetting(patch, dumped(t, patch.Server, "other = 1;")); found {
 			t.Errorf("%s: found where it is not", each.id)
 		}
+	}
+}
+
+func TestThousandsOfSitesTakeAFewLines(t *testing.T) {
+	verdicts := []Verdict{{Server: "a", Site: "odd", Why: "no"}}
+	for range 2000 {
+		verdicts = append(verdicts, Verdict{Server: "a", Site: "s", Reaches: true})
+	}
+	if groups := Grouped(verdicts); len(groups) != 2 || groups[1].Subject() != "s, s, s, s, s and 1995 more on a" {
+		t.Errorf("got %+v", groups)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"kipper/controller/common/capture"
-	"kipper/controller/tool/anonymize"
+	"kipper/controller/recorder/anonymize"
 )
 
 const dnsPort = 53

@@ -12,6 +12,7 @@ import (
 
 	"kipper/controller/common/evidence"
 	"kipper/controller/common/incident"
+	"kipper/controller/recorder/store"
 )
 
 const (
@@ -37,6 +38,9 @@ func Describe(output io.Writer, record evidence.Incident) {
 		row("claimed", record.ClaimedIP)
 	}
 	row("proxy", record.ProxyIP)
+	if record.Blockable {
+		row("blockable", "yes")
+	}
 	row("site", record.Site)
 	row("request", record.Request)
 	row("outcome", string(record.Outcome))
@@ -79,10 +83,24 @@ func line(e evidence.Event) string {
 	return e.Text
 }
 
-// Timeline writes one line for each event.
-func Timeline(output io.Writer, events ...evidence.Event) {
+// Timeline writes one line for each event, but none for a routine read. It returns how many of those there were.
+func Timeline(output io.Writer, events ...evidence.Event) (routine int) {
 	for _, event := range events {
-		fmt.Fprintf(output, "   %s  %-8s  %s\n", event.Time.UTC().Format(clockFormat), event.Kind, line(event))
+		if event.Routine {
+			routine++
+		} else {
+			fmt.Fprintf(output, "   %s  %-8s  %s\n", event.Time.UTC().Format(clockFormat), event.Kind, line(event))
+		}
+	}
+	return routine
+}
+
+// Tell writes an incident and its timeline.
+func Tell(output io.Writer, story store.Story) {
+	Describe(output, story.Incident)
+	fmt.Fprintln(output)
+	if routine := Timeline(output, story.Events...); routine > 0 {
+		fmt.Fprintf(output, "\n   Left out: %d routine reads, by programs that looked up a user or a host. The JSON has them.\n", routine)
 	}
 }
 

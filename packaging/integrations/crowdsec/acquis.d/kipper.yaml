@@ -1,0 +1,4 @@
+filenames:
+  - /var/log/kipper/events.jsonl
+labels:
+  type: kipper

@@ -98,7 +98,9 @@ def test_no_proxy_no_test_and_no_browser_is_banned(host):
 
 
 def test_a_hostile_page_gets_no_browser_banned(host):
-    target = f"http://{SERVER}:{host.site.summary['http_port']}"
+    own, target = (
+        f"http://{name}.example:{host.site.summary['http_port']}" for name in ("hostile", "shop")
+    )
     php = "/vendor/phpunit/phpunit/src/Util/PHP/eval-stdin.php"
     page = f"""<meta name="referrer" content="no-referrer"><img src="{target}/.env">
         <script>fetch("{target}{php}", {{method: "POST", mode: "no-cors", body: "<?php system('id');"}})</script>"""
@@ -107,7 +109,7 @@ def test_a_hostile_page_gets_no_browser_banned(host):
     ip("address add 198.18.2.1/32 dev lo")
     ip(f"route replace local {SERVER} dev lo src 198.18.2.1 table local")
     host.site.await_warm()
-    chromium(f"{target}/hostile.html", "--dump-dom")
+    chromium(f"{own}/hostile.html", "--dump-dom", f"--host-resolver-rules=MAP *.example {SERVER}")
     wait_for(lambda: host.site.incidents("--source=198.18.2.1", "--severity=interaction"), "its id")
     assert settle(host) == (set(), set())
 

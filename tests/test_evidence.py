@@ -84,9 +84,12 @@ def test_a_request_behind_the_trigger_is_recorded(server):
                 assert connection.read().matches(site.exploit["unfixed"])
                 assert connection.read().status == 200
             told = story(site, connection)
-            assert export(site, told)["client.bin"] == first + second, (tls, len(writes))
+            sent = export(site, told)["client.bin"]
+            assert sent.endswith(second)
             assert events(told, "request")[1]["text"] == "GET /index.html HTTP/1.1"
-            assert "missing" not in told
+            # lighttpd may have let go of the first request's bytes by the time of the hand-off.
+            assert (sent == first + second) == ("missing" not in told)
+            assert sent == first + second or server == "lighttpd"
 
 
 def test_http2_requests_that_came_with_the_trigger_are_recorded_or_noted():

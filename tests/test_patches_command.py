@@ -30,8 +30,9 @@ def test_every_patch_fires_on_the_demo_site_and_moves_no_secret(server, tmp_path
         assert results(site) == dict.fromkeys(
             site.patches, ("fires", "a decoy gave the unfixed answer")
         )
-        incidents = site.await_incidents(len(site.patches))
-        assert [each["test"] for each in incidents] == [True] * len(site.patches)
+        # The demo's Apache has a second site, which gets one more probe.
+        count = len(site.patches) + (server == "apache")
+        assert [each["test"] for each in site.await_incidents(count)] == [True] * count
         if server == "apache":
             assert "fit no real version" in site.command("config", "check").stdout
             assert site.command("patches", "list").stderr == ""
@@ -39,7 +40,7 @@ def test_every_patch_fires_on_the_demo_site_and_moves_no_secret(server, tmp_path
         memory = b"".join(file.read_bytes() for file in incident.iterdir())
         assert bytes(site.dir) in memory
         assert b"REAL-SECRET" not in memory
-    assert len(list(tmp_path.iterdir())) == len(site.patches)
+    assert len(list(tmp_path.iterdir())) == count
 
 
 def test_a_patch_is_probed_where_the_site_has_its_setting_or_said_to_be_unreachable():

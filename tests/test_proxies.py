@@ -52,7 +52,8 @@ def test_no_user_behind_a_pooling_proxy_reaches_a_decoy(trust):
         said = site.run(test)
         assert ("if a proxy stands before it" in said) == (not trust)
         assert "but got no decoy: a proxy" in (said if trust else site.run(f"{test} --via proxy"))
-        assert ("requests are lent" in site.run("kipper status")) == bool(trust)
+        site.await_warm()
+        assert ("honey-patches" in site.status()["sites"][0]["why"]) == (not trust)
 
 
 @pytest.mark.parametrize("header", ["X-Forwarded-For", "X-Visitor"])

@@ -1,8 +1,13 @@
 import contextlib
+import os
 import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 from machine import KERNELS, SUITES, TOP, Guest, boot, make_disk
+
+CACHE = Path(os.environ.get("KIPPER_CACHE", "/var/cache/kipper-build"))
 
 
 @pytest.fixture(scope="session", params=SUITES)
@@ -42,3 +47,24 @@ def guest(suite, ours, tmp_path):
                 connected.attempt("journalctl --no-pager -n 40 -u kipper")
         finally:
             qemu.kill()
+
+
+@pytest.fixture
+def run(suite):
+    """Runs a script in a fresh root, where no daemon starts."""
+    root = CACHE / f"install-{suite}"
+
+    def in_root(script, keep="1"):
+        command = [TOP / "scripts/in-fresh-debian.sh", suite, "bash", "-ec", f"exec 2>&1\n{script}"]
+        environment = {**os.environ, "PURPOSE": "install", "KEEP": keep}
+        done = subprocess.run(
+            command, env=environment, stdout=subprocess.PIPE, text=True, timeout=7200
+        )
+        assert done.returncode == 0, done.stdout[-5000:]
+        return done.stdout
+
+    in_root("apt-get -qq update", keep="")
+    shutil.copytree(TOP / "build/packages" / suite, root / "packages")
+    in_root.root = root
+    yield in_root
+    subprocess.run(["rm", "-rf", "--one-file-system", root], check=True)

@@ -13,6 +13,9 @@ def install(admin):
     admin.follow("Install")
     assert admin.site_is_served()
     assert admin.runs_honey_patched() == (admin.server not in MODULE_PACKAGES)
+    admin.run(
+        "cd /usr/share/kipper; ls fail2ban/*.d/* crowdsec/*/ prometheus/* opensearch-template.json"
+    )
     assert "lxcbr" not in admin.run("ip link")
     assert admin.run("systemd-analyze verify --man=no kipper.service kipper-rebuild.service") == ""
 
@@ -24,8 +27,10 @@ def switch_traps_on(admin):
     admin.follow("Observe")
     assert "DB_PASSWORD=" not in admin.run(f"{CURL} {TRAP_PROBE}")
     assert {each["outcome"] for each in admin.incidents()} == {"observed"}
+    assert "the mode is observe" in admin.run("kipper status")
     admin.follow("Switch decoys on")
     admin.await_trap()
+    admin.guest.until("kipper status | grep -E 'reaches a decoy +through [0-9]+ traps'")
 
 
 def add_honey_patches(admin):

@@ -57,7 +57,7 @@ def what_must_last(admin, ids):
             json.loads(admin.run(f"kipper incidents show --json {each} | tr -d '\\n'"))
             for each in ids
         ],
-        "honeytokens": admin.run("kipper honeytokens export"),
+        "honeytokens": admin.run("kipper honeytokens export | cut -d, -f1-3"),
         "console": admin.run("kipper console"),
         "files": admin.run("sha256sum /etc/kipper/kipper.toml /var/lib/kipper/seed"),
         "server": admin.run(

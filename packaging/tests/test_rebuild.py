@@ -1,34 +1,5 @@
 """Installs the packages in a fresh root of each release, where no daemon starts, and rebuilds one."""
 
-import os
-import shutil
-import subprocess
-from pathlib import Path
-
-import pytest
-from machine import SUITES, TOP
-
-CACHE = Path(os.environ.get("KIPPER_CACHE", "/var/cache/kipper-build"))
-
-
-@pytest.fixture(params=SUITES)
-def run(request):
-    suite, root = request.param, CACHE / f"install-{request.param}"
-
-    def in_root(script, keep="1"):
-        command = [TOP / "scripts/in-fresh-debian.sh", suite, "bash", "-ec", f"exec 2>&1\n{script}"]
-        environment = {**os.environ, "PURPOSE": "install", "KEEP": keep}
-        done = subprocess.run(
-            command, env=environment, stdout=subprocess.PIPE, text=True, timeout=7200
-        )
-        assert done.returncode == 0, done.stdout[-5000:]
-        return done.stdout
-
-    in_root("apt-get -qq update", keep="")
-    shutil.copytree(TOP / "build/packages" / suite, root / "packages")
-    yield in_root
-    subprocess.run(["rm", "-rf", "--one-file-system", root], check=True)
-
 
 def test_lost_honey_patches_are_built_again(run):
     install = "DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends"

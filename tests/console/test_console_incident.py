@@ -30,6 +30,7 @@ def test_a_response_stands_after_its_commands_and_has_no_chunk_sizes(incident):
     first = next(place for place, step in enumerate(steps) if step.startswith("response"))
     assert steps[first - 1].startswith("exec uname -a")
     assert sum(step.startswith("response") for step in steps) == 5
+    assert sum(step.startswith("request POST") for step in steps) == 5
     head, body = unfolded_response(incident, 0).locator("pre").inner_text().split("\n\n")
     assert "Transfer-Encoding: chunked" in head
     assert [line.split()[0] for line in body.splitlines()] == ["uid=33(www-data)", "Linux"]

@@ -44,6 +44,7 @@ def test_a_search_covers_the_month_and_its_link_can_be_shared(console, page, fie
     other = page.context.new_page()
     other.goto(page.url)
     expect_rows(other, newest_first(console, picks)[:50])
+    expect(other.locator("a.row").first).to_be_in_viewport()
     for name, value in fields.items():
         expect(other.locator(f"[name={name}]")).to_have_value(value.strip())
 

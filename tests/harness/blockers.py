@@ -11,6 +11,11 @@ from harness.site import TOP
 
 SHIPPED = TOP / "packaging/integrations"
 USUAL_LOG = "/var/log/kipper/events.jsonl"
+USUAL_PARSERS = [
+    "s00-raw/crowdsecurity/syslog-logs.yaml",
+    "s02-enrich/crowdsecurity/dateparse-enrich.yaml",
+    "s02-enrich/crowdsecurity/whitelists.yaml",
+]
 CROWDSEC = """
 common: {{log_media: stdout}}
 config_paths: {{config_dir: {0}, data_dir: {0}, simulation_path: {0}/simulation.yaml, hub_dir: {0}/hub, index_path: {0}/hub/.index.json}}
@@ -71,11 +76,14 @@ def fail2ban(folder, log, mode=None):
 
 @contextlib.contextmanager
 def crowdsec(folder, log):
-    """The same of CrowdSec, with none of its hub's parsers."""
+    """The same of CrowdSec, beside the parsers that Debian enables for every log."""
     root, environment = unpacked("crowdsec")
     lay_out("crowdsec", root, folder, log)
-    (folder / "hub").mkdir(exist_ok=True)
-    (folder / "hub/.index.json").write_text("{}")
+    shutil.copytree(root / "usr/share/crowdsec/hub", folder / "hub")
+    for parser in USUAL_PARSERS:
+        stage, _, name = parser.split("/")
+        (folder / "parsers" / stage).mkdir(exist_ok=True)
+        (folder / "parsers" / stage / name).symlink_to(folder / "hub/parsers" / parser)
     (folder / "config.yaml").write_text(CROWDSEC.format(folder))
 
     def cscli(*words):

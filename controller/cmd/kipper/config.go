@@ -14,10 +14,11 @@ import (
 )
 
 func configCommand() *cobra.Command {
+	var isQuiet, ofFile bool
 	check := &cobra.Command{
 		Use: "check", Short: "Check the configuration file", Args: cobra.NoArgs,
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {
-			if err := checkTraps(settings); err != nil {
+			if err := checkTraps(settings); err != nil || isQuiet {
 				return err
 			}
 			fmt.Println("the configuration is valid")
@@ -27,7 +28,7 @@ func configCommand() *cobra.Command {
 			return nil
 		}),
 	}
-	var ofFile bool
+	check.Flags().BoolVar(&isQuiet, "quiet", false, "say nothing of a valid file")
 	show := &cobra.Command{
 		Use: "show", Short: "Print the running controller's settings, or else the file's, defaults included", Args: cobra.NoArgs,
 		RunE: configured(func(_ *cobra.Command, settings *config.Config, _ []string) error {

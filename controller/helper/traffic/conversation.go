@@ -44,10 +44,10 @@ func newConversation(job calls.Conversation, findings *reporter) *conversation {
 	return c
 }
 
-// trigger begins a moved connection with the requests that production has read. They are nil if not found.
-func (c *conversation) trigger(job calls.Conversation, request []byte) {
-	if request == nil {
-		request = slices.Concat(job.Line, []byte("\r\n\r\n"))
+// trigger begins a moved connection with the requests that production has read, from the decoy's memory.
+func (c *conversation) trigger(job calls.Conversation, memory []byte) {
+	request, hasHeaders := briefOf(job.Brief).recoverSent(memory)
+	if !hasHeaders {
 		c.findings.report(evidence.Finding{Missing: "the triggering request's headers: they were not found whole in the decoy's memory"})
 	}
 	if briefOf(job.Brief).HTTP2 {

@@ -103,12 +103,12 @@ func takeUp(told linux.Datagram, findings *reporter) error {
 		findings.event(evidence.Event{Time: job.Began, Kind: evidence.KindRevisit, Text: job.Revisit})
 	}
 	if len(told.Files) > 1 {
-		var request []byte
-		_ = withPages(told.Files[1], func(pages []byte) error {
-			request = briefOf(job.Brief).recoverSent(pages)
+		if err := withPages(told.Files[1], func(pages []byte) error {
+			talk.trigger(job, pages)
 			return nil
-		})
-		talk.trigger(job, request)
+		}); err != nil {
+			talk.trigger(job, nil)
+		}
 	}
 	follow(tap, talk)
 	return nil

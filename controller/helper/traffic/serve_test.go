@@ -138,7 +138,7 @@ func FuzzConversation(f *testing.F) {
 		}
 		var findings bytes.Buffer
 		talk := newConversation(job, newReporter(&findings, 1<<20))
-		talk.trigger(job, recoverRequest(data, job.Line))
+		talk.trigger(job, data)
 		talk.carried(chunk{FromClient: true}, data)
 		talk.carried(chunk{}, data)
 		talk.pause()

@@ -52,20 +52,24 @@ func places(memory, text []byte, limit int) iter.Seq[int] {
 }
 
 // recoverSent finds all that the server had read from the trigger on. Production therefore copies no
-// request, and a browser's cookies never reach the controller.
-func (b Brief) recoverSent(memory []byte) []byte {
-	if b.HTTP2 {
-		return nil
+// request, and a browser's cookies never reach the controller. Without hasHeaders, only the trigger's line is known.
+func (b Brief) recoverSent(memory []byte) (sent []byte, hasHeaders bool) {
+	var sealed []byte
+	if !b.HTTP2 {
+		sent, sealed = recoverRequest(memory, b.Line), b.readAhead(memory)
 	}
-	found, sealed := recoverRequest(memory, b.Line), b.readAhead(memory)
+	at := bytes.Index(sealed, b.Line)
+	if at >= 0 && bytes.HasPrefix(sealed[at:], sent) {
+		return sealed[at:], true
+	}
+	if hasHeaders = sent != nil; !hasHeaders {
+		sent = slices.Concat(b.Line, []byte("\r\n\r\n"))
+	}
 	// A server that opens records where they lie leaves only the later ones sealed.
-	if at := bytes.Index(sealed, b.Line); at >= 0 && (found == nil || bytes.HasPrefix(sealed[at:], found)) {
-		return sealed[at:]
+	if at < 0 && startsRequest(sealed) {
+		sent = append(sent, sealed...)
 	}
-	if found != nil && startsRequest(sealed) && !bytes.Contains(sealed, b.Line) {
-		return append(found, sealed...)
-	}
-	return found
+	return sent, hasHeaders
 }
 
 // recoverRequest finds the triggering request in the connection's buffers by its first line, with those that

@@ -12,21 +12,38 @@ import (
 
 var firstLines = map[evidence.Kind]*regexp.Regexp{evidence.KindRequest: evidence.RequestLine, evidence.KindResponse: evidence.StatusLine}
 
-var emptyLine = regexp.MustCompile(`\n\r?\n`)
+var emptyLine, version = regexp.MustCompile(`\n\r?\n`), []byte("HTTP/1.")
 
-// starts lists the places that look like a message's first line, and then the stream's end.
+// A first line is looked for within this much.
+const maxLineBytes = 32 << 10
+
+// firstLineAt returns the length of the one that starts just there, or 0.
+func (s *stream) firstLineAt(place int) int {
+	line := s.data[place:min(len(s.data), place+maxLineBytes)]
+	line = line[:bytes.IndexByte(line, '\n')+1]
+	if bytes.Contains(line, version) {
+		if found := firstLines[s.kind].FindIndex(line); found != nil && found[0] == 0 {
+			return len(line)
+		}
+	}
+	return 0
+}
+
+// starts lists the places that look like a first line. Each piece is searched alone, as the body before it may end in any letter.
 func (s *stream) starts() (places []int) {
 	at := 0
-	for line := range bytes.Lines(s.data) {
-		// The pattern is slow on a download, and the search is not.
-		if bytes.Contains(line, []byte("HTTP/1.")) {
-			if found := firstLines[s.kind].FindIndex(line); found != nil {
-				places = append(places, at+found[0])
+	for _, end := range s.ends {
+		for line := range bytes.Lines(s.data[at:end]) {
+			// The pattern is slow on a download, and the search is not.
+			if bytes.Contains(line, version) {
+				if found := firstLines[s.kind].FindIndex(line); found != nil {
+					places = append(places, at+found[0])
+				}
 			}
+			at += len(line)
 		}
-		at += len(line)
 	}
-	return append(places, len(s.data))
+	return places
 }
 
 // after returns the first of the sorted places that lies beyond one, or else the limit.
@@ -41,10 +58,10 @@ func after(places []int, place, limit int) int {
 // are often malformed, so any other ends at the next first line, or where the other side speaks.
 func cutLines(s *stream, limit int) (messages []Message) {
 	starts, chunks := s.starts(), chunkWalk{steps: len(s.data)}
-	isStart := func(place int) bool { return after(starts, place-1, len(s.data)) == place }
 	for at := 0; at < len(s.data) && len(messages) < limit; {
-		next, body := after(starts, at, len(s.data)), at
-		if isStart(at) {
+		firstLine := s.firstLineAt(at)
+		next, body := after(starts, at+max(0, firstLine-1), len(s.data)), at
+		if firstLine > 0 {
 			body = next
 			if found := emptyLine.FindIndex(s.data[at:next]); found != nil {
 				body = at + found[1]
@@ -53,7 +70,7 @@ func cutLines(s *stream, limit int) (messages []Message) {
 		end := after(s.turns, max(at, body-1), next)
 		if length, isStated := chunks.statedLength(s.data[at:body], s.data[body:]); isStated && body+length <= len(s.data) {
 			// Bytes may follow that are no HTTP, as on a connection that has become a shell.
-			if isStart(body+length) || body+length <= next {
+			if body+length <= next || body+length == len(s.data) || s.firstLineAt(body+length) > 0 {
 				end = body + length
 			}
 		} else if isStated {

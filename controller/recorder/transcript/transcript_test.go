@@ -23,10 +23,11 @@ func said(texts ...string) (pieces []evidence.Piece) {
 
 func TestMessagesAreWholeAndDecoded(t *testing.T) {
 	const get, chunked, sized = "GET / HTTP/1.1\r\n\r\n", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 16\r\n\r\n"
-	const inner = "HTTP/1.1 404 x\r\n"
+	const inner, post = "HTTP/1.1 404 x\r\n", "POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\nid"
 	for name, each := range map[string][2][]string{
 		"chunks, across a turn":        {{"1>" + get, "1<" + chunked + "2\r\nui\r\n", "1>" + get, "1<3\r\nd=0\r\n0\r\n\r\n"}, {"0-0 " + get, "1-3 " + chunked + "uid=0", "2-2 " + get}},
 		"a first line in a body":       {{"1<" + sized + inner + chunked + "10\r\n" + inner + "\r\n0\r\n\r\n"}, {"0-0 " + sized + inner, "0-0 " + chunked + inner}},
+		"bodies that end in a letter":  {{"1>" + post + post, "1>" + get}, {"0-0 " + post, "0-0 " + post, "1-1 " + get}},
 		"answers to HEAD":              {{"1<" + sized, "1<" + sized}, {"0-0 " + sized, "1-1 " + sized}},
 		"two connections":              {{"1<" + sized + "12345678", "2<" + sized, "1<12345678"}, {"0-2 " + sized + "1234567812345678", "1-1 " + sized}},
 		"a connection that is a shell": {{"1>" + get, "1<$ ", "1>id\n", "1<uid=0"}, {"0-0 " + get, "1-1 $ ", "2-2 id\n", "3-3 uid=0"}},

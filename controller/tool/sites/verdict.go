@@ -95,12 +95,16 @@ func (j judge) problemOf(subject, causeStart string) (found problem.Problem) {
 	return found
 }
 
+func (j judge) pool() calls.Pool {
+	if at := slices.IndexFunc(j.state.Pools, func(each calls.Pool) bool { return each.Server == j.Name }); at >= 0 {
+		return j.state.Pools[at]
+	}
+	return calls.Pool{}
+}
+
 // ofServer returns what keeps every site from decoys, if anything does.
 func (j judge) ofServer() Verdict {
-	var pool calls.Pool
-	if at := slices.IndexFunc(j.state.Pools, func(each calls.Pool) bool { return each.Server == j.Name }); at >= 0 {
-		pool = j.state.Pools[at]
-	}
+	pool := j.pool()
 	switch {
 	case !j.IsHoneyPatched && !j.HasModule:
 		return Verdict{
@@ -114,8 +118,6 @@ func (j judge) ofServer() Verdict {
 	case pool.Warm == 0 && pool.Error != "":
 		cause, _, _ := strings.Cut(pool.Error, "\n")
 		return Verdict{Why: "no decoy can start: " + cause, Cure: cmp.Or(j.problemOf(j.Name+" hand-offs", "").Cure, "`kipper doctor` checks the host")}
-	case pool.Warm == 0:
-		return Verdict{Why: "no decoy is warm just now", Cure: "wait some seconds, or raise decoys.warm and decoys.max", Passing: true}
 	}
 	return Verdict{}
 }
@@ -166,6 +168,10 @@ func (j judge) ofSite(front snapshot.Front) Verdict {
 	}
 	if ways == nil {
 		return Verdict{Why: "no trap is on for it, and it has no honey-patch's settings", Cure: "`kipper patches show ID` says why one is off", ByChoice: true}
+	}
+	// This comes last, so that it hides no obstacle that will stay.
+	if j.pool().Warm == 0 {
+		return Verdict{Why: "no decoy is warm just now", Cure: "wait some seconds, or raise decoys.warm and decoys.max", Passing: true}
 	}
 	return Verdict{Reaches: true, Why: "through " + strings.Join(ways, " and ")}
 }

@@ -37,10 +37,12 @@ function chart({ buckets, step_hours }, span) {
   const unit = 10 ** Math.floor(Math.log10(highest / 2));
   const top = 2 * unit * Math.ceil(highest / 2 / unit);
   const labelEvery = Math.max(Math.ceil(buckets.length / MAX_LABELS), step_hours > 1 ? Math.ceil(24 / step_hours) : 1);
+  // Labels are times of day, days, or months.
+  const shown = step_hours === 1 ? [11] : step_hours <= 7 * 24 ? [5, 10] : [0, 7];
   const column = ({ time, counts }, index) => {
     const parts = counts.map((count, severity) => count > 0 && sized(el(`i.${SEVERITIES[severity]}`), "height", count / top));
     const [since, until] = [time, Date.parse(time) + step_hours * HOUR_MS].map((each) => stamp(each).slice(0, 16));
-    const label = index % labelEvery === 0 && el(index % (2 * labelEvery) ? "span.minor" : "span", step_hours === 1 ? since.slice(11) : since.slice(5, 10));
+    const label = index % labelEvery === 0 && el(index % (2 * labelEvery) ? "span.minor" : "span", since.slice(...shown));
     const title = `${since} UTC: ${counts.map((count, i) => `${count} ${SEVERITIES[i]}`).join(", ")}`;
     // The search's fields do the same from a keyboard.
     return set(link("a", changed({ since, until, period: "" }), parts, label), { title, tabIndex: -1 });

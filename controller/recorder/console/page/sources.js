@@ -26,7 +26,7 @@ export async function sourcesView(parameters) {
   return () => {
     document.title = "Kipper: sources";
     const which = sources.length ? `${number(skip + 1)} to ${number(end)} of ${number(source_count)}` : "none";
-    return el("div.stack", trail("Sources"),
+    return el("div.stack", trail(el("span", "Sources")),
       card(["Sources", el("span.dim", `${which} ${spanName(span)}, those with interactions first`), periodTabs(span)], sourceRanks(sources),
         pager({ Previous: skip > 0 && { skip: Math.max(0, skip - PAGE_LENGTH) }, Next: end < source_count && { skip: end } })));
   };

@@ -7,6 +7,10 @@
 repo=$1
 read_lists "$2" "$3"
 "$TOP/scripts/install-packages.sh" roots
+# The timer and an admin share the roots in which packages are built.
+mkdir -p "$CACHE"
+exec 8>"$CACHE/repo.lock"
+flock 8
 version=$(sed -n '1s/.*(\(.*\)).*/\1/p' "$TOP/debian/changelog")
 
 build_and_publish() {

@@ -52,7 +52,7 @@ def test_every_view_fits_and_can_be_read(console, page, size, scheme):
         page.goto(f"{console.url}#{address}")
         expect(page.locator(sign).first).to_be_visible()
         if name == "incident":
-            page.locator("li.response summary").first.click()
+            page.locator("li.response summary").nth(1).click()
         page.evaluate("scrollTo(0, 0)")
         page.screenshot(path=TOP / f"build/screenshots/{name}-{size}-{scheme}.png", full_page=True)
         assert is_dark(page) == (scheme == "dark")

@@ -13,6 +13,8 @@ import (
 	"kipper/decoy-images/honey"
 )
 
+const unappliedEdit = "the file has changed since the controller read it; `systemctl reload kipper` applies it"
+
 func configCommand() *cobra.Command {
 	var isQuiet, ofFile bool
 	check := &cobra.Command{
@@ -49,7 +51,7 @@ func showSettings(settings *config.Config, ofFile bool) error {
 			return fmt.Errorf("%w, or use --file", err)
 		}
 		if settings, heading = running, "The settings in effect."; isEdited {
-			warn("the file has changed since the controller read it; `systemctl reload kipper` applies it, and --file shows it")
+			warn(unappliedEdit + ", and --file shows it")
 		}
 	}
 	shown, err := settings.Shown()

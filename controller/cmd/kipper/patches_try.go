@@ -34,6 +34,9 @@ func testPatchesCommand() *cobra.Command {
 			if err := readOptions(&options, chosen); err != nil {
 				return err
 			}
+			if _, isEdited, _ := settings.InEffect(); isEdited {
+				warn(unappliedEdit)
+			}
 			verdicts, err := testPatches(command.Context(), settings, all, chosen, options)
 			if slices.ContainsFunc(verdicts, func(verdict patchtest.Verdict) bool { return verdict.Result == patchtest.Failed }) {
 				err = errors.Join(err, errors.New("a patch failed its test"))

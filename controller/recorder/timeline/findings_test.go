@@ -102,3 +102,20 @@ func TestAFileIsKeptOnceAndOnlyUnderItsOwnHash(t *testing.T) {
 		t.Errorf("got %q, %d pieces and %d bytes lost", files, len(pieces), story.LostBytes)
 	}
 }
+
+func TestAHoneytokenFromABrowserGetsNobodyBanned(t *testing.T) {
+	records := must(store.Open(filepath.Join(t.TempDir(), "incidents.db")))
+	defer records.Close()
+	writer := must(store.NewWriter(records, store.Quota{Incidents: 10, Bytes: 1 << 30}))
+	open := &Open{Writer: writer, Reader: records, Room: 1 << 20}
+	for id, isTools := range map[string]bool{"tool": true, "browser": false} {
+		open.Add(incident.Attempt{ID: id, Outcome: incident.Decoy, Blockable: true}, "")
+		open.Add(incident.Attempt{ID: id, Outcome: incident.Observed, Blockable: isTools}, "a honeytoken")
+	}
+	open.Flush(writer.Close)
+	for _, each := range []evidence.Incident{must(records.Get("tool")), must(records.Get("browser"))} {
+		if each.Severity != evidence.Interaction || each.Blockable != (each.ID == "tool") {
+			t.Errorf("got %+v", each)
+		}
+	}
+}

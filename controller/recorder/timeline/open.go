@@ -74,6 +74,7 @@ func (o *Open) Add(attempt incident.Attempt, returned string) {
 	if !isNew && attempt.Outcome != incident.Decoy {
 		known.update(func(record *evidence.Incident) {
 			record.MoreAttempts++
+			record.Blockable = record.Blockable && (attempt.Blockable || record.Severity > evidence.Probe)
 			isListed = record.MoreAttempts <= maxListedAttempts
 		})
 	}

@@ -23,26 +23,20 @@ function route() {
 }
 
 function draw(page, content) {
-  const turned = page !== shown.page, moved = location.hash !== shown.hash, top = scrollY;
-  if (turned) {
-    positions.set(shown.page, { top, focused: document.activeElement.id });
-    main.replaceChildren();
-  }
+  const turned = page !== shown.page, moved = location.hash !== shown.hash;
+  positions.set(shown.page, { top: scrollY, focused: document.activeElement.id });
+  const { top = 0, focused } = positions.get(page) ?? {};
+  if (turned) main.replaceChildren();
   // A shorter list must not pull the page up from under the reader.
-  main.style.minHeight = turned ? "" : `${top + innerHeight - main.offsetTop}px`;
+  main.style.minHeight = `${top + innerHeight - main.offsetTop}px`;
   morph(main, [content]);
   shown = { page, hash: location.hash };
-  if (turned) {
-    const earlier = positions.get(page) ?? { top: 0 };
-    scrollTo(0, earlier.top);
-    // A link to a search leads to its results.
-    if (!earlier.top && main.querySelector(".chip")) main.querySelector("#incidents").scrollIntoView();
-    (document.getElementById(earlier.focused) ?? main.querySelector(".gate input") ?? main).focus({ preventScroll: true });
-  } else if (moved) {
-    main.querySelector("form[role=search]")?.reset();
-    // The browser would follow a row to its new place. That is right only for news.
-    scrollTo(0, top);
-  }
+  if (moved) main.querySelector("form[role=search]")?.reset();
+  if (turned || moved) scrollTo(0, top);
+  if (!turned) return;
+  // A link to a search leads to its results.
+  if (!top && main.querySelector(".chip")) main.querySelector("#incidents").scrollIntoView();
+  (document.getElementById(focused) ?? main.querySelector(".gate input") ?? main).focus({ preventScroll: true });
 }
 
 function tell(className, textContent) {

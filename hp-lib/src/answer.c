@@ -5,17 +5,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define WITH_AND_WITHOUT_CHARSET(type)                                                             \
-    {                                                                                              \
-        type, type "; charset=utf-8"                                                               \
-    }
+#define WITH_AND_WITHOUT_CHARSET(type) type, type "; charset=utf-8"
 
 static const char *const types[][2] = {
     [HP__ANSWER__TYPE__BYTES] = {"application/octet-stream", "application/octet-stream"},
-    [HP__ANSWER__TYPE__TEXT] = WITH_AND_WITHOUT_CHARSET("text/plain"),
-    [HP__ANSWER__TYPE__HTML] = WITH_AND_WITHOUT_CHARSET("text/html"),
-    [HP__ANSWER__TYPE__JSON] = WITH_AND_WITHOUT_CHARSET("application/json"),
-    [HP__ANSWER__TYPE__XML] = WITH_AND_WITHOUT_CHARSET("application/xml"),
+    [HP__ANSWER__TYPE__TEXT] = {WITH_AND_WITHOUT_CHARSET("text/plain")},
+    [HP__ANSWER__TYPE__HTML] = {WITH_AND_WITHOUT_CHARSET("text/html")},
+    [HP__ANSWER__TYPE__JSON] = {WITH_AND_WITHOUT_CHARSET("application/json")},
+    [HP__ANSWER__TYPE__XML] = {WITH_AND_WITHOUT_CHARSET("application/xml")},
 };
 
 /* The helper has seen to all this, but it reads an intruder's bytes. */

@@ -12,11 +12,13 @@
 #define PUBLISH_MS 3000
 #define POLL_MICROSECONDS 500
 
-static struct generation {
+struct generation {
     long long claimed_ms;
     bool published;
     struct store baseline;
-} * shared;
+};
+
+static struct generation *shared;
 
 /* The template's process ends when the master and all workers have closed the server's end. */
 static struct end {

@@ -11,12 +11,14 @@
 /* Enough to unpack the largest manifest. */
 #define UNPACKED_BYTES ((size_t)128 << 20)
 
+struct slot {
+    uint64_t piece;
+    bool is_of_a_key;
+};
+
 /* The pieces that the bytes hold. They are few, and the keys may be thousands. */
 struct table {
-    struct slot {
-        uint64_t piece;
-        bool is_of_a_key;
-    } * slots;
+    struct slot *slots;
     size_t mask;
 };
 

@@ -13,6 +13,7 @@ static bool builds(uint32_t status, int type, uint32_t length)
 {
     Hp__Answer message = HP__ANSWER__INIT;
     message.status = status;
+    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): a hostile helper can send any.
     message.type = (Hp__Answer__Type)type;
     message.length = length;
     int file = memfd_create("answer", 0);

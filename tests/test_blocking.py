@@ -8,7 +8,6 @@ import pytest
 
 from harness.blockers import crowdsec, fail2ban
 from harness.browser import chromium
-from harness.debian import unpacked
 from harness.host import wait_for
 from harness.intruder import SHELL, Intruder
 from harness.network import ip, new_network
@@ -24,7 +23,6 @@ FRAMED = "198.18.66.6"
 
 @pytest.fixture(scope="module")
 def host(tmp_path_factory):
-    unpacked("fail2ban"), unpacked("crowdsec")
     folder = tmp_path_factory.mktemp("block")
     log = folder / "events.jsonl"
     settings = f"""

@@ -87,7 +87,6 @@ def haproxy(scratch):
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory):
     """Each node, with the clients that the balancer sends to it."""
-    unpacked("haproxy")
     with new_network(), contextlib.ExitStack() as running:
         ip(*(f"address add {address}/32 dev lo" for address in CLIENTS))
         ip(*(f"address add 198.18.0.{number}/32 dev lo" for number in range(10, 14)))

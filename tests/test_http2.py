@@ -28,6 +28,7 @@ def test_every_probe_seems_to_work(site):
 
 
 def test_later_streams_run_only_in_the_decoy(site):
+    site.await_warm()
     with site.connect(http2=True) as connection:
         assert b"production" in connection.request("GET /app/earlier").body
         exploit = connection.open(site.exploit["request"])
@@ -42,6 +43,7 @@ def test_later_streams_run_only_in_the_decoy(site):
 def test_a_half_sent_file_is_finished_by_the_decoy(site):
     content = os.urandom(1 << 20)
     (site.dir / "www/large.bin").write_bytes(content)
+    site.await_warm()
     with site.connect(http2=True) as connection:
         download = connection.open("GET /large.bin")
         # Without acknowledgements the server stops at the end of its window.
@@ -63,6 +65,7 @@ def test_a_siblings_cookie_marks_the_connection(site):
 
 
 def test_an_exchange_with_a_back_end_keeps_the_connection_in_production(site):
+    site.await_warm()
     with site.connect(http2=True) as connection:
         slow = connection.open(f"GET /app/{connection.port}?slow")
         connection.flush()

@@ -6,7 +6,6 @@ import urllib.error
 import urllib.request
 from types import SimpleNamespace
 
-from harness.debian import promtool, unpacked
 from harness.host import wait_for
 from harness.network import ip, new_network
 from harness.sinks import Rsyslog, Webhook
@@ -18,7 +17,6 @@ SERVER = "198.19.0.1"
 @contextlib.contextmanager
 def site_with_outputs(tmp_path_factory):
     """All of it runs in a network of its own."""
-    unpacked("rsyslog", "rsyslog-gnutls"), promtool()
     with contextlib.ExitStack() as stack:
         stack.enter_context(new_network())
         ip(f"address add {SERVER}/32 dev lo", "route add local 198.18.0.0/16 dev lo")

@@ -82,6 +82,11 @@ class Guest:
     def await_decoys(self):
         self.until("kipper status | grep -E 'decoys +[1-9][0-9]* warm'")
 
+    def await_new_server(self):
+        """The decoys of the one before stay warm until the controller has read its workers."""
+        self.until("kipper status | grep -E '^workers +[1-9]'")
+        self.await_decoys()
+
 
 def make_disk(folder, disk):
     subprocess.run(["mkfs.ext4", "-qF", "-d", folder, disk, "1G"], check=True)

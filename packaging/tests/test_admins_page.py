@@ -78,7 +78,7 @@ def restart_in_either_order(admin):
         admin.run(f"systemctl stop {order[0]}; systemctl stop {order[1]}")
         admin.run(f"systemctl start {order[0]}; systemctl start {order[1]}")
         assert admin.site_is_served()
-        admin.guest.await_decoys()
+        admin.guest.await_new_server()
         assert admin.probe() == "decoy"
 
 

@@ -91,7 +91,7 @@ def test_an_upgrade_keeps_everything(guest):
     admin.run(f"systemctl restart {admin.service}")
     assert admin.site_is_served()
     assert "(deleted)" not in admin.run(library)
-    guest.await_decoys()
+    guest.await_new_server()
     assert admin.probe() == "decoy"
     if admin.server == "apache":
         assert run_in_decoy(admin, "cat /tmp/left") == "from before\n"

@@ -36,6 +36,7 @@ INCLUDES = {
         setenv.add-request-header = ("X-One" => "/hidden-slash", "X-Two" => var.part + "-hidden-joined")
         include_shell "echo 'setenv.add-environment = (\\"ANY\\" => \\"hid''den-shell\\")'"
         $REQUEST_HEADER["X-Any"] == "hidden-if" { url.access-deny = ("") }
+        else $REQUEST_HEADER["X-Any"] == "a\\"hidden-quote" { url.access-deny = ("") }
         # setenv.add-environment = ("OLD" => "hidden-comment")
         $HTTP["url"] == "/hook-Zx9Qk2Lm7Pw4Rt8Vb3N" { url.access-deny = ("") }""",
 }

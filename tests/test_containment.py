@@ -163,8 +163,10 @@ def test_exhaustion_stays_inside(site):
         assert intruder.run("id -un") == "www-data\n"
 
 
-def test_cpu_time_is_limited(site):
-    with Intruder(site) as intruder:
+def test_cpu_time_is_limited():
+    """A busy machine may by itself give a decoy less than the default of half a core."""
+    small_share = "--settings=decoys = { warm = 1, cpu_percent = 10 }"
+    with Site("apache", small_share) as site, Intruder(site) as intruder:
         cgroups = Path("/sys/fs/cgroup")
         name = f"lxc.payload.{intruder.decoy()['decoy']}"
         intruder.run("timeout 1 perl -e '1 while 1'")

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -36,7 +37,9 @@ def host(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         stack.enter_context(new_network())
         ip(f"address add {SERVER}/32 dev lo", "route add local 198.18.0.0/16 dev lo")
-        ip(f"address add {SERVER6}/128 dev lo", "address add 2001:db8::7/128 dev lo")
+        # Visitors have routes and no addresses, since fail2ban passes over an interface's own.
+        ip(f"address add {SERVER6}/128 dev lo", "route add local 2001:db8::/64 dev lo")
+        Path("/proc/sys/net/ipv6/ip_nonlocal_bind").write_text("1")
         addresses = [f"--address={each}" for each in ("127.0.0.1", SERVER, SERVER6)]
         site = Site("apache", *addresses, "--settings", settings, "--include", trust, lend=True)
         stack.enter_context(site)

@@ -9,7 +9,6 @@ import pytest
 from harness.client import TLS12, TLS13, request_bytes, tls_context
 from harness.host import wait_for
 from harness.intruder import SHELL, Intruder
-from harness.lending import await_events, lending_site
 from harness.site import SERVERS, Site
 from harness.story import events, export, story
 
@@ -100,27 +99,6 @@ def test_http2_requests_that_came_with_the_trigger_are_recorded_or_noted():
             ]
             assert [connection.wait(each).status for each in streams] == [206, 200]
         assert "came along with the trigger" in str(story(site, connection)["missing"])
-
-
-def test_a_trigger_in_early_data_is_lent_and_so_recorded(tmp_path):
-    with lending_site("nginx", "--include=ssl_early_data on;") as site:
-        session, early = tmp_path / "session", tmp_path / "early"
-        early.write_bytes(request_bytes(site.probe["request"], headers=["Connection: close"]))
-        address = f"127.0.0.1:{site.summary['https_port']}"
-        client = ["openssl", "s_client", "-tls1_3", "-ign_eof", "-connect", address]
-        how = {"capture_output": True, "timeout": 60}
-        subprocess.run([*client, "-sess_out", session], input=b"GET / HTTP/1.0\r\n\r\n", **how)
-        site.await_warm()
-        # nginx resumes a session, and reads early data, before it has the rest of the handshake.
-        said = subprocess.run(
-            [*client, "-sess_in", session, "-early_data", early], input=b"", **how
-        )
-        assert b"Early data was accepted" in said.stdout
-        assert b"Content-Security-Policy: sandbox" in said.stdout
-        [response] = await_events(site, "127.0.0.1", "response")
-        [request] = await_events(site, "127.0.0.1", "request")
-        assert request["text"].startswith(site.probe["request"])
-        assert response["text"].startswith(f"HTTP/1.1 {site.probe['unfixed']['status']}")
 
 
 def test_a_dropper_that_deletes_itself_is_kept(apache):

@@ -5,6 +5,7 @@
 . "$(dirname "$0")/lib.sh"
 
 diff=$TOP/scripts/criu.patch
+older_diff=$TOP/scripts/criu-4.1.patch
 
 fetch_tarball() {
     local suite version
@@ -23,6 +24,9 @@ build_criu() {
     fetch_tarball
     tar -xf criu_*.orig.tar.*z --strip-components=1
     patch -p1 --fuzz=0 <"$diff"
+    if [[ $(echo criu_*.orig.tar.*z) == criu_4.1.* ]]; then
+        patch -p1 --fuzz=0 <"$older_diff"
+    fi
     # Hide optional libraries, so that the result does not depend on what the host has.
     mkdir pkgconfig
     cp "$(pkg-config --variable=pcfiledir libnl-3.0)"/{libnl-3.0,protobuf,zlib}.pc pkgconfig
@@ -33,5 +37,5 @@ build_criu() {
     install -s criu/criu "$1/criu"
 }
 
-result=$(cached criu "$(fingerprint "$TOP/scripts/build-criu.sh" "$diff")" build_criu)
+result=$(cached criu "$(fingerprint "$TOP/scripts/build-criu.sh" "$diff" "$older_diff")" build_criu)
 publish "$result/criu" criu

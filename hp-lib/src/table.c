@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -20,8 +21,7 @@ struct mapping {
     ino_t inode;
 };
 
-/* Guards the two below. A thread that finds it taken does without. */
-static bool taken;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the two below */
 /* The old one stays mapped until no thread reads any. */
 static struct mapping current, old;
 
@@ -79,18 +79,26 @@ static void replace(struct mapping next)
     drop_old();
 }
 
-void table_look(void)
+static void take_up_live(void)
 {
-    __atomic_store_n(&tables.looked_at, time(NULL), __ATOMIC_RELAXED);
-    if (!state.lender || state.decoy || __atomic_test_and_set(&taken, __ATOMIC_ACQUIRE))
-        return;
-    const int saved_errno = errno;
     struct stat facts;
     const int file = open_live(&facts);
     if (drop_old() && current.inode != (file < 0 ? 0 : facts.st_ino))
         replace(file < 0 ? (struct mapping){0} : map(file, &facts));
     if (file >= 0)
         close(file);
+}
+
+void table_look(void)
+{
+    const int saved_errno = errno;
+    const time_t began = time(NULL);
+    if (state.lender && !state.decoy) {
+        pthread_mutex_lock(&mutex);
+        take_up_live();
+        pthread_mutex_unlock(&mutex);
+    }
+    /* This comes last, or other threads would meanwhile let requests past the traps. */
+    __atomic_store_n(&tables.looked_at, began, __ATOMIC_RELEASE);
     errno = saved_errno;
-    __atomic_clear(&taken, __ATOMIC_RELEASE);
 }

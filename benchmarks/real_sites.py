@@ -67,8 +67,9 @@ def use_method(site: Any, controller: Controlled, method: str) -> None:
 
     settings = site.root / "etc/kipper/kipper.toml"
     others = settings.read_text().splitlines(keepends=True)
-    kept = "".join(line for line in others if not line.startswith("decoys.handoff"))
-    settings.write_text(f'decoys.handoff = "{method}"\n{kept}')
+    kept = "".join(line for line in others if not line.startswith("decoys."))
+    # A lease would keep each decoy in use for minutes, so the site would not settle.
+    settings.write_text(f'decoys.handoff = "{method}"\ndecoys.lease = "0s"\n{kept}')
     site.run("systemctl stop kipper; systemctl start kipper")
     wait_until(is_back, "the controller")
     controller.settle()

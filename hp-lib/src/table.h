@@ -14,7 +14,8 @@
 #define TABLE_MAX_HEADERS 4
 
 /* A hit is a rule's number times SLOT_COUNT, plus the slot of the condition that is met. */
-enum { SLOT_PATH, SLOT_RAW_PATH, SLOT_QUERY, SLOT_FIRST_HEADER, SLOT_COUNT = 8 };
+enum { SLOT_PATH, SLOT_RAW_PATH, SLOT_QUERY, SLOT_FIRST_HEADER };
+#define SLOT_COUNT 8
 
 /*
  * One automaton has all the patterns for one part of a request. A state is a place, with the next

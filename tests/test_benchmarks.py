@@ -22,7 +22,7 @@ def python(*arguments):
         cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,
-        timeout=180,
+        timeout=60,
     )
 
 

@@ -50,6 +50,10 @@ func (r *registry) acquire(target *Target, of *worker.Worker, hello *wire.Hello,
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if known = r.lookUp(target, of.PID, hello); known == nil {
+		// lighttpd keeps its process over a reload, so that one's start says nothing of its new baseline.
+		if own := r.byPID[of.PID]; own != nil && own.Alive() {
+			sealed = time.Now()
+		}
 		known, isNew = newGeneration(target, hello, sealed), true
 	}
 	if own := r.byPID[of.PID]; own == nil || own.generation != known || !own.Alive() {

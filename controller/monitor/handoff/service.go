@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -108,12 +109,7 @@ func (s *Service) Identify(conn *net.UnixConn) (Caller, bool) {
 		s.TurnAway(conn, err)
 		return Caller{}, false
 	}
-	for _, target := range s.Targets {
-		if target.Server == caller.Server {
-			return Caller{conn, caller, target, accepted}, true
-		}
-	}
-	panic("the worker's server is not a target")
+	return Caller{conn, caller, s.Targets[slices.Index(servers, caller.Server)], accepted}, true
 }
 
 // TurnAway counts a caller that is not known to be a worker, and closes its connection.
